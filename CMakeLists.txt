@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(ingot VERSION 0.1.0 DESCRIPTION "Runs PyTorch models on any GPU from one file" LANGUAGES CXX)
+
+option(INGOT_BUILD_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
+                    $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+include(cmake/Layers.cmake)
+add_subdirectory(src)
+if(EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+if(INGOT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

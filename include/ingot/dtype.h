@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace ingot {
+
+/// Element types, numbered like PyTorch's ScalarType. Programs compute with the first group; the rest can
+/// be held, copied, saved and loaded.
+enum class DType : std::uint8_t {
+  UInt8 = 0,
+  Int8 = 1,
+  Int16 = 2,
+  Int32 = 3,
+  Int64 = 4,
+  Float16 = 5,
+  Float32 = 6,
+  Float64 = 7,
+  Bool = 11,
+  BFloat16 = 15,
+
+  Complex32 = 8,
+  Complex64 = 9,
+  Complex128 = 10,
+  QInt8 = 12,
+  QUInt8 = 13,
+  QInt32 = 14,
+  QUInt4x2 = 16,
+  QUInt2x4 = 17,
+  Bits1x8 = 18,
+  Bits2x4 = 19,
+  Bits4x2 = 20,
+  Bits8 = 21,
+  Bits16 = 22,
+  Float8E5M2 = 23,
+  Float8E4M3FN = 24,
+  Float8E5M2FNUZ = 25,
+  Float8E4M3FNUZ = 26,
+  UInt16 = 27,
+  UInt32 = 28,
+  UInt64 = 29,
+  Float8E8M0FNU = 44,
+  Float4E2M1FNx2 = 45,
+};
+
+std::size_t size_of(DType dtype);
+
+/// PyTorch's name, such as "float16".
+std::string_view name_of(DType dtype);
+
+}  // namespace ingot

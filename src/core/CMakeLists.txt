@@ -1,0 +1,1 @@
+ingot_layer(core USES Threads::Threads ${CMAKE_DL_LIBS})

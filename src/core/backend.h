@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/capabilities.h"
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+namespace schedule {
+struct Plan;
+}
+
+/// Every address that a plan is given is a multiple of this.
+inline constexpr std::size_t kBindingAlignment = 16;
+
+/// The device addresses that one call works on, in the plan's order. All tensors are row-major.
+struct Bindings {
+  std::span<void* const> inputs;
+  std::span<void* const> outputs;
+  std::span<void* const> states;
+  void* arena = nullptr;   // Plan::arena_bytes, aligned as `allocate` does
+  void* stream = nullptr;  // the caller's CUstream, whose earlier work the call must follow
+};
+
+/// A plan compiled for a device. One thread at a time may use it.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  /// Returns when the outputs are written. Allocates nothing after the first call. An index out of range
+  /// touches no memory and is reported as BadInput.
+  virtual void run(const Bindings& bindings) = 0;
+  virtual int launch_count() const = 0;
+  /// Runs the plan like `run`, and returns the microseconds each of Plan::kernels took. Kernels that share a
+  /// launch share its time equally.
+  virtual std::vector<double> profile(const Bindings& bindings) = 0;
+};
+
+/// What a backend keeps from one plan of a method to the next, such as which sizes have changed.
+class CompileMemory {
+ public:
+  virtual ~CompileMemory() = default;
+};
+
+struct CompileOptions {
+  /// Float32 matrix products may round their operands to TF32.
+  bool allow_tf32 = false;
+  /// The method has dynamic shapes, so further plans will follow and should not need new kernels.
+  bool shapes_vary = false;
+  /// One slot per method, which the backend fills and reuses; null for a plan that stands alone.
+  std::unique_ptr<CompileMemory>* memory = nullptr;
+};
+
+/// The whole contract of a device. Safe to call from any thread; each call has finished when it returns.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual const std::string& name() const = 0;
+  virtual const std::string& description() const = 0;
+  virtual const Capabilities& capabilities() const = 0;
+
+  /// Uninitialised and aligned to at least 64 bytes. `size` may be 0.
+  virtual std::shared_ptr<const Storage> allocate(std::size_t size) = 0;
+  virtual void upload(void* destination, const void* host_source, std::size_t size) = 0;
+  virtual void download(void* host_destination, const void* source, std::size_t size) = 0;
+  virtual void copy(void* destination, const void* source, std::size_t size) = 0;
+  virtual void fill_zero(void* destination, std::size_t size) = 0;
+  virtual MemoryUse memory_use() const = 0;
+  virtual void empty_cache() = 0;
+
+  /// `constants` holds the bytes of each of Plan::constants on this device. The executable keeps what it
+  /// needs of both arguments.
+  virtual std::unique_ptr<Executable> compile(const schedule::Plan& plan,
+                                              std::vector<std::shared_ptr<const Storage>> constants,
+                                              const CompileOptions& options) = 0;
+};
+
+}  // namespace ingot

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+namespace ingot {
+
+/// What a device can do. The compiler reads this and never a vendor's name, so tests can fake any device.
+struct Capabilities {
+  bool is_gpu = false;
+  bool has_float64 = true;
+  /// Cores, or a GPU's multiprocessors: how many workgroups it takes to keep it busy.
+  int processor_count = 1;
+
+  int max_workgroup_size = 256;
+  int shared_memory_bytes = 32 << 10;
+  /// Lanes that can exchange values directly; 0 makes every reduction go through shared memory.
+  int subgroup_size = 0;
+  /// Has units that multiply half-precision matrix tiles.
+  bool has_matrix_units = false;
+};
+
+}  // namespace ingot

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+#include "ingot/error.h"
+
+namespace ingot {
+
+[[noreturn]] void raise(ErrorKind kind, fmt::string_view format, fmt::format_args arguments);
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... arguments) {
+  raise(ErrorKind::BadInput, format, fmt::make_format_args(arguments...));
+}
+
+template <class... Args>
+[[noreturn]] void fail_unsupported(fmt::format_string<Args...> format, Args&&... arguments) {
+  raise(ErrorKind::Unsupported, format, fmt::make_format_args(arguments...));
+}
+
+template <class... Args>
+[[noreturn]] void fail_device(fmt::format_string<Args...> format, Args&&... arguments) {
+  raise(ErrorKind::Device, format, fmt::make_format_args(arguments...));
+}
+
+[[noreturn]] void rethrow_in(std::string_view context, const Error& error);
+
+/// Runs `work`, and puts "`context`: " before the message of any Error it throws.
+template <class Work>
+decltype(auto) in_context(std::string_view context, Work&& work) {
+  try {
+    return std::forward<Work>(work)();
+  } catch (const Error& error) {
+    rethrow_in(context, error);
+  }
+}
+
+/// Tells the user something that is no error; see set_notice_handler.
+void notice(std::string_view message);
+
+}  // namespace ingot

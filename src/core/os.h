@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+// Every call into the operating system goes through here.
+namespace ingot::os {
+
+/// A whole file, mapped copy-on-write: writes through the mapping never reach the disk.
+class MappedFile {
+ public:
+  /// Throws an error that names the path and the cause.
+  static std::shared_ptr<const MappedFile> open(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  MappedFile() = default;
+  std::span<const std::byte> bytes_;
+};
+
+/// Writes beside `path` and takes its place on commit; until then, and on any failure, the old file is whole.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes);
+  /// `durable` waits for the disk first, which a cache can do without.
+  void commit(bool durable = true);
+
+ private:
+  std::string path_;
+  std::string temporary_path_;
+  int descriptor_ = -1;
+};
+
+/// A shared library that stays loaded until the process ends.
+class Library {
+ public:
+  /// The first of `candidates` that loads. If none does, `failure` says why.
+  static std::optional<Library> open(const std::vector<std::string>& candidates, std::string& failure);
+  /// Null if the library has no such symbol.
+  void* symbol(const char* name) const;
+
+ private:
+  explicit Library(void* handle) : handle_(handle) {}
+  void* handle_;
+};
+
+/// Empty when unset.
+std::string environment(const char* name);
+/// Existing paths that match a shell pattern, sorted.
+std::vector<std::string> matching_paths(const std::string& pattern);
+void create_directories(const std::string& path);
+/// The cores that this process may use.
+int core_count();
+
+}  // namespace ingot::os

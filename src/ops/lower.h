@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "ir/graph.h"
+#include "ops/function.h"
+
+namespace ingot::ops {
+
+/// Gives the value that a one-element node has in the present call. `graph` is complete up to that node.
+using Probe = std::function<Scalar(const ir::Graph& graph, ir::NodeId node)>;
+
+/// Turns a function into primitives for inputs of these types. Numbers enter and leave as 0-dim tensors of
+/// int64, float64 or bool. The graph's states are the function's, followed by any that operators add (the
+/// counter of the random generator), which start at zero.
+///
+/// A number read from a tensor stays on the device wherever it can. Only when it decides a shape is `probe`
+/// asked, and the graph then holds for that value alone; without a probe that is an Unsupported error.
+ir::Graph lower(const Function& function, std::span<const TensorType> inputs, const Probe& probe = {});
+
+/// Whether the table has this operator at all.
+bool is_known_operator(const Call& call);
+
+/// Lowers one call of `function` on its variables' declared types, and returns what stops it, if anything.
+std::optional<std::string> why_unsupported(const Function& function, const Call& call);
+
+}  // namespace ingot::ops

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "core/capabilities.h"
+#include "ir/graph.h"
+
+namespace ingot::passes {
+
+struct Options {
+  /// Rounds the float32 operands of matrix products, convolutions and attention to this half precision.
+  std::optional<DType> product_dtype;
+  /// Turns what depends only on weights into weights with recipes. Off when compiling such a recipe.
+  bool fold_constants = true;
+};
+
+/// Runs every pass. The result has the same inputs, outputs and states, and is ready for schedule::make_plan.
+ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& options = {});
+
+}  // namespace ingot::passes

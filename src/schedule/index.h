@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/types.h"
+
+namespace ingot::schedule {
+
+struct Atom;
+
+/// Both ends included.
+struct Range {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
+/// An integer expression in normal form: a constant plus multiples of distinct atoms, in a fixed order.
+/// Division rounds down. The operators simplify with what they know of each atom's range, so that a chain of
+/// reshapes and permutes comes out as plain strides whenever it is one.
+class Index {
+ public:
+  struct Term {
+    std::shared_ptr<const Atom> atom;
+    int64_t factor;
+  };
+
+  Index(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
+  /// Runs over [0, extent).
+  static Index variable(int id, int64_t extent);
+  /// The value of an expression of the kernel's body, known to lie in [0, extent).
+  static Index computed(int expr, int64_t extent);
+  static Index of(const Term& term);
+
+  int64_t constant() const { return constant_; }
+  const std::vector<Term>& terms() const { return terms_; }
+  bool is_constant() const { return terms_.empty(); }
+  Range range() const;
+  /// The largest number that divides every factor; 0 for a constant.
+  int64_t common_factor() const;
+  /// Bit `id` is set for each variable that occurs, not counting those behind computed atoms.
+  std::uint32_t variables() const;
+  /// The step per unit of a variable, unless the variable occurs inside a quotient or remainder.
+  std::optional<int64_t> stride_of(int variable) const;
+  /// Calls `visit` for every atom, at any depth.
+  void for_each_atom(const std::function<void(const Atom&)>& visit) const;
+  /// Replaces each variable and computed atom with what `replace` gives, and simplifies again.
+  Index substitute(const std::function<Index(const Atom&)>& replace) const;
+  std::size_t hash() const;
+
+  friend Index operator+(const Index& a, const Index& b);
+  friend Index operator-(const Index& a, const Index& b) { return a + b * -1; }
+  friend Index operator*(const Index& a, int64_t factor);
+  /// The divisor is positive.
+  friend Index operator/(const Index& a, int64_t divisor);
+  friend Index operator%(const Index& a, int64_t divisor);
+  friend bool operator==(const Index& a, const Index& b);
+
+ private:
+  friend class IndexAlgebra;
+  int64_t constant_;
+  std::vector<Term> terms_;
+};
+
+struct Atom {
+  enum class Kind : std::uint8_t { Variable, Computed, Quotient, Remainder };
+  Kind kind = Kind::Variable;
+  int id = 0;           // of the variable, or the ExprId of the computed value
+  Index dividend;       // of a quotient or remainder; never negative
+  int64_t divisor = 1;  // likewise
+  Range range;
+  std::uint32_t variables = 0;
+  std::size_t hash = 0;
+};
+
+std::string to_string(const Index& index);
+
+}  // namespace ingot::schedule
