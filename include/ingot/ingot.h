@@ -1,0 +1,7 @@
+#pragma once
+
+#include "ingot/device.h"
+#include "ingot/dtype.h"
+#include "ingot/error.h"
+#include "ingot/program.h"
+#include "ingot/tensor.h"

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ingot/tensor.h"
+
+namespace ingot {
+
+/// How the float32 operands of matrix products, convolutions and attention are rounded. Sums stay float32.
+enum class Precision : std::uint8_t {
+  Default,  // as the file asks: Float32, or on a GPU Float16 for an MPS program exported with use_fp16
+  Float32,
+  TF32,
+  Float16,
+  BFloat16,
+};
+
+/// `name` is "default", "fp32", "tf32", "fp16" or "bf16".
+Precision precision_from_name(std::string_view name);
+
+struct LoadOptions {
+  /// Device::open("auto") if not given.
+  std::optional<Device> device;
+  Precision precision = Precision::Default;
+  /// The .ptd files that hold the program's external weights.
+  std::vector<std::string> data_files;
+  /// Weights by their fully qualified names, used in place of what the files hold under those names. They are
+  /// not copied, and must not change while the program lives.
+  std::map<std::string, Tensor> weights;
+};
+
+/// An input or output of a method. A number travels as a 0-dim tensor of int64, float64 or bool.
+struct TensorSpec {
+  DType dtype = DType::Float32;
+  Shape shape;
+  /// The extents are upper bounds.
+  bool dynamic = false;
+  bool is_number = false;
+};
+
+/// Of the plan that ran last.
+struct MethodStats {
+  int kernels = 0;
+  /// Fewer than `kernels` where some share a launch.
+  int launches = 0;
+  /// Weights, state, the arena and staging buffers.
+  std::size_t device_bytes = 0;
+  std::size_t arena_bytes = 0;
+  /// The least that any arena could be.
+  std::size_t peak_live_bytes = 0;
+};
+
+struct KernelProfile {
+  std::string kind;
+  /// Of its loops.
+  Shape extents;
+  /// The operators that were fused into it.
+  std::vector<std::string> origins;
+  /// The size of the buffers that it reads and writes.
+  std::size_t bytes = 0;
+  double microseconds = 0;
+};
+
+/// A method with a state of its own. It is compiled at the first call with each set of input shapes. One
+/// thread at a time may use it, and it may outlive its Program.
+class Method {
+ public:
+  Method(Method&&) noexcept;
+  Method& operator=(Method&&) noexcept;
+  ~Method();
+
+  const std::string& name() const;
+  Device device() const;
+  const std::vector<TensorSpec>& inputs() const;
+  const std::vector<TensorSpec>& outputs() const;
+
+  /// Returns new tensors on the method's device. Inputs may be on any device and have any strides.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+  /// Writes into each tensor of `outputs` that has the right dtype and shape, on any device, and replaces the
+  /// others by new ones. An output may be an input too. The call follows the earlier work of the CUDA
+  /// `stream` and has finished when it returns. Repeated with the same shapes, it allocates nothing.
+  void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream = nullptr);
+
+  /// Gives every mutable buffer its first value again.
+  void reset_state();
+  MethodStats stats() const;
+  /// Makes one call, timing each kernel.
+  std::vector<KernelProfile> profile(std::span<const Tensor> inputs);
+
+  /// For Ingot's own use.
+  class Impl;
+  explicit Method(std::unique_ptr<Impl> impl);
+
+ private:
+  std::unique_ptr<Impl> impl_;
+};
+
+/// An ExecuTorch program, plain or bundled. Copies share it, and it is safe to use from any thread.
+class Program {
+ public:
+  /// Maps the file, which must not be overwritten in place while the program or any of its methods lives.
+  static Program load(const std::string& path, const LoadOptions& options = {});
+  /// Refers to `bytes` without copying them. `owner` keeps them valid; it may be empty if the caller does.
+  static Program load(std::span<const std::byte> bytes, std::shared_ptr<const void> owner,
+                      const LoadOptions& options = {});
+
+  Device device() const;
+  std::vector<std::string> method_names() const;
+  /// A new instance. All instances, of all methods, share the weights on the device. An empty name means
+  /// "forward" or, if there is none, the first method.
+  Method method(std::string_view name = {}) const;
+
+ private:
+  struct Impl;
+  explicit Program(std::shared_ptr<const Impl> impl);
+  std::shared_ptr<const Impl> impl_;
+};
+
+}  // namespace ingot
