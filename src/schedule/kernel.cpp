@@ -1,0 +1,52 @@
+#include <algorithm>
+
+#include "schedule/plan.h"
+
+namespace ingot::schedule {
+namespace {
+
+std::vector<BufferId> sorted_set(std::vector<BufferId> buffers) {
+  std::sort(buffers.begin(), buffers.end());
+  buffers.erase(std::unique(buffers.begin(), buffers.end()), buffers.end());
+  return buffers;
+}
+
+}  // namespace
+
+std::vector<ExprId> Kernel::store_roots() const {
+  std::vector<ExprId> roots;
+  for (const Store& store : stores) {
+    roots.push_back(store.value);
+    if (store.mask != kNoExpr) roots.push_back(store.mask);
+    store.index.for_each_atom([&](const Atom& atom) {
+      if (atom.kind == Atom::Kind::Computed) roots.push_back(atom.id);
+    });
+  }
+  return roots;
+}
+
+std::vector<ExprId> Kernel::roots() const {
+  std::vector<ExprId> roots = store_roots();
+  for (const ExprId operand : {left, right, values, keep, bias}) {
+    if (operand != kNoExpr) roots.push_back(operand);
+  }
+  return roots;
+}
+
+std::vector<BufferId> Kernel::buffers_read() const {
+  const std::vector<bool> used = body.reachable(roots());
+  std::vector<BufferId> buffers;
+  for (ExprId id = 0; id < body.size(); ++id) {
+    if (used[id] && body[id].kind == Expr::Kind::Load) buffers.push_back(body[id].buffer);
+  }
+  return sorted_set(std::move(buffers));
+}
+
+std::vector<BufferId> Kernel::buffers_written() const {
+  std::vector<BufferId> buffers;
+  buffers.reserve(stores.size());
+  for (const Store& store : stores) buffers.push_back(store.buffer);
+  return sorted_set(std::move(buffers));
+}
+
+}  // namespace ingot::schedule
