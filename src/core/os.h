@@ -61,6 +61,7 @@ class Library {
 std::string environment(const char* name);
 /// Existing paths that match a shell pattern, sorted.
 std::vector<std::string> matching_paths(const std::string& pattern);
+bool is_directory(const std::string& path);
 void create_directories(const std::string& path);
 /// The cores that this process may use.
 int core_count();
