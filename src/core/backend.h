@@ -63,6 +63,8 @@ class Backend {
   virtual const std::string& name() const = 0;
   virtual const std::string& description() const = 0;
   virtual const Capabilities& capabilities() const = 0;
+  /// False for the CPU, and to be overridden by a GPU that software emulates: "auto" passes those over.
+  virtual bool is_hardware_gpu() const { return capabilities().is_gpu; }
 
   /// Uninitialised and aligned to at least 64 bytes. `size` may be 0.
   virtual std::shared_ptr<const Storage> allocate(std::size_t size) = 0;

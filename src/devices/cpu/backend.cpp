@@ -1,0 +1,110 @@
+#include "devices/cpu/backend.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <new>
+
+#include "core/fail.h"
+
+namespace ingot::cpu {
+namespace {
+
+constexpr std::align_val_t kCacheLine{64};
+
+/// Counts the bytes that are held, and their peak.
+class MemoryMeter {
+ public:
+  void add(std::size_t size) {
+    const std::size_t now = held_ += size;
+    std::size_t peak = peak_;
+    while (peak < now && !peak_.compare_exchange_weak(peak, now)) {
+    }
+  }
+  void remove(std::size_t size) { held_ -= size; }
+  MemoryUse read() const { return {held_, peak_, held_}; }
+
+ private:
+  std::atomic<std::size_t> held_ = 0;
+  std::atomic<std::size_t> peak_ = 0;
+};
+
+/// A storage together with the memory it describes.
+class HostBlock {
+ public:
+  HostBlock(Device device, std::size_t size, MemoryMeter& meter)
+      : storage_{device, ::operator new(std::max<std::size_t>(size, 1), kCacheLine, std::nothrow), size, {}},
+        meter_(meter) {
+    if (storage_.address == nullptr) {
+      fail_device("cpu: out of memory for {} bytes; use a smaller model or smaller inputs", size);
+    }
+    meter_.add(size);
+  }
+  HostBlock(const HostBlock&) = delete;
+  HostBlock& operator=(const HostBlock&) = delete;
+  ~HostBlock() {
+    ::operator delete(storage_.address, kCacheLine);
+    meter_.remove(storage_.size);
+  }
+
+  const Storage& storage() const { return storage_; }
+
+ private:
+  Storage storage_;
+  MemoryMeter& meter_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  const std::string& name() const override { return name_; }
+  const std::string& description() const override { return description_; }
+  const Capabilities& capabilities() const override { return capabilities_; }
+
+  std::shared_ptr<const Storage> allocate(std::size_t size) override {
+    // The block is the storage's `owner`, so that a copy of the record keeps the memory too.
+    const auto block = std::make_shared<const HostBlock>(Device(*this), size, meter_);
+    return std::make_shared<const Storage>(Storage{Device(*this), block->storage().address, size, block});
+  }
+  void upload(void* destination, const void* host_source, std::size_t size) override {
+    copy(destination, host_source, size);
+  }
+  void download(void* host_destination, const void* source, std::size_t size) override {
+    copy(host_destination, source, size);
+  }
+  void copy(void* destination, const void* source, std::size_t size) override {
+    if (size != 0) std::memmove(destination, source, size);
+  }
+  void fill_zero(void* destination, std::size_t size) override {
+    if (size != 0) std::memset(destination, 0, size);
+  }
+  MemoryUse memory_use() const override { return meter_.read(); }
+  void empty_cache() override {}
+
+  std::unique_ptr<Executable> compile(const schedule::Plan& /*plan*/,
+                                      std::vector<std::shared_ptr<const Storage>> /*constants*/,
+                                      const CompileOptions& /*options*/) override {
+    fail_unsupported("the cpu device cannot run plans yet");
+  }
+
+ private:
+  std::string name_ = "cpu";
+  std::string description_ = "the host processor";
+  Capabilities capabilities_;
+  MemoryMeter meter_;
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list() {
+  const Backend& backend = open(0);
+  return {{backend.name(), true, backend.description()}};
+}
+
+Backend& open(int index) {
+  if (index != 0) fail_device("there is no device cpu:{}; use \"cpu\"", index);
+  // Never destroyed: tensors in other static objects may outlive it.
+  static auto* const backend = new CpuBackend;
+  return *backend;
+}
+
+}  // namespace ingot::cpu
