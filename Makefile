@@ -1,0 +1,59 @@
+# make         installs what is missing and builds build/ingot
+# make demo    classifies a picture on the best device present
+# make test    runs the C++ and the Python tests
+# make bench   times Ingot beside PyTorch; pass options as BENCH="--models resnet50"
+# make lint    checks formatting, and runs clang-tidy, ruff and mypy
+# make format  formats every source file
+
+PYTHON := .venv/bin/python
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+BUILD := cmake --build build --parallel $(JOBS)
+# A GPU machine has NVRTC with its CUDA toolkit. Elsewhere the tests use the one that PyTorch brings.
+WHEEL_NVRTC = $$(find $(CURDIR)/.venv/ -name 'libnvrtc.so.*' | head -n 1)
+
+.PHONY: all configure demo python test test-cpp test-python bench lint format clean
+.NOTPARALLEL:
+
+all: configure
+	$(BUILD) --target ingot_programs
+
+configure:
+	@scripts/install-packages build
+	@test -f build/build.ninja || cmake --preset release
+
+demo: configure
+	$(BUILD) --target ingot_programs classify
+	@examples/demo/run
+
+# The development environment, in which `import ingot` finds this checkout.
+python: configure
+	@scripts/install-packages python
+	@scripts/python-env newest
+	cmake -B build -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) --log-level=WARNING
+	$(BUILD)
+	@echo $(CURDIR)/python >"$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/ingot.pth"
+
+test: test-cpp test-python
+
+test-cpp: python
+	INGOT_NVRTC=$${INGOT_NVRTC:-$(WHEEL_NVRTC)} ctest --test-dir build --parallel $(JOBS) --output-on-failure
+
+test-python: python
+	@scripts/python-env oldest
+	$(PYTHON) -m pytest
+	.venv-et12/bin/python -m pytest -m oldest
+
+bench: all
+	@scripts/install-packages python
+	@scripts/python-env newest
+	$(PYTHON) -m bench $(BENCH)
+
+lint: python
+	@scripts/install-packages lint
+	scripts/lint
+
+format:
+	scripts/lint format
+
+clean:
+	rm -rf build build-sanitize python/ingot/*.so

@@ -1,0 +1,91 @@
+"""Makes a model's weights and inputs from a seed, and the outputs that Ingot is checked against."""
+
+import json
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from bench.architectures import BUILDERS, Network, cast_inputs, named_state
+from bench.catalog import Case
+
+CALIBRATION_BATCH = 16
+
+
+def torch_device(use_cuda: bool) -> torch.device:
+    return torch.device("cuda" if use_cuda else "cpu")
+
+
+def randomise(module: nn.Module) -> None:
+    """Keeps activations near unit size, with no zero bias or unit gain for a wrong kernel to hide behind."""
+    for name, parameter in module.named_parameters():
+        if not name.endswith("weight"):
+            parameter.normal_(std=0.2)
+        elif parameter.dim() == 1:
+            parameter.uniform_(0.75, 1.25)
+        else:
+            parameter.normal_(std=parameter[0].numel() ** -0.5)
+
+
+def calibrate_batch_norms(network: Network) -> None:
+    norms = [layer for layer in network.module.modules() if isinstance(layer, nn.BatchNorm2d)]
+    if not norms:
+        return
+    for norm in norms:
+        # Centred, a random network multiplies rounding errors at each rectifier; a trained one does not.
+        norm.bias.add_(1.0)
+        norm.momentum = 1.0
+        norm.train()
+    network.module(*network.make_inputs(CALIBRATION_BATCH))
+    network.module.eval()
+
+
+@torch.no_grad()
+def seeded_model(case: Case, device: torch.device) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    torch.manual_seed(0)
+    torch.backends.cudnn.allow_tf32 = False
+    with device:
+        network = BUILDERS[case.model.architecture](case.miniature)
+        network.module.eval().requires_grad_(False)
+        randomise(network.module)
+        calibrate_batch_norms(network)
+        inputs = network.make_inputs(case.model.batch)
+    dtype = getattr(torch, case.dtype)
+    return network.module.to(dtype), cast_inputs(inputs, dtype)
+
+
+@torch.no_grad()
+def saved_model(case: Case, device: torch.device) -> tuple[nn.Module, list[Tensor]]:
+    """The module and inputs that `prepare` wrote."""
+    with device:
+        module = BUILDERS[case.model.architecture](case.miniature).module
+    module.to(getattr(torch, case.dtype)).eval().requires_grad_(False)
+    weights = load_file(case.weights)
+    for name, tensor in named_state(module).items():
+        tensor.copy_(weights[name])
+    return module, [torch.from_numpy(np.load(path)).to(device) for path in case.inputs()]
+
+
+@torch.no_grad()
+def prepare(case: Case, use_cuda: bool) -> None:
+    module, inputs = seeded_model(case, torch_device(use_cuda))
+    case.folder.mkdir(parents=True, exist_ok=True)
+    state = named_state(module)
+    # A copy per name, because safetensors refuses tied weights.
+    save_file(
+        {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in state.items()}, case.weights
+    )
+    for index, tensor in enumerate(inputs):
+        np.save(case.input(index), tensor.cpu().numpy())
+
+    np.save(case.pytorch_output, module(*inputs).cpu().numpy())
+    weight_bytes = sum(parameter.nbytes for parameter in module.parameters())
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        reference = module.float()(*cast_inputs(inputs, torch.float32))
+    if not reference.isfinite().all():
+        raise RuntimeError(f"{case.model.name}: the random weights give outputs that are not finite")
+    case.work.write_text(json.dumps({"weight_bytes": weight_bytes, "operations": counter.get_total_flops()}))
+    np.save(case.reference, reference.cpu().numpy())
