@@ -1,0 +1,31 @@
+#include "formats/checkpoint/pickler.h"
+#include "formats/checkpoint/writers.h"
+#include "formats/checkpoint/zip.h"
+
+namespace ingot::checkpoint {
+
+Losses write_torch_zip(const Tree& tree, const SaveOptions& options, const std::string& path) {
+  const Pickled pickled = in_context(path, [&] { return pickle(tree, options); });
+  os::AtomicFile file(path);
+  ZipWriter zip(file);
+  zip.add("data.pkl", pickled.bytes);
+  zip.add("byteorder", "little");
+  for (std::size_t key = 0; key < pickled.storages.size(); ++key) {
+    const auto& storage = pickled.storages[key];
+    const Tensor host =
+        Tensor(storage, DType::UInt8, {static_cast<std::int64_t>(storage->size)}, {1}).to(Device::cpu());
+    zip.add(fmt::format("data/{}", key), {static_cast<const char*>(host.data()), storage->size});
+  }
+  zip.add("version", "3\n");
+  zip.finish();
+  file.commit();
+
+  std::string keys;
+  for (const auto& [key, text] : tree.metadata) {
+    if (key != "format") keys += (keys.empty() ? "" : ", ") + key;
+  }
+  if (keys.empty()) return {};
+  return {"a torch.save file has no place for safetensors metadata, so this is left out: " + keys};
+}
+
+}  // namespace ingot::checkpoint
