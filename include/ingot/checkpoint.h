@@ -36,7 +36,7 @@ class MapLocation {
 struct LoadOptions {
   MapLocation map_location;
   /// CPU tensors view the file where its layout allows. Writes to them never reach the disk, but other
-  /// mapped loads from the same File see them; the file must not be rewritten in place while they live.
+  /// loads from the same File see them; the file must not be rewritten in place while they live.
   bool mmap = false;
   /// Check the CRC-32 of every record read. Only zip checkpoints have any.
   bool verify = true;
