@@ -15,8 +15,8 @@ struct Capabilities {
   int shared_memory_bytes = 32 << 10;
   /// Lanes that can exchange values directly; 0 makes every reduction go through shared memory.
   int subgroup_size = 0;
-  /// Has units that multiply half-precision matrix tiles.
-  bool has_matrix_units = false;
+  /// Has a kernel for half-precision attention over many queries; without one, that is two products.
+  bool has_tiled_attention = false;
 };
 
 }  // namespace ingot

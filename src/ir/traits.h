@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+// Questions that passes and the scheduler ask of nodes.
+namespace ingot::ir {
+
+/// Only rearranges, repeats or pads its operand.
+inline bool is_view(const Node& node) {
+  return node.is<op::Reshape, op::Permute, op::Slice, op::Expand, op::Pad, op::Window>();
+}
+
+inline bool is_element_op(const Node& node, ElementOp op) {
+  const auto* elementwise = node.as<op::Elementwise>();
+  return elementwise != nullptr && elementwise->op == op;
+}
+
+/// A cast, or an elementwise operation of about one instruction.
+inline bool is_cheap_arithmetic(const Node& node) {
+  const auto* elementwise = node.as<op::Elementwise>();
+  if (elementwise == nullptr) return node.is<op::Cast>();
+  return elementwise->op < ElementOp::Sqrt || elementwise->op > ElementOp::Atan2;
+}
+
+/// Marks the nodes that an output or a next state needs.
+inline std::vector<bool> live_nodes(const Graph& graph) {
+  std::vector<bool> live(graph.size());
+  for (const NodeId id : graph.outputs) live[id] = true;
+  for (const NodeId id : graph.next_states) live[id] = true;
+  for (NodeId id = graph.size(); id-- > 0;) {
+    if (!live[id]) continue;
+    for (const NodeId operand : graph[id].operands) live[operand] = true;
+  }
+  return live;
+}
+
+/// Marks the nodes that have the same value in every call.
+inline std::vector<bool> static_nodes(const Graph& graph) {
+  std::vector<bool> fixed(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    bool all = !graph[id].is<op::Input, op::State>();
+    for (const NodeId operand : graph[id].operands) all = all && fixed[operand];
+    fixed[id] = all;
+  }
+  return fixed;
+}
+
+}  // namespace ingot::ir

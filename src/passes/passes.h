@@ -1,0 +1,37 @@
+#pragma once
+
+#include "core/capabilities.h"
+#include "ir/graph.h"
+
+// Each pass returns a graph that computes the same results.
+namespace ingot::passes {
+
+/// Drops arithmetic and casts that change nothing, and computes before broadcasting rather than after.
+ir::Graph simplify(const ir::Graph& graph);
+
+/// Finds the product, scaling, masking, softmax and product that export makes of attention.
+ir::Graph recover_attention(const ir::Graph& graph);
+
+/// Takes attention apart again where the device has no kernel for it.
+ir::Graph expand_unsupported_attention(const ir::Graph& graph, const Capabilities& device);
+
+/// Rounds the float32 operands of products to `dtype`.
+ir::Graph narrow_products(const ir::Graph& graph, DType dtype);
+
+/// Turns convolutions into products, or sums, over windows of channels-last data.
+ir::Graph lower_convolutions(const ir::Graph& graph);
+
+/// Makes a batch of products with one weight a single taller product.
+ir::Graph flatten_products(const ir::Graph& graph);
+
+/// Moves permutes towards the outputs, so that data stays in the order it was produced in, and the permutes
+/// between convolutions cancel.
+ir::Graph sink_permutes(const ir::Graph& graph);
+
+/// Reduces in two steps where a few long rows would leave most of the device idle.
+ir::Graph split_reductions(const ir::Graph& graph, const Capabilities& device);
+
+/// Replaces work on weights alone by weights with recipes, unless the result would be much larger.
+ir::Graph fold_constants(const ir::Graph& graph);
+
+}  // namespace ingot::passes

@@ -1,0 +1,80 @@
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace ingot::passes {
+namespace {
+
+using ir::ElementOp;
+using ir::Value;
+
+bool is_uniformly(Value x, double value) {
+  const std::optional<Scalar> uniform = ir::uniform_value(x);
+  return uniform && uniform->to_double() == value;
+}
+
+std::optional<Value> drop_identity(ElementOp op, const std::vector<Value>& operands) {
+  const Value a = operands.front();
+  const Value b = operands.back();
+  switch (op) {
+    case ElementOp::Mul:
+      if (is_uniformly(a, 1)) return b;
+      [[fallthrough]];
+    case ElementOp::Div: return is_uniformly(b, 1) ? std::optional(a) : std::nullopt;
+    case ElementOp::Add:
+      // Adding zero to a float turns -0 into 0.
+      if (is_float(a.dtype())) return std::nullopt;
+      return is_uniformly(a, 0) ? std::optional(b) : is_uniformly(b, 0) ? std::optional(a) : std::nullopt;
+    case ElementOp::Not: {
+      const auto* inner = a.node().as<ir::op::Elementwise>();
+      return inner != nullptr && inner->op == op ? std::optional(a.operand(0)) : std::nullopt;
+    }
+    default: return std::nullopt;
+  }
+}
+
+/// A round trip through a wider float changes nothing.
+std::optional<Value> undo_widening(Value x, DType dtype) {
+  if (!is_float(dtype) || !is_float(x.dtype()) || size_of(x.dtype()) <= size_of(dtype)) return std::nullopt;
+  return replace_under_views(x, [&](Value base) -> std::optional<Value> {
+    if (!base.node().is<ir::op::Cast>() || base.operand(0).dtype() != dtype) return std::nullopt;
+    return base.operand(0);
+  });
+}
+
+std::optional<Value> compute_before_broadcast(const Site& site) {
+  Shape shape(site.node.type.shape.size(), 1);
+  for (const Value operand : site.operands) {
+    if (ir::uniform_value(operand)) continue;
+    if (!operand.node().is<ir::op::Expand>()) return std::nullopt;
+    shape = ir::broadcast_shapes(shape, operand.operand(0).shape());
+  }
+  if (shape == site.node.type.shape) return std::nullopt;
+  std::vector<Value> operands;
+  for (const Value operand : site.operands) {
+    const std::optional<Scalar> uniform = ir::uniform_value(operand);
+    operands.push_back(uniform ? ir::full(site.graph, {operand.dtype(), shape}, *uniform)
+                               : operand.operand(0));
+  }
+  const auto* elementwise = site.node.as<ir::op::Elementwise>();
+  const Value result = elementwise != nullptr ? ir::apply(elementwise->op, operands)
+                                              : ir::cast(operands[0], site.node.type.dtype);
+  return ir::expand(result, site.node.type.shape);
+}
+
+}  // namespace
+
+ir::Graph simplify(const ir::Graph& graph) {
+  return rewrite(graph, [](const Site& site) -> std::optional<Value> {
+    std::optional<Value> simpler;
+    if (const auto* elementwise = site.node.as<ir::op::Elementwise>()) {
+      simpler = drop_identity(elementwise->op, site.operands);
+    } else if (site.node.is<ir::op::Cast>()) {
+      simpler = undo_widening(site.operands[0], site.node.type.dtype);
+    } else {
+      return std::nullopt;
+    }
+    return simpler ? simpler : compute_before_broadcast(site);
+  });
+}
+
+}  // namespace ingot::passes

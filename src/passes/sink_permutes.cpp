@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "ir/traits.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace ingot::passes {
+namespace {
+
+using ir::Value;
+
+/// `per_dim`, given for the permuted dims, listed for the unpermuted ones.
+Shape unpermuted(const Shape& per_dim, const std::vector<int>& order) {
+  Shape result(per_dim.size());
+  for (std::size_t dim = 0; dim < order.size(); ++dim) result[order[dim]] = per_dim[dim];
+  return result;
+}
+
+/// The permuted operand whose order the node should compute in: one with data of its own for every element,
+/// or failing any such operand, a broadcast one.
+std::optional<Value> leading_permute(const Site& site, const std::vector<bool>& is_static) {
+  std::optional<Value> broadcast;
+  bool has_plain_data = false;
+  for (std::size_t position = 0; position < site.operands.size(); ++position) {
+    const Value operand = site.operands[position];
+    if (is_static[site.node.operands[position]]) continue;
+    if (!operand.node().is<ir::op::Permute>()) {
+      has_plain_data |= !operand.node().is<ir::op::Expand>();
+    } else if (!operand.operand(0).node().is<ir::op::Expand>()) {
+      return operand;
+    } else {
+      broadcast = operand;
+    }
+  }
+  return has_plain_data ? std::nullopt : broadcast;
+}
+
+/// The site's node on operands that have not been permuted by `order` yet. Window extends `order`.
+Value before_permute(const Site& site, std::vector<int>& order) {
+  const ir::Node& node = site.node;
+  const std::vector<int> inverse = inverse_of(order);
+  std::vector<Value> in;
+  for (const Value operand : site.operands) in.push_back(ir::permute(operand, inverse));
+
+  if (const auto* elementwise = node.as<ir::op::Elementwise>()) return ir::apply(elementwise->op, in);
+  if (const auto* concat = node.as<ir::op::Concat>()) return ir::concat(in, order[concat->dim]);
+  if (const auto* slice = node.as<ir::op::Slice>()) {
+    return ir::slice(in[0], order[slice->dim], slice->start, node.type.shape[slice->dim], slice->step);
+  }
+  if (const auto* pad = node.as<ir::op::Pad>()) {
+    const Shape before = unpermuted(pad->before, order);
+    Shape after = unpermuted(node.type.shape, order);
+    for (int dim = 0; dim < after.size(); ++dim) after[dim] -= before[dim] + in[0].size(dim);
+    return ir::pad(in[0], before, after, pad->fill);
+  }
+  if (const auto* window = node.as<ir::op::Window>()) {
+    order.push_back(in[0].rank());
+    return ir::window(in[0], order[window->dim], node.type.shape.back(), window->stride, window->dilation);
+  }
+  if (const auto* reduce = node.as<ir::op::Reduce>()) {
+    std::vector<int> dims;
+    for (const int dim : reduce->dims) dims.push_back(order[dim]);
+    return ir::reduce(reduce->op, in[0], dims);
+  }
+  if (node.is<ir::op::Expand>()) return ir::expand(in[0], unpermuted(node.type.shape, order));
+  return ir::cast(in[0], node.type.dtype);
+}
+
+/// Sinks through a reshape that only adds or drops dims of extent 1.
+std::optional<Value> through_unit_reshape(Value x, const std::vector<int>& order, const Shape& shape) {
+  std::vector<int> long_sources;
+  for (int dim = 0; dim < x.rank(); ++dim) {
+    if (x.size(dim) != 1) long_sources.push_back(dim);
+  }
+  // Sorts the new dims by where their data lies in the unpermuted tensor.
+  std::vector<std::pair<int, int>> places;
+  std::size_t next = 0;
+  for (int dim = 0; dim < shape.size(); ++dim) {
+    if (shape[dim] != 1 && (next == long_sources.size() || x.size(long_sources[next]) != shape[dim])) {
+      return std::nullopt;
+    }
+    places.emplace_back(shape[dim] == 1 ? -1 : order[long_sources[next++]], dim);
+  }
+  if (std::is_sorted(long_sources.begin(), long_sources.end(),
+                     [&](int a, int b) { return order[a] < order[b]; })) {
+    return ir::reshape(x.operand(0), shape);
+  }
+  std::sort(places.begin(), places.end());
+  Shape inner_shape;
+  std::vector<int> inverse;
+  for (const auto& [place, dim] : places) {
+    inner_shape.push_back(shape[dim]);
+    inverse.push_back(dim);
+  }
+  return ir::permute(ir::reshape(x.operand(0), inner_shape), inverse_of(inverse));
+}
+
+/// A gather writes its result in the order in which its data lies, as resizing a channels-last image needs.
+Value gather_before_permute(const Site& site, const std::vector<int>& order) {
+  std::vector<Value> indices(order.size());
+  for (std::size_t dim = 0; dim < order.size(); ++dim) {
+    indices[order[dim]] = ir::permute(site.operands[dim + 1], inverse_of(order));
+  }
+  return ir::gather(site.operands[0].operand(0), indices);
+}
+
+}  // namespace
+
+ir::Graph sink_permutes(const ir::Graph& graph) {
+  namespace op = ir::op;
+  const std::vector<bool> is_static = ir::static_nodes(graph);
+  return rewrite(graph, [&](const Site& site) -> std::optional<Value> {
+    const std::optional<Value> leader = leading_permute(site, is_static);
+    if (!leader) return std::nullopt;
+    std::vector<int> order = leader->node().as<op::Permute>()->order;
+    if (site.node.is<op::Reshape>()) return through_unit_reshape(*leader, order, site.node.type.shape);
+    if (site.node.is<op::Gather>() && leader == site.operands[0] && site.node.type.rank() == order.size()) {
+      return ir::permute(gather_before_permute(site, order), order);
+    }
+    if (!site.node.is<op::Elementwise, op::Cast, op::Concat, op::Slice, op::Pad, op::Window, op::Reduce,
+                      op::Expand>()) {
+      return std::nullopt;
+    }
+    const Value result = before_permute(site, order);
+    return ir::permute(result, order);
+  });
+}
+
+}  // namespace ingot::passes

@@ -1,0 +1,204 @@
+#include "schedule/placement.h"
+
+#include <algorithm>
+
+#include "ir/traits.h"
+
+namespace ingot::schedule {
+namespace {
+
+using ir::Graph;
+using ir::Node;
+using ir::NodeId;
+namespace op = ir::op;
+
+/// Bounds the size of kernels, and the depth of the recursion that builds them.
+constexpr int kMaxInlineCost = 96;
+constexpr int kMaxRepeatedCost = 8;
+constexpr int kMaxRepeatedStaticCost = 48;
+
+bool needs_own_kernel(const Node& node) {
+  // An inlined concatenation reads all of its pieces for each element.
+  if (node.is<op::Concat>()) return node.operands.size() > (node.type.element_count() <= 1 << 16 ? 4 : 2);
+  return node.is<op::Reduce, op::Scan, op::ArgSort, op::Scatter, op::MatMul, op::Attention>();
+}
+
+int innermost_dim(const Shape& shape) {
+  int dim = static_cast<int>(shape.size()) - 1;
+  while (dim > 0 && shape[dim] == 1) --dim;
+  return dim;
+}
+
+/// What it takes to compute one element of a node that has no buffer.
+struct InlineCost {
+  int operations = 0;
+  int depth = 0;
+  bool only_cheap = true;
+  bool reads_product = false;
+  int64_t largest_load = 0;  // among what changes from call to call
+};
+
+class Placer {
+ public:
+  explicit Placer(const Graph& graph)
+      : graph_(graph), static_(ir::static_nodes(graph)), repeats_(graph.size()), costs_(graph.size()) {
+    placement_.live = ir::live_nodes(graph);
+    placement_.stored.resize(graph.size());
+    placement_.users.resize(graph.size());
+  }
+
+  Placement run() && {
+    count_uses();
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (placement_.live[id]) place(id);
+    }
+    return std::move(placement_);
+  }
+
+ private:
+  /// Whether `node` reads each element of this operand more than once, or needs it in memory.
+  bool repeats_operand(const Node& node, std::size_t position) const {
+    if (node.is<op::MatMul, op::ArgSort>()) return true;
+    if (node.is<op::Attention>()) return position < 3;
+    if (node.is<op::Gather>() && position > 0) return false;
+    return node.is<op::Expand, op::Window, op::Gather>() &&
+           node.type.element_count() > graph_[node.operands[0]].type.element_count();
+  }
+
+  void count_uses() {
+    for (const auto* results : {&graph_.outputs, &graph_.next_states}) {
+      for (const NodeId id : *results) {
+        ++placement_.users[id];
+        ++repeats_[id];
+      }
+    }
+    for (NodeId id = graph_.size(); id-- > 0;) {
+      if (!placement_.live[id]) continue;
+      const Node& node = graph_[id];
+      for (std::size_t position = 0; position < node.operands.size(); ++position) {
+        const NodeId operand = node.operands[position];
+        ++placement_.users[operand];
+        if (node.is<op::Elementwise>() && position > 0 && node.operands[position - 1] == operand) continue;
+        const int reads = repeats_operand(node, position) ? 2 : ir::is_view(node) ? repeats_[id] : 1;
+        repeats_[operand] = std::min(2, repeats_[operand] + reads);
+      }
+    }
+  }
+
+  InlineCost cost_of_reading(NodeId id) const {
+    const Node& node = graph_[id];
+    if (!placement_.stored[id]) return costs_[id];
+    return {.reads_product = node.is<op::MatMul>(),
+            .largest_load = static_[id] ? 0 : node.type.element_count()};
+  }
+
+  InlineCost inline_cost(const Node& node) const {
+    const bool is_free = ir::is_view(node) || node.operands.empty();
+    InlineCost cost{.operations = is_free ? 0 : 1, .only_cheap = is_free || ir::is_cheap_arithmetic(node)};
+    for (const NodeId operand : node.operands) {
+      const InlineCost read = cost_of_reading(operand);
+      cost.operations += read.operations;
+      cost.depth = std::max(cost.depth, read.depth + 1);
+      cost.only_cheap &= read.only_cheap;
+      cost.reads_product |= read.reads_product;
+      cost.largest_load = std::max(cost.largest_load, read.largest_load);
+    }
+    return cost;
+  }
+
+  bool is_cheap_to_repeat(NodeId id) const {
+    const Node& node = graph_[id];
+    const InlineCost& cost = costs_[id];
+    // What constant folding left is smaller as a formula: masks, indices and quantised weights.
+    if (static_[id]) return cost.operations <= kMaxRepeatedStaticCost;
+    if (!cost.only_cheap || cost.operations > kMaxRepeatedCost) return false;
+    const bool only_widens = cost.operations == 1 && node.is<op::Cast>() && !narrows(node);
+    return only_widens || cost.largest_load == 1 || node.type.dtype == DType::Int64;
+  }
+
+  bool narrows(const Node& node) const {
+    return node.is<op::Cast>() && size_of(node.type.dtype) <= size_of(graph_[node.operands[0]].type.dtype);
+  }
+
+  void place(NodeId id) {
+    const Node& node = graph_[id];
+    if (node.is<op::MatMul>() && is_tiled_product(graph_, node)) {
+      for (const NodeId operand : node.operands) make_contiguous(operand);
+    }
+    if (node.is<op::Attention>()) {
+      for (int position = 0; position < 3; ++position) make_contiguous(node.operands[position]);
+    }
+    costs_[id] = inline_cost(node);
+    const InlineCost& cost = costs_[id];
+    bool store = node.is<op::Input, op::State, op::Constant>() || needs_own_kernel(node) ||
+                 std::max(cost.operations, cost.depth) > kMaxInlineCost;
+    if (!ir::is_view(node) && !node.operands.empty()) {
+      store |= repeats_[id] > 1 && !is_cheap_to_repeat(id);
+      // Otherwise the product would store its wide sums for a later kernel to narrow.
+      store |= cost.reads_product && narrows(node);
+    }
+    placement_.stored[id] = store;
+  }
+
+  /// Follows the innermost dim of `id` down through views to see whether it is innermost in memory too.
+  bool is_contiguous_inside(NodeId id) const {
+    int dim = innermost_dim(graph_[id].type.shape);
+    for (; !placement_.stored[id]; id = graph_[id].operands[0]) {
+      const Node& node = graph_[id];
+      if (!ir::is_view(node)) return static_[id];
+      const Shape& source = graph_[node.operands[0]].type.shape;
+      if (const auto* permute = node.as<op::Permute>()) {
+        dim = permute->order[dim];
+      } else if (const auto* slice = node.as<op::Slice>()) {
+        if (slice->dim == dim && slice->step != 1) return false;
+      } else if (const auto* window = node.as<op::Window>()) {
+        if (dim == node.type.rank() - 1) dim = window->dim;
+      } else if (node.is<op::Reshape>()) {
+        if (dim != innermost_dim(node.type.shape)) return false;
+        dim = innermost_dim(source);
+      } else if (dim < 0 || source[dim] != node.type.shape[dim]) {
+        return false;
+      }
+      if (dim < 0) return true;
+    }
+    return dim == innermost_dim(graph_[id].type.shape);
+  }
+
+  /// Gives a matrix operand a buffer if tiles of it could not be copied as they lie. The copy is made before
+  /// windows and broadcasts multiply the data.
+  void make_contiguous(NodeId operand) {
+    if (is_contiguous_inside(operand)) return;
+    NodeId copy = graph_[operand].is<op::Expand>() ? graph_[operand].operands[0] : operand;
+    for (NodeId id = operand; !placement_.stored[id] && ir::is_view(graph_[id]);
+         id = graph_[id].operands[0]) {
+      if (!graph_[id].is<op::Window>()) continue;
+      copy = graph_[id].operands[0];
+      const Node& source = graph_[copy];
+      if (source.is<op::Pad>() && source.type.shape.back() == graph_[source.operands[0]].type.shape.back()) {
+        copy = source.operands[0];
+      }
+    }
+    placement_.stored[copy] = true;
+  }
+
+  const Graph& graph_;
+  Placement placement_;
+  std::vector<bool> static_;
+  /// How often each element would be computed if the node were inlined: 0, 1, or 2 for more.
+  std::vector<int> repeats_;
+  std::vector<InlineCost> costs_;
+};
+
+}  // namespace
+
+Placement place_nodes(const Graph& graph) { return Placer(graph).run(); }
+
+bool is_tiled_product(const Graph& graph, const Node& product) {
+  constexpr int64_t kMostUntiled = 4;
+  const TensorType& left = graph[product.operands[0]].type;
+  const Shape& shape = product.type.shape;
+  return (left.dtype == DType::Float32 || is_half(left.dtype)) &&
+         std::min({shape[shape.size() - 2], shape.back(), left.shape.back()}) > kMostUntiled;
+}
+
+}  // namespace ingot::schedule

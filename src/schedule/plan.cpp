@@ -1,0 +1,30 @@
+#include "schedule/plan.h"
+
+#include "core/switches.h"
+#include "schedule/draft.h"
+#include "schedule/merge.h"
+
+namespace ingot::schedule {
+
+Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
+  Draft draft = draft_kernels(graph);
+  if (is_disabled("fusion")) {
+    for (Kernel& kernel : draft.kernels) compact(kernel);
+  } else {
+    fuse_kernels(draft, device);
+  }
+  assign_stages(draft);
+
+  Plan plan{.inputs = graph.inputs,
+            .states = graph.states,
+            .constants = std::move(draft.constants),
+            .buffers = std::move(draft.buffers),
+            .origins = graph.origins};
+  for (const ir::NodeId output : graph.outputs) plan.outputs.push_back(graph[output].type);
+  for (Kernel& kernel : draft.kernels) plan.kernels.push_back(std::move(kernel));
+  plan_memory(plan);
+  if (is_dumping()) dump("plan.txt", to_string(plan));
+  return plan;
+}
+
+}  // namespace ingot::schedule
