@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "ir/graph.h"
 #include "ops/function.h"
@@ -20,6 +21,14 @@ using Probe = std::function<Scalar(const ir::Graph& graph, ir::NodeId node)>;
 /// A number read from a tensor stays on the device wherever it can. Only when it decides a shape is `probe`
 /// asked, and the graph then holds for that value alone; without a probe that is an Unsupported error.
 ir::Graph lower(const Function& function, std::span<const TensorType> inputs, const Probe& probe = {});
+
+struct OperatorName {
+  std::string name;    // "aten::add"; with an overload only where that has an entry of its own
+  std::string family;  // "Activations"
+};
+
+/// The whole table, sorted by name. It also serves the in-place form of each operator.
+std::vector<OperatorName> operator_names();
 
 /// Whether the table has this operator at all.
 bool is_known_operator(const Call& call);

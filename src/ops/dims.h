@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ops/algebra.h"
+
+// PyTorch's conventions for dims, and the small rearrangements that many operators need.
+namespace ingot::ops {
+
+using Dims = std::vector<int>;
+
+/// Counts a negative `dim` from the end. Rank 0 is taken for rank 1.
+int wrap_dim(int64_t dim, int rank);
+/// Throws on a repeated dim. A 0-dim tensor has no dims to list, so the result is empty.
+Dims wrap_dims(const Shape& dims, int rank);
+/// As reductions read their list: all dims if it is absent or empty.
+Dims dims_or_all(const std::optional<Shape>& dims, int rank);
+Dims dim_range(int first, int end);
+/// The number of elements that `dims` span.
+int64_t extent_of(Value x, const Dims& dims);
+/// The extents of the dims in [first, end).
+Shape extents(Value x, int first, int end);
+Shape joined(Shape first, const Shape& second);
+
+/// Throws unless `value` lies in [lowest, 2^31), so that the product of two such values cannot overflow.
+int64_t bounded(const char* what, int64_t value, int64_t lowest);
+/// One bounded value for each of `axes`, from as many or from a single one.
+Shape per_axis(const char* what, Shape values, int axes, int64_t lowest);
+void expect_rank(const char* what, Value x, int lowest, int highest);
+
+Value at_least_1d(Value x);
+Value flattened(Value x);
+Value unsqueeze(Value x, int dim);
+/// Removes `dims`, which have extent 1.
+Value squeeze(Value x, const Dims& dims);
+/// Replaces `dim` by `parts`.
+Value unflatten(Value x, int dim, const Shape& parts);
+Value flip(Value x, int dim);
+/// Reshapes a vector so that it broadcasts along `dim` of a tensor of `rank` dims.
+Value along(Value vector, int dim, int rank);
+/// 0, 1, .. along `dim` of a tensor of `rank` dims.
+Value counter(ir::Graph& graph, int64_t count, int dim = 0, int rank = 1);
+Value pad_dim(Value x, int dim, int64_t before, int64_t after, Scalar fill);
+
+// These keep the dims.
+Value mean_over(Value x, const Dims& dims);
+/// The p-norm of floats, for any `order` from minus to plus infinity.
+Value norm_over(Value x, const Dims& dims, double order);
+
+}  // namespace ingot::ops

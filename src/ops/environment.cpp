@@ -1,0 +1,120 @@
+#include "ops/environment.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/fail.h"
+#include "ops/algebra.h"
+
+namespace ingot::ops {
+
+void check_shape(const Variable& variable, const Shape& shape) {
+  const Shape& declared = variable.type.shape;
+  if (shape == declared) return;
+  if (!variable.dynamic) fail("shape {} differs from the declared {}", to_string(shape), to_string(declared));
+  if (!std::equal(shape.begin(), shape.end(), declared.begin(), declared.end(), std::less_equal{})) {
+    fail("shape {} is not within the declared bound {}", to_string(shape), to_string(declared));
+  }
+}
+
+Environment::Environment(const Function& function, Probe probe, bool standalone)
+    : function_(function), probe_(std::move(probe)), standalone_(standalone) {}
+
+const Variable& Environment::declaration(VariableId id) const {
+  if (id.index < 0 || id.index >= function_.variables.size()) fail("there is no value {}", id.index);
+  return function_.variables[id.index];
+}
+
+TensorType Environment::declared_type(VariableId id) const {
+  switch (declaration(id).kind) {
+    case Variable::Kind::Int: return {DType::Int64, {}};
+    case Variable::Kind::Double: return {DType::Float64, {}};
+    case Variable::Kind::Bool: return {DType::Bool, {}};
+    default: return declaration(id).type;
+  }
+}
+
+Operand Environment::read(VariableId id) {
+  const Variable& variable = declaration(id);
+  const bool is_number = variable.kind != Variable::Kind::Tensor;
+  if (const auto entry = values_.find(id.index); entry != values_.end()) return {entry->second, is_number};
+  if (variable.weight) return {constant(graph_, variable.weight), is_number};
+  if (standalone_) return {values_[id.index] = input(graph_, declared_type(id)), is_number};
+  // An empty constant has no bytes for a file to store.
+  if (declared_type(id).element_count() == 0) return {full(graph_, variable.type, 0)};
+  fail("value {}{} is read before anything defines it", id.index,
+       variable.name.empty() ? "" : " (" + variable.name + ")");
+}
+
+Operand Environment::read(const Argument& argument) {
+  const auto number = [&](DType dtype, Scalar value) {
+    return Operand{full(graph_, {dtype, {}}, value), true};
+  };
+  if (const auto* id = std::get_if<VariableId>(&argument.value)) return read(*id);
+  if (const auto* flag = std::get_if<bool>(&argument.value)) return number(DType::Bool, *flag);
+  if (const auto* integer = std::get_if<int64_t>(&argument.value)) return number(DType::Int64, *integer);
+  if (const auto* real = std::get_if<double>(&argument.value)) return number(DType::Float64, *real);
+  fail("expected a tensor or a number");
+}
+
+void Environment::assign(VariableId id, Value value) {
+  const Variable& variable = declaration(id);
+  if (variable.kind == Variable::Kind::Tensor) {
+    // Operators treat a 0-dim tensor as a vector of one element, and some files store numbers as such
+    // vectors.
+    if (value.element_count() == 1 && variable.type.element_count() == 1)
+      value = reshape(value, variable.type.shape);
+    check_shape(variable, value.shape());
+    value = cast(value, variable.type.dtype);
+  } else {
+    value = cast(reshape(value, {}), number_dtype(value.dtype()));
+  }
+  if (predicate_) {
+    shadowed_.try_emplace(id.index, is_assigned(id) ? std::optional(values_[id.index]) : std::nullopt);
+  }
+  values_[id.index] = value;
+}
+
+Scalar Environment::known(Value number) {
+  if (number.element_count() != 1) fail("expected a number, not {}", to_string(number.type()));
+  if (const auto value = uniform_value(number)) return *value;
+  if (const auto entry = probed_.find(number.id); entry != probed_.end()) return entry->second;
+  if (predicate_ || standalone_) throw NumberNotKnown();
+  if (!probe_) fail_unsupported("a shape depends on a value that is known only when the program runs");
+  return probed_[number.id] = probe_(graph_, number.id);
+}
+
+Value Environment::random_key() {
+  if (!run_count_) {
+    run_count_ = state(graph_, {DType::Int64, {}});
+    const ir::NodeId next = (*run_count_ + 1).id;
+    graph_.next_states.back() = next;
+  }
+  // The uses of one run are numbered in the top bits.
+  return *run_count_ + (++random_uses_ << 40);
+}
+
+Environment::Assignments Environment::try_branch(Value condition, const std::function<void()>& lower) {
+  const auto outer_predicate = std::exchange(predicate_, predicate_ ? *predicate_ & condition : condition);
+  auto outer_shadowed = std::exchange(shadowed_, {});
+  const auto undo = [&] {
+    Assignments made;
+    for (const auto& [index, before] : shadowed_) {
+      made[index] = values_[index];
+      values_.erase(index);
+      if (before) values_[index] = *before;
+    }
+    predicate_ = outer_predicate;
+    shadowed_ = std::move(outer_shadowed);
+    return made;
+  };
+  try {
+    lower();
+  } catch (...) {
+    undo();
+    throw;
+  }
+  return undo();
+}
+
+}  // namespace ingot::ops

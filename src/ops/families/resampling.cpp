@@ -1,0 +1,309 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ops/indices.h"
+#include "ops/table.h"
+
+namespace ingot::ops {
+namespace {
+
+enum class Filter : std::uint8_t { Nearest, NearestExact, Linear, Cubic, SmoothLinear, SmoothCubic };
+
+using Scale = std::optional<double>;
+
+/// One axis of a resize. PyTorch computes its coordinates in `dtype`, and the rounding decides which pixel is
+/// read.
+struct ResizeAxis {
+  int64_t input;
+  int64_t output;
+  Scale scale;
+  bool align_corners;
+  DType dtype;
+
+  double rounded(double value) const { return Scalar(value).cast(dtype).to_double(); }
+  /// Input pixels for each output pixel.
+  double ratio() const {
+    if (align_corners)
+      return output > 1 ? rounded(static_cast<double>(input - 1) / static_cast<double>(output - 1)) : 0;
+    return rounded(scale.value_or(0) > 0 ? 1 / *scale
+                                         : static_cast<double>(input) / static_cast<double>(output));
+  }
+  double source(int64_t pixel) const {
+    const auto at = static_cast<double>(pixel);
+    return rounded(align_corners ? ratio() * at : ratio() * (at + 0.5) - 0.5);
+  }
+  int64_t inside(double position) const {
+    return static_cast<int64_t>(std::clamp(position, 0.0, static_cast<double>(input - 1)));
+  }
+};
+
+/// Keys' cubic kernel, at distances up to 1 and from 1 to 2.
+template <class Number>
+Number cubic_near(Number x, double a) {
+  return (x * (a + 2) - (a + 3)) * x * x + 1;
+}
+template <class Number>
+Number cubic_far(Number x, double a) {
+  return ((x * a - 5 * a) * x + 8 * a) * x - 4 * a;
+}
+template <class Number>
+std::array<Number, 4> cubic_weights(Number fraction) {
+  constexpr double kSharpness = -0.75;
+  return {cubic_far(fraction + 1, kSharpness), cubic_near(fraction, kSharpness),
+          cubic_near(1 - fraction, kSharpness), cubic_far(2 - fraction, kSharpness)};
+}
+
+Value resize_nearest(Context& context, Value x, int dim, const ResizeAxis& axis, bool exact) {
+  const auto source = [&](int64_t pixel) {
+    if (!exact && axis.output == axis.input) return pixel;
+    if (!exact && axis.output == 2 * axis.input) return pixel / 2;
+    return axis.inside(axis.rounded((static_cast<double>(pixel) + (exact ? 0.5 : 0)) * axis.ratio()));
+  };
+  const int64_t repeats = axis.output / axis.input;
+  bool is_repetition = axis.output % axis.input == 0;
+  for (int64_t pixel = 0; is_repetition && pixel < axis.output; ++pixel)
+    is_repetition = source(pixel) == pixel / repeats;
+  if (!is_repetition)
+    return take(context, x, dim, host_table(context.graph(), {DType::Int64, {axis.output}}, source));
+  Shape shape = x.shape();
+  Shape copies = shape;
+  copies.insert(copies.begin() + dim + 1, repeats);
+  shape[dim] = axis.output;
+  return reshape(expand(unsqueeze(x, dim + 1), copies), shape);
+}
+
+Value resize_interpolating(Context& context, Value x, int dim, const ResizeAxis& axis, bool cubic) {
+  if (axis.input == axis.output && (!cubic || axis.ratio() == 1)) return x;
+  const auto source = [&](int64_t pixel) {
+    return cubic ? axis.source(pixel) : std::max(axis.source(pixel), 0.0);
+  };
+  const auto below = [&](int64_t pixel) {
+    return std::min(std::floor(source(pixel)), static_cast<double>(axis.input - 1));
+  };
+  OptionalValue sum;
+  for (int tap = 0; tap < (cubic ? 4 : 2); ++tap) {
+    const Value positions = host_table(context.graph(), {DType::Int64, {axis.output}}, [&](int64_t pixel) {
+      return axis.inside(below(pixel) + tap - (cubic ? 1 : 0));
+    });
+    const Value weights = host_table(context.graph(), {x.dtype(), {axis.output}}, [&](int64_t pixel) {
+      const double fraction = std::min(source(pixel) - below(pixel), 1.0);
+      return cubic ? cubic_weights(fraction)[tap] : std::array{1 - fraction, fraction}[tap];
+    });
+    const Value term = take(context, x, dim, positions) * along(weights, dim, x.rank());
+    sum = sum ? *sum + term : term;
+  }
+  return *sum;
+}
+
+double smoothing_weight(double distance, bool cubic) {
+  constexpr double kSharpness = -0.5;
+  distance = std::fabs(distance);
+  if (!cubic) return std::max(1 - distance, 0.0);
+  if (distance >= 2) return 0;
+  return distance < 1 ? cubic_near(distance, kSharpness) : cubic_far(distance, kSharpness);
+}
+
+/// With antialiasing: the filter widens by the ratio when the image shrinks.
+Value resize_smoothing(Context& context, Value x, int dim, const ResizeAxis& axis, bool cubic) {
+  if (axis.input == axis.output) return x;
+  const double width = std::max(axis.ratio(), 1.0);
+  const double support = (cubic ? 2 : 1) * width;
+  const int64_t taps = axis.inside(2 * std::ceil(support)) + 1;
+  const auto centre = [&](int64_t entry) {
+    return axis.rounded(axis.ratio() * (static_cast<double>(entry / taps) + 0.5));
+  };
+  const auto position = [&](int64_t entry) {
+    return axis.inside(centre(entry) - support + 0.5) + entry % taps;
+  };
+  const Shape table = joined({axis.output, taps}, Shape(x.rank() - 1 - dim, 1));
+  const Value positions =
+      host_table(context.graph(), {DType::Int64, {axis.output, taps}},
+                 [&](int64_t entry) { return std::min(position(entry), axis.input - 1); });
+  const Value weights = host_table(context.graph(), {x.dtype(), table}, [&](int64_t entry) {
+    const double distance = (static_cast<double>(position(entry)) + 0.5 - centre(entry)) / width;
+    return position(entry) < axis.input ? smoothing_weight(distance, cubic) : 0;
+  });
+  const Value total = reduce(ReduceOp::Sum, weights, {1});
+  const Value shares = where(equal(total, 0), weights, weights / total);
+  const Value terms = where(equal(shares, 0), 0, take(context, x, dim, positions) * shares);
+  return squeeze(reduce(ReduceOp::Sum, terms, {dim + 1}), {dim + 1});
+}
+
+Value resize(Context& context, Value x, Filter filter, const Shape& size, bool align_corners,
+             const std::vector<Scale>& scales) {
+  expect_rank("the input", x, static_cast<int>(size.size()) + 2, static_cast<int>(size.size()) + 2);
+  expect_rank("the input", x, 3, 5);
+  const bool is_nearest = filter == Filter::Nearest || filter == Filter::NearestExact;
+  const bool rounds = !is_nearest && !is_float(context.result_dtype());
+  if (!is_nearest) x = context.wide_float(x);
+  for (int dim = x.rank() - 1; dim >= 2; --dim) {
+    const ResizeAxis axis{bounded("the input size", x.size(dim), 1),
+                          bounded("the output size", size[dim - 2], 1), scales[dim - 2], align_corners,
+                          is_nearest ? DType::Float32 : x.dtype()};
+    if (axis.output > kMaxTableSize || !std::isfinite(axis.ratio())) {
+      fail_unsupported("cannot resize {} pixels to {}", axis.input, axis.output);
+    }
+    if (is_nearest) {
+      x = resize_nearest(context, x, dim, axis, filter == Filter::NearestExact);
+    } else if (filter == Filter::Linear || filter == Filter::Cubic) {
+      x = resize_interpolating(context, x, dim, axis, filter == Filter::Cubic);
+    } else {
+      x = resize_smoothing(context, x, dim, axis, filter == Filter::SmoothCubic);
+    }
+    if (rounds)
+      x = clamp(floor(x + 0.5), lowest_value(context.result_dtype()), highest_value(context.result_dtype()));
+  }
+  return x;
+}
+
+template <Filter filter>
+Value resize_to_size(Context& context, Value x, const Shape& size, bool align_corners, Scale first,
+                     Scale second, Scale third) {
+  return resize(context, x, filter, size, align_corners, {first, second, third});
+}
+
+template <Filter filter>
+Value resize_nearest_to_size(Context& context, Value x, const Shape& size, Scale first, Scale second,
+                             Scale third) {
+  return resize(context, x, filter, size, false, {first, second, third});
+}
+
+template <Filter filter>
+Value resize_to_size_or_scale(Context& context, Value x, const std::optional<Shape>& size, bool align_corners,
+                              const std::optional<std::vector<double>>& factors) {
+  if (size && !size->empty())
+    return resize(context, x, filter, *size, align_corners, std::vector<Scale>(size->size()));
+  if (!factors || factors->size() + 2 != x.rank())
+    fail("it needs an output size, or one scale factor for each axis");
+  Shape scaled_size;
+  for (int dim = 2; dim < x.rank(); ++dim) {
+    scaled_size.push_back(Scalar(static_cast<double>(x.size(dim)) * (*factors)[dim - 2]).to_int());
+  }
+  return resize(context, x, filter, scaled_size, align_corners, {factors->begin(), factors->end()});
+}
+
+template <Filter filter>
+Value resize_nearest_to_size_or_scale(Context& context, Value x, const std::optional<Shape>& size,
+                                      const std::optional<std::vector<double>>& factors) {
+  return resize_to_size_or_scale<filter>(context, x, size, false, factors);
+}
+
+enum class GridMode : std::uint8_t { Linear, Nearest, Cubic };
+enum class GridPadding : std::uint8_t { Zeros, Border, Reflection };
+
+/// One axis of grid sampling, with coordinates in pixels.
+struct GridAxis {
+  int64_t extent;
+  GridPadding padding;
+  bool align_corners;
+
+  Value to_pixels(Value coordinate) const {
+    if (align_corners) return (coordinate + 1) * (static_cast<double>(extent - 1) / 2);
+    return (coordinate + 1) * (static_cast<double>(extent) / 2) - 0.5;
+  }
+  Value padded(Value at) const {
+    if (padding == GridPadding::Zeros) return at;
+    const int64_t span = align_corners ? extent - 1 : extent;
+    if (padding == GridPadding::Reflection && span > 0) {
+      const double low = align_corners ? 0 : -0.5;
+      const Value folded = abs(at - low) % (2 * span);
+      at = minimum(folded, 2 * span - folded) + low;
+    }
+    return clamp(where(is_nan(at), 0, at), 0, extent - 1);
+  }
+};
+
+struct GridTap {
+  Value position;  // a whole number, as a float
+  Value weight;
+};
+
+std::vector<GridTap> grid_taps(Value coordinate, const GridAxis& axis, GridMode mode) {
+  Value at = axis.to_pixels(coordinate);
+  if (mode != GridMode::Cubic) at = axis.padded(at);
+  if (mode == GridMode::Nearest) return {{round(at), full_like(at, 1)}};
+  const Value below = floor(at);
+  if (mode == GridMode::Linear) return {{below, 1 - (at - below)}, {below + 1, at - below}};
+  std::vector<GridTap> taps;
+  int offset = -1;
+  for (const Value weight : cubic_weights(at - below))
+    taps.push_back({axis.padded(below + offset++), weight});
+  return taps;
+}
+
+/// The weighted sum over the taps of the axes from `indices.size()` on.
+Value sum_grid_taps(Context& context, Value x, const std::vector<std::vector<GridTap>>& taps,
+                    const Values& indices, Value is_inside) {
+  const int dim = static_cast<int>(indices.size());
+  if (dim == x.rank()) return where(is_inside, context.gather(x, indices), 0);
+  OptionalValue sum;
+  for (const GridTap& tap : taps[dim - 2]) {
+    const Value is_valid = (tap.position >= 0) & (tap.position < x.size(dim));
+    Values longer = indices;
+    longer.push_back(cast(where(is_valid, tap.position, 0), DType::Int64));
+    const Value term = scaled(
+        sum_grid_taps(context, x, taps, longer, dim == 2 ? is_valid : is_inside & is_valid), tap.weight);
+    sum = sum ? *sum + term : term;
+  }
+  return *sum;
+}
+
+Value grid_sample(Context& context, Value x, Value grid, int64_t mode, int64_t padding, bool align_corners) {
+  expect_rank("the input", x, 4, 5);
+  const int axes = x.rank() - 2;
+  if (grid.rank() != x.rank() || grid.size(0) != x.size(0) || grid.size(-1) != axes) {
+    fail("{} is no grid for {}", to_string(grid.type()), to_string(x.type()));
+  }
+  if (mode < 0 || mode > 2 || padding < 0 || padding > 2)
+    fail("mode {} with padding {} is unknown", mode, padding);
+  x = context.wide_float(x);
+  const Shape points = extents(grid, 1, axes + 1);
+  std::vector<std::vector<GridTap>> taps;
+  for (int axis = 0; axis < axes; ++axis) {
+    // The grid lists the coordinates from the last axis backwards.
+    const Value coordinate =
+        reshape(slice(grid, axes + 1, axes - 1 - axis, 1), joined({x.size(0), 1}, points));
+    taps.push_back(grid_taps(cast(coordinate, x.dtype()),
+                             {x.size(axis + 2), static_cast<GridPadding>(padding), align_corners},
+                             static_cast<GridMode>(mode)));
+  }
+  const Shape shape = joined(extents(x, 0, 2), points);
+  return sum_grid_taps(context, x, taps, {iota(context.graph(), shape, 0), iota(context.graph(), shape, 1)},
+                       {});
+}
+
+/// Each operator takes a size and optional scales, or as `vec` either a size or scale factors.
+template <auto to_size, auto to_size_or_scale>
+void add_resizes(Table& table, std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    table.add(name, to_size);
+    table.add(fmt::format("{0}.vec {0}.vec_out", name), to_size_or_scale);
+  }
+}
+
+template <Filter filter>
+void add_resizes_with(Table& table, std::initializer_list<std::string_view> names) {
+  if constexpr (filter == Filter::Nearest || filter == Filter::NearestExact) {
+    add_resizes<resize_nearest_to_size<filter>, resize_nearest_to_size_or_scale<filter>>(table, names);
+  } else {
+    add_resizes<resize_to_size<filter>, resize_to_size_or_scale<filter>>(table, names);
+  }
+}
+
+}  // namespace
+
+void add_resampling_operators(Table& table) {
+  add_resizes_with<Filter::Nearest>(table,
+                                    {"upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d"});
+  add_resizes_with<Filter::NearestExact>(
+      table, {"_upsample_nearest_exact1d", "_upsample_nearest_exact2d", "_upsample_nearest_exact3d"});
+  add_resizes_with<Filter::Linear>(table,
+                                   {"upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"});
+  add_resizes_with<Filter::Cubic>(table, {"upsample_bicubic2d"});
+  add_resizes_with<Filter::SmoothLinear>(table, {"_upsample_bilinear2d_aa"});
+  add_resizes_with<Filter::SmoothCubic>(table, {"_upsample_bicubic2d_aa"});
+  table.add("grid_sampler grid_sampler_2d grid_sampler_3d", grid_sample);
+}
+
+}  // namespace ingot::ops

@@ -1,0 +1,219 @@
+#include "ops/lower.h"
+
+#include "ops/environment.h"
+#include "ops/table.h"
+
+namespace ingot::ops {
+namespace {
+
+constexpr int kMaxLoopIterations = 4096;
+constexpr int kMaxBlockDepth = 64;
+/// Bounds the time and memory that nested loops can take.
+constexpr int64_t kMaxCallsAndNodes = 4'000'000;
+
+bool is_control_call(const Call& call) {
+  return call.name == "ingot::assign" || call.name == "ingot::if" || call.name == "ingot::do_while";
+}
+
+bool is_in_place(const Call& call) { return call.name.ends_with('_') && !call.name.ends_with("__"); }
+
+const Table::Entry* entry_for(const Call& call) {
+  const std::string name = call.name.substr(0, call.name.size() - (is_in_place(call) ? 1 : 0));
+  return Table::instance().find(name, call.overload);
+}
+
+std::string describe_call(const Call& call) {
+  return call.name + (call.overload.empty() ? "" : "." + call.overload) +
+         (call.origin.empty() ? "" : " (" + call.origin + ")");
+}
+
+/// Walks the calls of a function in order.
+class Lowerer {
+ public:
+  explicit Lowerer(Environment& environment) : environment_(environment) {}
+
+  void lower_block(const Block& block) {
+    for (const Call& call : block) lower_call(call, 0);
+  }
+
+  void lower_call(const Call& call, int depth) {
+    ir::Graph& graph = environment_.graph();
+    if (++calls_ + graph.size() > kMaxCallsAndNodes) {
+      fail_unsupported("the method unrolls to more than {} calls and primitives", kMaxCallsAndNodes);
+    }
+    const auto [origin, is_new] = origins_.try_emplace(&call, static_cast<int>(graph.origins.size()));
+    if (is_new) graph.origins.push_back(describe_call(call));
+    graph.current_origin = origin->second;
+    if (is_control_call(call)) {
+      in_context(describe_call(call), [&] { lower_control(call, depth); });
+    } else {
+      lower_operator(call);
+    }
+    graph.current_origin = -1;
+  }
+
+ private:
+  void lower_operator(const Call& call) {
+    const Table::Entry* entry = entry_for(call);
+    if (entry == nullptr) {
+      fail_unsupported("Ingot does not know the operator {}; docs/operators.md lists those it does",
+                       describe_call(call));
+    }
+    Context context(environment_, call);
+    try {
+      const Values results = entry->invoke(entry->function, context);
+      if (results.size() < call.results.size()) {
+        fail("it gives {} results, but the program expects {}", results.size(), call.results.size());
+      }
+      if (is_in_place(call) && !results.empty()) context.overwrite(0, results.front());
+      for (std::size_t i = 0; i < call.results.size(); ++i) environment_.assign(call.results[i], results[i]);
+    } catch (const Error& error) {
+      throw Error(error.kind(), describe_call(call) + ": " + context.reading_position() + error.what());
+    }
+  }
+
+  void lower_control(const Call& call, int depth) {
+    if (depth >= kMaxBlockDepth) fail_unsupported("control flow is nested more than {} deep", kMaxBlockDepth);
+    if (call.arguments.size() != 1) fail("it takes one argument, not {}", call.arguments.size());
+    if (call.name == "ingot::if") {
+      lower_if(call, depth);
+    } else if (call.name == "ingot::do_while") {
+      lower_do_while(call, depth);
+    } else {
+      for (const VariableId result : call.results) {
+        environment_.assign(result, environment_.read(call.arguments.front()).value);
+      }
+    }
+  }
+
+  /// A block that is left out is empty.
+  void lower_nested(const Call& call, std::size_t block, int depth) {
+    if (block >= call.blocks.size()) return;
+    for (const Call& inner : call.blocks[block]) lower_call(inner, depth + 1);
+  }
+
+  Value condition_of(const Call& call) {
+    const Value flags = as_bool(environment_.read(call.arguments.front()).value);
+    return reshape(reduce(ReduceOp::Min, flags, dim_range(0, flags.rank())), {});
+  }
+
+  void lower_if(const Call& call, int depth) {
+    const Value condition = condition_of(call);
+    if (uniform_value(condition) || !lower_both_branches(call, condition, depth)) {
+      lower_nested(call, environment_.known(condition).to_bool() ? 0 : 1, depth);
+    }
+  }
+
+  /// Changes no variable and returns false if a shape depends on the branch.
+  bool lower_both_branches(const Call& call, Value condition, int depth) {
+    Environment::Assignments taken;
+    Environment::Assignments other;
+    try {
+      taken = environment_.try_branch(condition, [&] { lower_nested(call, 0, depth); });
+      other = environment_.try_branch(~condition, [&] { lower_nested(call, 1, depth); });
+    } catch (const NumberNotKnown&) {
+      return false;
+    }
+    environment_.graph().current_origin = origins_[&call];
+    complete_branch(taken, other);
+    complete_branch(other, taken);
+    for (const auto& [index, value] : taken) {
+      if (value.type() != other[index].type()) return false;
+    }
+    for (const auto& [index, value] : taken)
+      environment_.assign({index}, where(condition, value, other[index]));
+    return true;
+  }
+
+  /// A variable that only the other branch assigns keeps its old value, or is local to that branch.
+  void complete_branch(Environment::Assignments& branch, const Environment::Assignments& other) {
+    for (const auto& [index, value] : other) {
+      const bool has_value = environment_.is_assigned({index}) || environment_.declaration({index}).weight;
+      branch.try_emplace(index, has_value ? environment_.read(VariableId{index}).value : value);
+    }
+  }
+
+  void lower_do_while(const Call& call, int depth) {
+    for (int iteration = 0; iteration < kMaxLoopIterations; ++iteration) {
+      ++calls_;
+      lower_nested(call, 0, depth);
+      if (!environment_.known(condition_of(call)).to_bool()) return;
+    }
+    fail_unsupported("loops are unrolled, and this one runs more than {} times", kMaxLoopIterations);
+  }
+
+  Environment& environment_;
+  std::unordered_map<const Call*, int> origins_;
+  int64_t calls_ = 0;
+};
+
+void bind_function_input(Environment& environment, VariableId id, const TensorType& given) {
+  const TensorType declared = environment.declared_type(id);
+  if (given.dtype != declared.dtype) fail("it is {}, not {}", name_of(given.dtype), name_of(declared.dtype));
+  const Variable& variable = environment.declaration(id);
+  if (variable.kind == Variable::Kind::Tensor) check_shape(variable, given.shape);
+  environment.assign(id, input(environment.graph(), given));
+}
+
+Value function_output(Environment& environment, const Argument& output) {
+  if (std::holds_alternative<std::monostate>(output.value))
+    return full(environment.graph(), {DType::Float32, {0}}, 0);
+  const Value value = environment.read(output).value;
+  const auto* id = std::get_if<VariableId>(&output.value);
+  return id == nullptr ? value : cast(value, environment.declared_type(*id).dtype);
+}
+
+}  // namespace
+
+ir::Graph lower(const Function& function, std::span<const TensorType> inputs, const Probe& probe) {
+  if (inputs.size() != function.inputs.size()) {
+    fail("the method takes {} inputs, not {}", function.inputs.size(), inputs.size());
+  }
+  Environment environment(function, probe, /*standalone=*/false);
+  ir::Graph& graph = environment.graph();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    in_context(fmt::format("input {}", i),
+               [&] { bind_function_input(environment, function.inputs[i], inputs[i]); });
+  }
+  for (const VariableId id : function.states)
+    environment.assign(id, state(graph, environment.declared_type(id)));
+
+  Lowerer(environment).lower_block(function.body);
+
+  for (std::size_t i = 0; i < function.outputs.size(); ++i) {
+    in_context(fmt::format("output {}", i),
+               [&] { graph.outputs.push_back(function_output(environment, function.outputs[i]).id); });
+  }
+  for (std::size_t i = 0; i < function.states.size(); ++i) {
+    const Value next = environment.read(function.states[i]).value;
+    if (next.type() != graph.states[i]) {
+      fail_unsupported("a buffer changes from {} to {}", to_string(graph.states[i]), to_string(next.type()));
+    }
+    graph.next_states[i] = next.id;
+  }
+  return std::move(graph);
+}
+
+std::vector<OperatorName> operator_names() {
+  std::vector<OperatorName> names;
+  for (const auto& [name, entry] : Table::instance().entries())
+    names.push_back({name, std::string(entry.family)});
+  return names;
+}
+
+bool is_known_operator(const Call& call) { return is_control_call(call) || entry_for(call) != nullptr; }
+
+std::optional<std::string> why_unsupported(const Function& function, const Call& call) {
+  Environment environment(function, {}, /*standalone=*/true);
+  try {
+    Lowerer(environment).lower_call(call, 0);
+  } catch (const Error& error) {
+    return error.what();
+  } catch (const NumberNotKnown&) {
+    // Nothing was wrong up to a number that only a run can give.
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ingot::ops

@@ -1,0 +1,57 @@
+#include "ops/table.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace ingot::ops {
+
+Table::Table() {
+  const std::initializer_list<std::pair<std::string_view, void (*)(Table&)>> families = {
+      {"Functions of one tensor", add_unary_operators},
+      {"Arithmetic, comparison and logic", add_binary_operators},
+      {"Activations", add_activation_operators},
+      {"New tensors and copies", add_factory_operators},
+      {"Random numbers", add_random_operators},
+      {"Shapes", add_shape_operators},
+      {"Slicing and joining", add_slicing_operators},
+      {"Padding", add_padding_operators},
+      {"Indexing", add_indexing_operators},
+      {"Reductions and scans", add_reduction_operators},
+      {"Sorting and searching", add_sorting_operators},
+      {"Normalisation", add_normalization_operators},
+      {"Matrix products and distances", add_matrix_operators},
+      {"Convolution", add_convolution_operators},
+      {"Pooling", add_pooling_operators},
+      {"Resampling", add_resampling_operators},
+      {"Attention and caches", add_attention_operators},
+      {"Numbers and sizes", add_number_operators},
+      {"Quantisation", add_quantization_operators},
+  };
+  for (const auto& [family, add_operators] : families) {
+    family_ = family;
+    add_operators(*this);
+  }
+}
+
+const Table& Table::instance() {
+  static const Table table;
+  return table;
+}
+
+const Table::Entry* Table::find(const std::string& name, const std::string& overload) const {
+  auto entry = entries_.find(name + '.' + overload);
+  if (entry == entries_.end()) entry = entries_.find(name);
+  return entry == entries_.end() ? nullptr : &entry->second;
+}
+
+void Table::add_entry(std::string_view names, const Entry& entry) {
+  while (!names.empty()) {
+    const std::string name(names.substr(0, names.find(' ')));
+    names.remove_prefix(std::min(name.size() + 1, names.size()));
+    if (!entries_.emplace(name.find("::") == std::string::npos ? "aten::" + name : name, entry).second) {
+      fail("the operator table lists {} twice", name);
+    }
+  }
+}
+
+}  // namespace ingot::ops

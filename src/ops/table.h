@@ -1,0 +1,99 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "ops/context.h"
+
+namespace ingot::ops {
+
+using Values = std::vector<Value>;
+using OptionalValue = std::optional<Value>;
+
+/// Every operator that Ingot knows, as a function that builds its primitives.
+///
+/// The function's parameters are the operator's arguments in the order of its schema, after a `Context&` if
+/// it needs one. `Value` takes a tensor, and `Operand` a tensor or a number that may stay on the device;
+/// `int64_t`, `double`, `bool`, `Scalar` and `Shape` take numbers that must be known to lower the call. It
+/// returns a `Value` or `Values`, which are then converted to the declared dtypes.
+class Table {
+ public:
+  using AnyFunction = void (*)();
+  struct Entry {
+    std::string_view family;
+    AnyFunction function;
+    Values (*invoke)(AnyFunction function, Context& context);
+  };
+  using Entries = std::map<std::string, Entry, std::less<>>;
+
+  static const Table& instance();
+  const Entries& entries() const { return entries_; }
+  /// The entry for this very overload, else the one for the name.
+  const Entry* find(const std::string& name, const std::string& overload) const;
+
+  /// `names` holds "name" or "name.overload", separated by spaces; the namespace is aten unless one is given.
+  template <class Function>
+  void add(std::string_view names, Function function) {
+    add_pointer(names, +function);
+  }
+
+ private:
+  Table();
+  void add_entry(std::string_view names, const Entry& entry);
+
+  template <class Parameter>
+  static decltype(auto) supply(Context& context) {
+    if constexpr (std::is_same_v<Parameter, Context&>) {
+      return (context);
+    } else {
+      return context.next<std::remove_cvref_t<Parameter>>();
+    }
+  }
+
+  template <class Result, class... Parameters>
+  static Values invoke(AnyFunction function, Context& context) {
+    // Braces read the arguments from left to right, which a function call does not promise.
+    struct InOrder {
+      InOrder(AnyFunction function, Context& context, Parameters... arguments) {
+        context.finish_reading();
+        results = {reinterpret_cast<Result (*)(Parameters...)>(function)(arguments...)};
+      }
+      Values results;
+    };
+    return InOrder{function, context, supply<Parameters>(context)...}.results;
+  }
+
+  template <class Result, class... Parameters>
+  void add_pointer(std::string_view names, Result (*function)(Parameters...)) {
+    add_entry(names, {family_, reinterpret_cast<AnyFunction>(function), &invoke<Result, Parameters...>});
+  }
+
+  Entries entries_;
+  std::string_view family_;
+};
+
+// One for each file of families/.
+void add_unary_operators(Table& table);
+void add_binary_operators(Table& table);
+void add_activation_operators(Table& table);
+void add_factory_operators(Table& table);
+void add_random_operators(Table& table);
+void add_shape_operators(Table& table);
+void add_slicing_operators(Table& table);
+void add_padding_operators(Table& table);
+void add_indexing_operators(Table& table);
+void add_reduction_operators(Table& table);
+void add_sorting_operators(Table& table);
+void add_normalization_operators(Table& table);
+void add_matrix_operators(Table& table);
+void add_convolution_operators(Table& table);
+void add_pooling_operators(Table& table);
+void add_resampling_operators(Table& table);
+void add_attention_operators(Table& table);
+void add_number_operators(Table& table);
+void add_quantization_operators(Table& table);
+
+}  // namespace ingot::ops
