@@ -6,6 +6,9 @@
 #include <new>
 
 #include "core/fail.h"
+#include "core/thread_pool.h"
+#include "devices/cpu/executable.h"
+#include "devices/cpu/simd/simd.h"
 
 namespace ingot::cpu {
 namespace {
@@ -56,6 +59,12 @@ class HostBlock {
 
 class CpuBackend final : public Backend {
  public:
+  CpuBackend() {
+    const int threads = ThreadPool::shared().thread_count();
+    capabilities_.processor_count = threads;
+    description_ = fmt::format("{} thread{}, {}", threads, threads == 1 ? "" : "s", select_simd().name);
+  }
+
   const std::string& name() const override { return name_; }
   const std::string& description() const override { return description_; }
   const Capabilities& capabilities() const override { return capabilities_; }
@@ -80,15 +89,15 @@ class CpuBackend final : public Backend {
   MemoryUse memory_use() const override { return meter_.read(); }
   void empty_cache() override {}
 
-  std::unique_ptr<Executable> compile(const schedule::Plan& /*plan*/,
-                                      std::vector<std::shared_ptr<const Storage>> /*constants*/,
-                                      const CompileOptions& /*options*/) override {
-    fail_unsupported("the cpu device cannot run plans yet");
+  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
+                                      std::vector<std::shared_ptr<const Storage>> constants,
+                                      const CompileOptions& options) override {
+    return compile_plan(plan, std::move(constants), options);
   }
 
  private:
   std::string name_ = "cpu";
-  std::string description_ = "the host processor";
+  std::string description_;
   Capabilities capabilities_;
   MemoryMeter meter_;
 };

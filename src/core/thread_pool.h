@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+namespace ingot {
+
+/// Runs short parallel loops with little latency: its threads spin for a moment before they sleep.
+class ThreadPool {
+ public:
+  /// `thread_count` includes the caller of `run`. The other threads start when first needed.
+  explicit ThreadPool(int thread_count);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  /// The process's pool, of INGOT_THREADS threads or one for each core.
+  static ThreadPool& shared();
+
+  int thread_count() const;
+
+  /// Calls `work(task, worker)`, which must not throw, once for each task in [0, `task_count`). No two calls
+  /// at once have the same worker, and it is less than both counts. Any thread may call this: while the pool
+  /// serves one caller, the others do their tasks themselves.
+  template <class Work>
+  void run(std::int64_t task_count, const Work& work) {
+    run(task_count, &work, [](const void* context, std::int64_t task, int worker) {
+      (*static_cast<const Work*>(context))(task, worker);
+    });
+  }
+
+ private:
+  using Function = void (*)(const void* context, std::int64_t task, int worker);
+  void run(std::int64_t task_count, const void* context, Function function);
+
+  class Team;
+  std::unique_ptr<Team> team_;
+};
+
+}  // namespace ingot

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/backend.h"
+
+namespace ingot::cpu {
+
+/// As Backend::compile.
+std::unique_ptr<Executable> compile_plan(const schedule::Plan& plan,
+                                         std::vector<std::shared_ptr<const Storage>> constants,
+                                         const CompileOptions& options);
+
+}  // namespace ingot::cpu

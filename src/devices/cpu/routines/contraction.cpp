@@ -1,0 +1,184 @@
+#include <algorithm>
+
+#include "devices/cpu/routines/panels.h"
+#include "devices/cpu/tiling.h"
+
+namespace ingot::cpu {
+
+using schedule::kBatch;
+using schedule::kColumn;
+using schedule::kDepth;
+using schedule::Kernel;
+using schedule::kRow;
+
+namespace {
+
+// A slab of the right operand, kSlabDepth by kSlabColumns, stays in the second-level cache while strips of
+// kStripRows rows of the left operand pass it.
+constexpr int64_t kSlabDepth = 256;
+constexpr int64_t kSlabColumns = 256;
+constexpr int64_t kStripRows = 24;
+constexpr int64_t kPatchRows = 264;
+
+/// The size of the patches of the result that are computed independently.
+struct PatchSize {
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Cuts the longer side until every thread has several patches. Each patch reads its rows of the left operand
+/// and its columns of the right one, so square patches read least.
+PatchSize choose_patch(const Kernel& kernel, const Target& target) {
+  const int64_t rows = kernel.extents[kRow];
+  const int64_t columns = kernel.extents[kColumn];
+  const int64_t width = target.simd.panel_width;
+  PatchSize size{even_part(rows, kPatchRows, 6), even_part(columns, kSlabColumns, width)};
+  const auto is_balanced = [&] {
+    const int64_t patches =
+        kernel.extents[kBatch] * ceil_div(rows, size.rows) * ceil_div(columns, size.columns);
+    return patches % target.thread_count == 0 || patches >= 4 * int64_t{target.thread_count};
+  };
+  while (!is_balanced()) {
+    if (size.columns > width && (size.columns >= size.rows || size.rows <= kStripRows)) {
+      size.columns = round_up(ceil_div(size.columns, 2), width);
+    } else if (size.rows > kStripRows) {
+      size.rows = ceil_div(size.rows, 2);
+    } else {
+      break;
+    }
+  }
+  return size;
+}
+
+class ContractionRoutine final : public Routine {
+ public:
+  ContractionRoutine(const Kernel& kernel, const Target& target)
+      : simd_(target.simd),
+        rows_(kernel.extents[kRow]),
+        columns_(kernel.extents[kColumn]),
+        depth_(kernel.extents[kDepth]),
+        slab_depth_(even_part(depth_, kSlabDepth, 16)),
+        patch_(choose_patch(kernel, target)),
+        // The odd line keeps the rows of a strip in different cache sets.
+        left_pitch_(round_up(slab_depth_, 16) | 16),
+        sums_pitch_(round_up(patch_.columns, simd_.vector_width)),
+        left_(BlockProgram::reader(kernel, kernel.left, kRow, kDepth, simd_, layout_)),
+        stores_(BlockProgram::writer(kernel, sizeof(float), simd_, layout_)),
+        weights_(pack_weights(kernel, target)) {
+    left_offset_ = layout_.reserve_floats(kStripRows * left_pitch_);
+    sums_offset_ = layout_.reserve_floats((has_one_slab() ? kStripRows : patch_.rows) * sums_pitch_);
+    if (!weights_) {
+      packer_.emplace(kernel, kernel.right, kColumn, kDepth, simd_, layout_);
+      slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
+    }
+    const int64_t patches =
+        kernel.extents[kBatch] * ceil_div(rows_, patch_.rows) * ceil_div(columns_, patch_.columns);
+    const double cycles = static_cast<double>((patch_.rows + 8) * patch_.columns) *
+                          static_cast<double>(depth_ + 16) / static_cast<double>(2 * simd_.vector_width);
+    share_out(patches, cycles, target.thread_count);
+  }
+
+  void run(Call& call, int64_t task, std::byte* scratch) const override {
+    const int64_t across = ceil_div(columns_, patch_.columns);
+    const int64_t down = ceil_div(rows_, patch_.rows);
+    for (int64_t item = first_item(task), end = first_item(task + 1); item < end; ++item) {
+      const Block patch{item / across / down, part_of(rows_, item / across % down * patch_.rows, patch_.rows),
+                        part_of(columns_, item % across * patch_.columns, patch_.columns)};
+      for (int64_t depth = 0; depth < depth_; depth += slab_depth_) {
+        multiply_slab(call, scratch, patch, part_of(depth_, depth, slab_depth_));
+      }
+    }
+  }
+
+  std::vector<schedule::BufferId> buffers_read(const Kernel& kernel) const override {
+    if (!weights_) return kernel.buffers_read();
+    Kernel rest = kernel;
+    rest.right = schedule::kNoExpr;
+    return rest.buffers_read();
+  }
+
+ private:
+  bool has_one_slab() const { return slab_depth_ == depth_; }
+  int64_t panel_pitch(int64_t column) const {
+    return std::min(simd_.panel_width, (columns_ - column + simd_.vector_width - 1) & -simd_.vector_width);
+  }
+  const float* packed_panel(int64_t batch, int64_t column, int64_t depth) const {
+    return static_cast<const float*>(weights_->storage->address) + batch * weights_->batch_stride +
+           column * depth_ + depth * panel_pitch(column);
+  }
+
+  /// Has each strip prefetch its share of the weights that will take this panel's place.
+  void look_ahead(PanelProduct& product, const Block& patch, const Interval& strip, int64_t column,
+                  const Interval& depths) const {
+    const bool is_last = depths.end() == depth_;
+    const int64_t next_column = is_last ? column + patch_.columns : column;
+    if (next_column >= columns_) return;
+    const Interval next = part_of(depth_, is_last ? 0 : depths.end(), slab_depth_);
+    const auto floats_per_row = static_cast<unsigned>(next.count * panel_pitch(next_column)) /
+                                static_cast<unsigned>(patch.rows.count);
+    product.upcoming = packed_panel(patch.batch, next_column, next.first) +
+                       (strip.first - patch.rows.first) * floats_per_row;
+    product.upcoming_count = strip.count * floats_per_row;
+  }
+
+  void multiply_slab(Call& call, std::byte* scratch, const Block& patch, const Interval& depths) const {
+    const int64_t width = simd_.panel_width;
+    auto* const slab = reinterpret_cast<float*>(scratch + slab_offset_);
+    for (int64_t column = 0; packer_ && column < patch.lanes.count; column += width) {
+      const Interval columns = part_of(patch.lanes.end(), patch.lanes.first + column, width);
+      packer_->pack(call, scratch, {patch.batch, depths, columns}, slab + column * depths.count);
+    }
+    const Tile spare = float_tile(reinterpret_cast<float*>(scratch + left_offset_), left_pitch_);
+    const int64_t strip_rows = even_part(patch.rows.count, kStripRows);
+    for (int64_t row = 0; row < patch.rows.count; row += strip_rows) {
+      const Interval strip = part_of(patch.rows.end(), patch.rows.first + row, strip_rows);
+      const Tile left = left_.read(call, scratch, {patch.batch, strip, depths}, spare);
+      float* const sums =
+          reinterpret_cast<float*>(scratch + sums_offset_) + (has_one_slab() ? 0 : row * sums_pitch_);
+      for (int64_t offset = 0; offset < patch.lanes.count; offset += width) {
+        const int64_t column = patch.lanes.first + offset;
+        PanelProduct product{.rows = strip.count,
+                             .columns = std::min(width, columns_ - column),
+                             .depth = depths.count,
+                             .left = left.row<float>(0),
+                             .left_pitch = left.float_pitch(),
+                             .right = weights_ ? packed_panel(patch.batch, column, depths.first)
+                                               : slab + offset * depths.count,
+                             .right_pitch = panel_pitch(column),
+                             .out = sums + offset,
+                             .out_pitch = sums_pitch_,
+                             .accumulate = depths.first != 0};
+        if (weights_) look_ahead(product, patch, strip, column, depths);
+        simd_.multiply(product);
+      }
+      if (depths.end() == depth_) {
+        stores_.run(call, scratch, {patch.batch, strip, patch.lanes}, float_tile(sums, sums_pitch_));
+      }
+    }
+  }
+
+  const Simd& simd_;
+  int64_t rows_;
+  int64_t columns_;
+  int64_t depth_;
+  int64_t slab_depth_;
+  PatchSize patch_;
+  int64_t left_pitch_;
+  int64_t sums_pitch_;
+  BlockProgram left_;
+  BlockProgram stores_;
+  /// One of these two supplies the right operand.
+  std::shared_ptr<const PackedWeights> weights_;
+  std::optional<PanelPacker> packer_;
+  std::size_t left_offset_ = 0;
+  std::size_t sums_offset_ = 0;
+  std::size_t slab_offset_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> compile_contraction(const Kernel& kernel, const Target& target) {
+  return std::make_unique<ContractionRoutine>(kernel, target);
+}
+
+}  // namespace ingot::cpu

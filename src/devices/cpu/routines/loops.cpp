@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "devices/cpu/routines/routine.h"
+#include "devices/cpu/tiling.h"
+#include "devices/cpu/vm/builder.h"
+
+namespace ingot::cpu {
+
+using schedule::Expr;
+using schedule::ExprId;
+using schedule::Index;
+
+namespace {
+
+/// The Reduce expressions in groups, of which each needs only the groups before it.
+std::vector<std::vector<ExprId>> reduction_rounds(const DigitKernel& kernel) {
+  std::vector<std::vector<ExprId>> rounds;
+  std::vector<std::size_t> rounds_before(kernel.body.size());
+  for (ExprId id = 0; id < kernel.body.size(); ++id) {
+    std::size_t& round = rounds_before[id];
+    kernel.body[id].for_each_dependency([&](ExprId other) { round = std::max(round, rounds_before[other]); });
+    if (kernel.body[id].kind != Expr::Kind::Reduce) continue;
+    if (round == rounds.size()) rounds.emplace_back();
+    rounds[round++].push_back(id);
+  }
+  return rounds;
+}
+
+std::vector<Digit> digits_of(const DigitKernel& kernel, schedule::Variable origin) {
+  std::vector<Digit> digits = kernel.digits;
+  std::erase_if(digits, [&](const Digit& digit) { return digit.origin != origin; });
+  return digits;
+}
+
+/// The row digits, with those innermost that the largest load does not depend on: a product with a few rows
+/// then reads its matrix from memory once.
+std::vector<Digit> outer_digits(const DigitKernel& kernel) {
+  std::vector<Digit> digits = digits_of(kernel, schedule::kRow);
+  if (kernel.column_variables == 0) return digits;
+  int64_t largest = 0;
+  std::uint32_t variables = 0;
+  for (ExprId id = 0; id < kernel.body.size(); ++id) {
+    const schedule::Range range = kernel.body[id].index.range();
+    if (kernel.body[id].kind != Expr::Kind::Load || range.high - range.low <= largest) continue;
+    largest = range.high - range.low;
+    variables = kernel.body.variables(kernel.body[id].index);
+  }
+  std::stable_partition(digits.begin(), digits.end(),
+                        [&](const Digit& digit) { return (variables & bit_of(digit.variable)) != 0; });
+  return digits;
+}
+
+/// Whether the data decides where several elements go, so that two threads might write one place.
+bool scatters(const schedule::Kernel& kernel) {
+  bool found = false;
+  for (const schedule::Store& store : kernel.stores) {
+    store.index.for_each_atom([&](const schedule::Atom& atom) {
+      found = found || (atom.kind == schedule::Atom::Kind::Computed && kernel.body.variables(atom.id) != 0);
+    });
+  }
+  return found;
+}
+
+class LoopRoutine final : public Routine {
+ public:
+  LoopRoutine(const DigitKernel& kernel, const TileAxes& axes, const Simd& simd, int thread_count)
+      : outer_(outer_digits(kernel), axes), inner_(digits_of(kernel, schedule::kColumn), axes) {
+    // With a single trip nothing needs computing twice.
+    const std::uint32_t loop_variables = inner_.trip_count() == 1 ? 0 : kernel.column_variables;
+    Builder builder(kernel.body, axes, simd);
+    for (const std::vector<ExprId>& round : reduction_rounds(kernel)) {
+      builder.begin_stage(loop_variables);
+      for (const ExprId reduction : round) builder.accumulate(reduction, kernel.column_variables);
+    }
+    builder.begin_stage(loop_variables);
+    for (const schedule::Store& store : kernel.stores) builder.store(store);
+    program_ = builder.finish();
+    layout_.reserve(static_cast<int64_t>(program_.memory_bytes));
+    const int64_t instruction_cycles = 20 + axes.rows * axes.lanes / 4;
+    share_out(outer_.trip_count(),
+              static_cast<double>(inner_.trip_count() * program_.cost() * instruction_cycles), thread_count);
+  }
+
+  void run(Call& call, int64_t task, std::byte* scratch) const override {
+    Machine machine(program_, call, scratch);
+    outer_.seek(machine, first_item(task));
+    inner_.seek(machine, 0);
+    for (int64_t tiles = first_item(task + 1) - first_item(task); tiles > 0; --tiles) {
+      for (const Stage& stage : program_.stages) {
+        machine.run(stage.setup);
+        for (int64_t trips = stage.loop.empty() ? 0 : inner_.trip_count(); trips > 0; --trips) {
+          machine.run(stage.loop);
+          inner_.advance(machine);
+        }
+      }
+      outer_.advance(machine);
+    }
+  }
+
+ private:
+  LoopNest outer_;
+  LoopNest inner_;
+  Program program_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target) {
+  const DigitKernel split(kernel);
+  return std::make_unique<LoopRoutine>(split, choose_tile(split, target.simd), target.simd,
+                                       scatters(kernel) ? 1 : target.thread_count);
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,152 @@
+#include "devices/cpu/routines/panels.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "core/fail.h"
+#include "core/thread_pool.h"
+#include "devices/cpu/backend.h"
+#include "devices/cpu/vm/builder.h"
+
+namespace ingot::cpu {
+
+using schedule::Expr;
+using schedule::ExprId;
+using schedule::kBatch;
+using schedule::kColumn;
+using schedule::kDepth;
+using schedule::Kernel;
+
+namespace {
+
+constexpr int64_t kStagingColumns = 16;
+constexpr int64_t kStagingDepth = 256;
+
+/// The right operand by itself, with a digest that is equal wherever its panels would be.
+struct WeightOperand {
+  Digest digest;
+  std::vector<std::shared_ptr<const ir::Weight>> sources;
+};
+
+std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Target& target) {
+  schedule::Body body;
+  schedule::Substitution(kernel.body, body)(kernel.right);
+  const bool varies = (kernel.body.variables(kernel.right) & bit_of(kBatch)) != 0;
+  std::string text = fmt::format("{} {} {} {}", target.simd.name, varies ? kernel.extents[kBatch] : 1,
+                                 kernel.extents[kColumn], kernel.extents[kDepth]);
+  WeightOperand operand;
+  for (ExprId id = 0; id < body.size(); ++id) {
+    const Expr& expr = body[id];
+    // An index out of range must fail the call, not the compilation.
+    if (expr.kind == Expr::Kind::Checked) return std::nullopt;
+    text += fmt::format(";{} {} {} {} {} {} {} {} {}", static_cast<int>(expr.kind), name_of(expr.dtype),
+                        static_cast<int>(expr.op), expr.operands[0], expr.operands[1], expr.operands[2],
+                        expr.literal.bits(), to_string(expr.index), expr.extent);
+    if (expr.kind != Expr::Kind::Load) continue;
+    const schedule::Buffer& buffer = target.plan.buffers[expr.buffer];
+    if (buffer.kind != schedule::Buffer::Kind::Constant || expr.dtype != DType::Float32) return std::nullopt;
+    operand.sources.push_back(target.plan.constants[buffer.slot]);
+    text += operand.sources.back()->identity.hex();
+  }
+  operand.digest = Digest::of(text);
+  return operand;
+}
+
+PackedWeights pack_all_panels(const Kernel& kernel, const Target& target) {
+  ScratchLayout layout;
+  const PanelPacker packer(kernel, kernel.right, kColumn, kDepth, target.simd, layout);
+  const int64_t columns = kernel.extents[kColumn];
+  const int64_t depth = kernel.extents[kDepth];
+  const int64_t width = target.simd.panel_width;
+  const int64_t panels = ceil_div(columns, width);
+  const int64_t batches =
+      (kernel.body.variables(kernel.right) & bit_of(kBatch)) != 0 ? kernel.extents[kBatch] : 1;
+  const int64_t batch_floats = packer.pitch(columns) * depth;
+
+  const auto storage = open(0).allocate(batches * batch_floats * sizeof(float));
+  const auto scratch = open(0).allocate(layout.size() * target.thread_count);
+  Call call{.buffers = target.buffers};
+  ThreadPool::shared().run(batches * panels, [&](int64_t task, int worker) {
+    const Block block{task / panels, {0, depth}, part_of(columns, task % panels * width, width)};
+    packer.pack(
+        call, static_cast<std::byte*>(scratch->address) + worker * layout.size(), block,
+        static_cast<float*>(storage->address) + block.batch * batch_floats + block.lanes.first * depth);
+  });
+  return {storage, batches == 1 ? 0 : batch_floats, {}};
+}
+
+/// Finds the packed weights that some plan still holds.
+class PackedWeightsIndex {
+ public:
+  std::shared_ptr<const PackedWeights> find(Digest digest) {
+    const std::lock_guard lock(mutex_);
+    const auto entry = entries_.find(digest);
+    return entry == entries_.end() ? nullptr : entry->second.lock();
+  }
+
+  void add(Digest digest, const std::shared_ptr<const PackedWeights>& weights) {
+    const std::lock_guard lock(mutex_);
+    if (entries_.size() >= sweep_at_) {
+      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
+      sweep_at_ = 2 * entries_.size() + 1;
+    }
+    entries_[digest] = weights;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Digest, std::weak_ptr<const PackedWeights>> entries_;
+  std::size_t sweep_at_ = 0;
+};
+
+}  // namespace
+
+PanelPacker::PanelPacker(const Kernel& kernel, ExprId value, schedule::Variable columns,
+                         schedule::Variable depth, const Simd& simd, ScratchLayout& layout)
+    : simd_(simd),
+      transposes_(is_contiguous_along(kernel, value, depth, columns)),
+      reader_(BlockProgram::reader(kernel, value, transposes_ ? columns : depth,
+                                   transposes_ ? depth : columns, simd, layout)) {
+  if (transposes_) staging_offset_ = layout.reserve_floats(kStagingColumns * kStagingDepth);
+}
+
+void PanelPacker::pack(Call& call, std::byte* scratch, const Block& block, float* panel) const {
+  const int64_t columns = block.lanes.count;
+  const int64_t row_floats = pitch(columns);
+  if (row_floats != columns) std::fill_n(panel, block.rows.count * row_floats, 0.0F);
+  if (!transposes_) return reader_.run(call, scratch, block, float_tile(panel, row_floats));
+
+  const Tile staging = float_tile(reinterpret_cast<float*>(scratch + staging_offset_), kStagingDepth);
+  for (int64_t depth = 0; depth < block.rows.count; depth += kStagingDepth) {
+    for (int64_t column = 0; column < columns; column += kStagingColumns) {
+      const Block piece{block.batch, part_of(block.lanes.end(), block.lanes.first + column, kStagingColumns),
+                        part_of(block.rows.end(), block.rows.first + depth, kStagingDepth)};
+      simd_.transpose({piece.lanes.count,
+                       piece.rows.count,
+                       float_tile(panel + depth * row_floats + column, row_floats),
+                       {reader_.read(call, scratch, piece, staging)}});
+    }
+  }
+}
+
+Tile PanelPacker::read(Call& call, std::byte* scratch, const Block& block, float* panel) const {
+  const Tile packed = float_tile(panel, pitch(block.lanes.count));
+  if (!transposes_ && pitch(block.lanes.count) == block.lanes.count)
+    return reader_.read(call, scratch, block, packed);
+  pack(call, scratch, block, panel);
+  return packed;
+}
+
+std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const Target& target) {
+  static PackedWeightsIndex index;
+  std::optional<WeightOperand> operand = as_weight_operand(kernel, target);
+  if (!operand) return nullptr;
+  if (auto known = index.find(operand->digest)) return known;
+  auto weights = std::make_shared<PackedWeights>(pack_all_panels(kernel, target));
+  weights->sources = std::move(operand->sources);
+  index.add(operand->digest, weights);
+  return weights;
+}
+
+}  // namespace ingot::cpu

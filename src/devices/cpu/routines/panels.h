@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "devices/cpu/routines/blocks.h"
+#include "devices/cpu/routines/routine.h"
+
+namespace ingot::cpu {
+
+/// Lays out the right operand of a product as Simd::multiply reads it: a row of columns for each depth, with
+/// zeros up to a whole vector.
+class PanelPacker {
+ public:
+  PanelPacker(const schedule::Kernel& kernel, schedule::ExprId value, schedule::Variable columns,
+              schedule::Variable depth, const Simd& simd, ScratchLayout& layout);
+
+  /// The floats from one depth to the next in a panel of `columns`.
+  int64_t pitch(int64_t columns) const { return round_up(columns, simd_.vector_width); }
+  /// `block` has the depths as its rows, and at most a panel's columns as its lanes.
+  void pack(Call& call, std::byte* scratch, const Block& block, float* panel) const;
+  /// Likewise, but gives the operand where it lies if it is fit to use there.
+  Tile read(Call& call, std::byte* scratch, const Block& block, float* panel) const;
+
+ private:
+  const Simd& simd_;
+  bool transposes_;
+  BlockProgram reader_;
+  std::size_t staging_offset_ = 0;
+};
+
+/// The whole right operand of a Contraction as panels, one after another, for each batch that differs.
+struct PackedWeights {
+  std::shared_ptr<const Storage> storage;
+  int64_t batch_stride = 0;  // in floats
+  /// Held so that their identities, by which plans find this, stay theirs.
+  std::vector<std::shared_ptr<const ir::Weight>> sources;
+};
+
+/// Shared by all plans with the same operand. Null unless it is made of float32 constants alone: narrower
+/// weights would grow, so they are packed piece by piece as they are used.
+std::shared_ptr<const PackedWeights> pack_weights(const schedule::Kernel& kernel, const Target& target);
+
+}  // namespace ingot::cpu

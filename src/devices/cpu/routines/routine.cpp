@@ -1,0 +1,28 @@
+#include "devices/cpu/routines/routine.h"
+
+#include <algorithm>
+
+namespace ingot::cpu {
+
+void Routine::share_out(int64_t count, double cycles_each, int thread_count) {
+  // Below this a task is not worth handing to another core. Several tasks a thread even out their speeds.
+  constexpr double kLeastTaskCycles = 12000;
+  constexpr int64_t kTasksPerThread = 8;
+  const int64_t most = thread_count == 1 ? 1 : std::min(count, thread_count * kTasksPerThread);
+  const double worth = static_cast<double>(count) * cycles_each / kLeastTaskCycles;
+  item_count_ = count;
+  task_count_ = static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(most)));
+}
+
+std::unique_ptr<Routine> compile_routine(const schedule::Kernel& kernel, const Target& target) {
+  switch (kernel.kind) {
+    case schedule::KernelKind::Contraction: return compile_contraction(kernel, target);
+    case schedule::KernelKind::Attention: return compile_attention(kernel, target);
+    case schedule::KernelKind::Scan: return compile_scan(kernel, target);
+    case schedule::KernelKind::Sort: return compile_sort(kernel, target);
+    case schedule::KernelKind::Accumulate: return compile_accumulate(kernel, target);
+    default: return compile_loops(kernel, target);
+  }
+}
+
+}  // namespace ingot::cpu

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "devices/cpu/vm/machine.h"
+#include "schedule/plan.h"
+
+namespace ingot::cpu {
+
+/// A kernel compiled for the CPU, as independent tasks. How the work is cut into tasks never changes a
+/// result.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+  /// `scratch` has scratch_bytes() and is this thread's alone.
+  virtual void run(Call& call, int64_t task, std::byte* scratch) const = 0;
+  /// The buffers that `run` reads.
+  virtual std::vector<schedule::BufferId> buffers_read(const schedule::Kernel& kernel) const {
+    return kernel.buffers_read();
+  }
+
+  int64_t task_count() const { return task_count_; }
+  std::size_t scratch_bytes() const { return layout_.size(); }
+
+ protected:
+  /// Shares `count` equal items among as many tasks as their time is worth.
+  void share_out(int64_t count, double cycles_each, int thread_count);
+  /// The first item of a task, and so the end of the one before.
+  int64_t first_item(int64_t task) const {
+    return item_count_ / task_count_ * task + std::min(task, item_count_ % task_count_);
+  }
+
+  ScratchLayout layout_;
+
+ private:
+  int64_t item_count_ = 1;
+  int64_t task_count_ = 1;
+};
+
+/// What the kernels of one plan are compiled with.
+struct Target {
+  const schedule::Plan& plan;
+  /// The address of each of Plan::buffers that is a constant.
+  std::span<std::byte* const> buffers;
+  const Simd& simd;
+  int thread_count;
+};
+
+/// For Map and Reduce.
+std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<Routine> compile_contraction(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<Routine> compile_attention(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<Routine> compile_scan(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<Routine> compile_sort(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<Routine> compile_accumulate(const schedule::Kernel& kernel, const Target& target);
+
+std::unique_ptr<Routine> compile_routine(const schedule::Kernel& kernel, const Target& target);
+
+}  // namespace ingot::cpu

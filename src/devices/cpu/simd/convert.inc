@@ -1,0 +1,119 @@
+// Changes of type and of layout.
+
+using std::uint16_t;
+using std::uint8_t;
+
+template <class T>
+HWY_INLINE Ints widen_integer(Vector<T> x) {
+  return hn::PromoteTo(kInt, x);
+}
+
+HWY_INLINE Ints widen_bool(Vector<uint8_t> x) { return hn::Min(hn::PromoteTo(kInt, x), hn::Set(kInt, 1)); }
+
+/// Keeps the low bits.
+template <class Unsigned>
+HWY_INLINE Vector<Unsigned> narrow_integer(Ints x) {
+  return hn::DemoteTo(Tag<Unsigned>(), hn::And(x, hn::Set(kInt, std::numeric_limits<Unsigned>::max())));
+}
+
+HWY_INLINE Floats integer_to_float(Ints x) { return hn::ConvertTo(kFloat, x); }
+
+HWY_INLINE Floats widen_bfloat16(Vector<uint16_t> x) {
+  return hn::BitCast(kFloat, hn::ShiftLeft<16>(hn::PromoteTo(kInt, x)));
+}
+
+HWY_INLINE Vector<uint16_t> narrow_bfloat16(Floats x) {
+  const Tag<std::uint32_t> tag;
+  const auto bits =
+      hn::BitCast(tag, hn::IfThenElse(hn::IsNaN(x), hn::BitCast(kFloat, hn::Set(kInt, 0x7fc00000)), x));
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(tag, 1));
+  const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(tag, 0x7fff)), odd));
+  return hn::DemoteTo(Tag<uint16_t>(), hn::BitCast(kInt, rounded));
+}
+
+// Without hardware for float16, Highway's conversions neither round nor keep infinities.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+HWY_INLINE Floats widen_float16(Vector<uint16_t> x) {
+  return hn::PromoteTo(kFloat, hn::BitCast(Tag<hwy::float16_t>(), x));
+}
+
+HWY_INLINE Vector<uint16_t> narrow_float16(Floats x) {
+  return hn::BitCast(Tag<uint16_t>(), hn::DemoteTo(Tag<hwy::float16_t>(), x));
+}
+#else
+template <class Out, class In>
+HWY_INLINE Vector<Out> map_lanes(Vector<In> x, Out (*function)(In)) {
+  In in[kLanes];
+  Out out[kLanes];
+  hn::StoreU(x, Tag<In>(), in);
+  std::transform(in, in + kLanes, out, function);
+  return hn::LoadU(Tag<Out>(), out);
+}
+
+HWY_INLINE Floats widen_float16(Vector<uint16_t> x) { return map_lanes(x, float16_to_float); }
+HWY_INLINE Vector<uint16_t> narrow_float16(Floats x) { return map_lanes(x, float_to_float16); }
+#endif
+
+TileFunction conversion(DType from, DType to) {
+  switch (from) {
+    case DType::Bool: return map_tile<widen_bool, int32_t, uint8_t>;
+    case DType::UInt8: return map_tile<widen_integer<uint8_t>, int32_t, uint8_t>;
+    case DType::Int8: return map_tile<widen_integer<std::int8_t>, int32_t, std::int8_t>;
+    case DType::Int16: return map_tile<widen_integer<std::int16_t>, int32_t, std::int16_t>;
+    case DType::Float16: return map_tile<widen_float16, float, uint16_t>;
+    case DType::BFloat16: return map_tile<widen_bfloat16, float, uint16_t>;
+    default: break;
+  }
+  switch (to) {
+    case DType::Bool:
+    case DType::UInt8:
+    case DType::Int8: return map_tile<narrow_integer<uint8_t>, uint8_t, int32_t>;
+    case DType::Int16: return map_tile<narrow_integer<uint16_t>, uint16_t, int32_t>;
+    case DType::Float16: return map_tile<narrow_float16, uint16_t, float>;
+    case DType::BFloat16: return map_tile<narrow_bfloat16, uint16_t, float>;
+    default: break;
+  }
+  return from == DType::Int32 && to == DType::Float32 ? map_tile<integer_to_float, float, int32_t> : nullptr;
+}
+
+constexpr int64_t kTransposeBlock = kLanes >= 4 ? 4 : 1;
+
+HWY_INLINE void transpose_block(Tile in, Tile out, int64_t row, int64_t lane) {
+#if HWY_TARGET == HWY_SCALAR
+  out.row<int32_t>(row)[lane] = in.row<int32_t>(lane)[row];
+#else
+  const hn::FixedTag<int32_t, 4> tag;
+  const auto a = hn::LoadU(tag, in.row<int32_t>(lane) + row);
+  const auto b = hn::LoadU(tag, in.row<int32_t>(lane + 1) + row);
+  const auto c = hn::LoadU(tag, in.row<int32_t>(lane + 2) + row);
+  const auto d = hn::LoadU(tag, in.row<int32_t>(lane + 3) + row);
+  const auto low_ac = hn::InterleaveLower(tag, a, c);
+  const auto low_bd = hn::InterleaveLower(tag, b, d);
+  const auto high_ac = hn::InterleaveUpper(tag, a, c);
+  const auto high_bd = hn::InterleaveUpper(tag, b, d);
+  hn::StoreU(hn::InterleaveLower(tag, low_ac, low_bd), tag, out.row<int32_t>(row) + lane);
+  hn::StoreU(hn::InterleaveUpper(tag, low_ac, low_bd), tag, out.row<int32_t>(row + 1) + lane);
+  hn::StoreU(hn::InterleaveLower(tag, high_ac, high_bd), tag, out.row<int32_t>(row + 2) + lane);
+  hn::StoreU(hn::InterleaveUpper(tag, high_ac, high_bd), tag, out.row<int32_t>(row + 3) + lane);
+#endif
+}
+
+void transpose(const TileOperands& tiles) {
+  const Tile in = tiles.in[0];
+  const Tile out = tiles.out;
+  const int64_t block_rows = tiles.rows / kTransposeBlock * kTransposeBlock;
+  const int64_t block_lanes = tiles.lanes / kTransposeBlock * kTransposeBlock;
+  // Bands of one cache line of `in`, so that neither side is revisited after it has left the cache.
+  constexpr int64_t kBand = 16;
+  for (int64_t band = 0; band < block_rows; band += kBand) {
+    const int64_t band_end = std::min(band + kBand, block_rows);
+    for (int64_t lane = 0; lane < block_lanes; lane += kTransposeBlock) {
+      for (int64_t row = band; row < band_end; row += kTransposeBlock) transpose_block(in, out, row, lane);
+    }
+  }
+  for (int64_t row = block_lanes == tiles.lanes ? block_rows : 0; row < tiles.rows; ++row) {
+    for (int64_t lane = row < block_rows ? block_lanes : 0; lane < tiles.lanes; ++lane) {
+      out.row<int32_t>(row)[lane] = in.row<int32_t>(lane)[row];
+    }
+  }
+}

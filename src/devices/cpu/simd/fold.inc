@@ -1,0 +1,110 @@
+// Float32 reductions of a tile along either axis. Inputs are never broadcast along the lanes.
+
+template <ir::ElementOp Op>
+struct Folder {
+  static constexpr ir::ElementOp kOp = Op;
+  static HWY_INLINE Floats identity() {
+    return splat(Op == ir::ElementOp::Add ? 0 : Op == ir::ElementOp::Min ? kInfinity : -kInfinity);
+  }
+  static HWY_INLINE Floats step(Floats total, Floats a, Floats /*b*/) { return binary<Op, float>(total, a); }
+};
+
+struct DotFolder {
+  static constexpr ir::ElementOp kOp = ir::ElementOp::Add;
+  static HWY_INLINE Floats identity() { return hn::Zero(kFloat); }
+  static HWY_INLINE Floats step(Floats total, Floats a, Floats b) { return hn::MulAdd(a, b, total); }
+};
+
+template <ir::ElementOp Op>
+HWY_INLINE Floats combine_lanes(Floats x) {
+  if constexpr (Op == ir::ElementOp::Add) {
+    return hn::SumOfLanes(kFloat, x);
+  } else {
+    if (!hn::AllFalse(kFloat, hn::IsNaN(x))) return hn::NaN(kFloat);
+    return Op == ir::ElementOp::Min ? hn::MinOfLanes(kFloat, x) : hn::MaxOfLanes(kFloat, x);
+  }
+}
+
+template <class Fold>
+HWY_INLINE Floats fold_step(Floats total, const float* a, const float* b, int64_t lane) {
+  return Fold::step(total, hn::LoadU(kFloat, a + lane), hn::LoadU(kFloat, b + lane));
+}
+
+template <class Fold>
+HWY_INLINE Floats fold_one_row(const float* a, const float* b, int64_t lanes) {
+  constexpr auto kCombine = binary<Fold::kOp, float>;
+  Floats total = Fold::identity();
+  int64_t lane = 0;
+  if (lanes >= 4 * kLanes) {
+    // Four chains hide the latency of each step.
+    Floats second = total;
+    Floats third = total;
+    Floats fourth = total;
+    for (; lane + 4 * kLanes <= lanes; lane += 4 * kLanes) {
+      total = fold_step<Fold>(total, a, b, lane);
+      second = fold_step<Fold>(second, a, b, lane + kLanes);
+      third = fold_step<Fold>(third, a, b, lane + 2 * kLanes);
+      fourth = fold_step<Fold>(fourth, a, b, lane + 3 * kLanes);
+    }
+    total = kCombine(kCombine(total, second), kCombine(third, fourth));
+  }
+  for (; lane + kLanes <= lanes; lane += kLanes) total = fold_step<Fold>(total, a, b, lane);
+  if (const int64_t rest = lanes - lane; rest != 0) {
+    const Floats stepped = Fold::step(total, load_first(a + lane, rest), load_first(b + lane, rest));
+    total = hn::IfThenElse(hn::FirstN(kFloat, rest), stepped, total);
+  }
+  return combine_lanes<Fold::kOp>(total);
+}
+
+template <class Fold>
+HWY_INLINE Tile second_input(const TileOperands& tiles) {
+  return tiles.in[std::is_same_v<Fold, DotFolder> ? 1 : 0];
+}
+
+template <class Fold>
+void fold_lanes(const TileOperands& tiles) {
+  const Tile second = second_input<Fold>(tiles);
+  for (int64_t row = 0; row < tiles.rows; ++row) {
+    const Floats total = fold_one_row<Fold>(tiles.in[0].row<float>(row), second.row<float>(row), tiles.lanes);
+    float& out = *tiles.out.row<float>(row);
+    out = hn::GetLane(binary<Fold::kOp, float>(splat(out), total));
+  }
+}
+
+template <class Fold>
+void fold_rows(const TileOperands& tiles) {
+  const Tile first = tiles.in[0];
+  const Tile second = second_input<Fold>(tiles);
+  float* const out = tiles.out.row<float>(0);
+  for (int64_t lane = 0; lane < tiles.lanes; lane += kLanes) {
+    const int64_t count = std::min(kLanes, tiles.lanes - lane);
+    Floats total = Fold::identity();
+    if (count == kLanes) {
+      for (int64_t row = 0; row < tiles.rows; ++row) {
+        total = fold_step<Fold>(total, first.row<float>(row), second.row<float>(row), lane);
+      }
+    } else {
+      for (int64_t row = 0; row < tiles.rows; ++row) {
+        total = Fold::step(total, load_first(first.row<float>(row) + lane, count),
+                           load_first(second.row<float>(row) + lane, count));
+      }
+    }
+    store_first(binary<Fold::kOp, float>(load_first(out + lane, count), total), out + lane, count);
+  }
+}
+
+template <class Fold>
+TileFunction fold_along(FoldAxis axis) {
+  return axis == FoldAxis::Lanes ? fold_lanes<Fold> : fold_rows<Fold>;
+}
+
+TileFunction float_fold(ir::ReduceOp op, FoldAxis axis) {
+  switch (op) {
+    case ir::ReduceOp::Sum: return fold_along<Folder<ir::ElementOp::Add>>(axis);
+    case ir::ReduceOp::Min: return fold_along<Folder<ir::ElementOp::Min>>(axis);
+    case ir::ReduceOp::Max: return fold_along<Folder<ir::ElementOp::Max>>(axis);
+    default: return nullptr;
+  }
+}
+
+TileFunction float_dot(FoldAxis axis) { return fold_along<DotFolder>(axis); }

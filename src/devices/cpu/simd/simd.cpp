@@ -1,0 +1,76 @@
+#include "devices/cpu/simd/simd.h"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "core/half.h"
+#include "core/switches.h"
+
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "devices/cpu/simd/simd.cpp"
+#include <hwy/foreach_target.h>
+// These must follow it.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ingot::cpu::HWY_NAMESPACE {
+namespace {
+
+// Each part builds on those before it.
+// clang-format off
+#include "devices/cpu/simd/vectors.inc"
+#include "devices/cpu/simd/math.inc"
+#include "devices/cpu/simd/elementwise.inc"
+#include "devices/cpu/simd/convert.inc"
+#include "devices/cpu/simd/fold.inc"
+#include "devices/cpu/simd/multiply.inc"
+// clang-format on
+
+}  // namespace
+
+const Simd& functions() {
+  static const Simd simd{.name = HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET),
+                         .vector_width = kLanes,
+                         .panel_width = kPanelVectors * kLanes,
+                         .element_function = element_function,
+                         .conversion = conversion,
+                         .float_fold = float_fold,
+                         .float_dot = float_dot,
+                         .multiply_add = map_tile<multiply_add, float, float, float, float>,
+                         .transpose = transpose,
+                         .multiply = multiply,
+                         .exponentiate = exponentiate};
+  return simd;
+}
+
+}  // namespace ingot::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ingot::cpu {
+
+const Simd& select_simd() {
+  struct Candidate {
+    int64_t target;
+    const char* name;
+    const Simd& (*functions)();
+  };
+  const Candidate candidates[] = {{HWY_AVX3, "avx512", HWY_CHOOSE_AVX3(functions)},
+                                  {HWY_AVX2, "avx2", HWY_CHOOSE_AVX2(functions)},
+                                  {HWY_NEON, "neon", HWY_CHOOSE_NEON(functions)}};
+  static const int64_t supported = hwy::SupportedTargets();
+  for (const Candidate& candidate : candidates) {
+    if (candidate.functions != nullptr && (supported & candidate.target) != 0 &&
+        !is_disabled(candidate.name)) {
+      return candidate.functions();
+    }
+  }
+  return HWY_STATIC_DISPATCH(functions)();
+}
+
+}  // namespace ingot::cpu
+#endif

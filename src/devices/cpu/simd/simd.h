@@ -1,0 +1,53 @@
+#pragma once
+
+#include "devices/cpu/tile.h"
+#include "ir/element_op.h"
+
+namespace ingot::cpu {
+
+/// out (+)= left * right for one panel of columns. Pitches count floats. Rows of `right` and `out` are read
+/// and written in whole vectors.
+struct PanelProduct {
+  int64_t rows;
+  int64_t columns;  // at most Simd::panel_width
+  int64_t depth;
+  const float* left;  // [rows, depth]
+  int64_t left_pitch;
+  const float* right;  // [depth, columns]
+  int64_t right_pitch;
+  float* out;  // [rows, columns]
+  int64_t out_pitch;
+  bool accumulate = false;
+  /// Memory to bring into the cache meanwhile.
+  const float* upcoming = nullptr;
+  int64_t upcoming_count = 0;
+};
+
+/// Which way a fold runs over a tile. Both combine into the elements that `out` already has.
+enum class FoldAxis : std::uint8_t { Lanes, Rows };
+
+/// The vector code for one instruction set. Lookups give null for what has no vector form.
+struct Simd {
+  const char* name;
+  int64_t vector_width;  // in floats
+  int64_t panel_width;
+
+  TileFunction (*element_function)(ir::ElementOp op, DType working);
+  /// Between a stored type and its working type, or between two working types.
+  TileFunction (*conversion)(DType from, DType to);
+  TileFunction (*float_fold)(ir::ReduceOp op, FoldAxis axis);
+  /// Sums the products of two inputs.
+  TileFunction (*float_dot)(FoldAxis axis);
+  TileFunction multiply_add;
+  /// For 4-byte elements. The counts are those of `out`.
+  TileFunction transpose;
+
+  void (*multiply)(const PanelProduct& product);
+  /// Replaces each value with exp(value - `reference`) and returns their sum.
+  float (*exponentiate)(float* values, int64_t count, float reference);
+};
+
+/// The best that this processor runs and INGOT_DISABLE allows.
+const Simd& select_simd();
+
+}  // namespace ingot::cpu

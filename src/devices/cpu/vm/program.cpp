@@ -1,0 +1,124 @@
+#include "devices/cpu/vm/program.h"
+
+#include <algorithm>
+#include <map>
+
+namespace ingot::cpu {
+namespace {
+
+using InstructionList = std::vector<Instruction>;
+
+template <class Visit>
+void for_each_slot_used(const Instruction& instruction, const Visit& visit) {
+  for (const Slot operand : instruction.operands) {
+    if (operand != kNoSlot) visit(operand);
+  }
+  if (instruction.destination != kNoSlot) visit(instruction.destination);
+  const Address& address = instruction.address;
+  for (const auto* terms : {&address.uniform, &address.by_row, &address.by_lane, &address.by_element}) {
+    for (const Address::Term& term : *terms) visit(term.source);
+  }
+}
+
+std::vector<InstructionList*> lists_in_order(Program& program) {
+  std::vector<InstructionList*> lists;
+  for (Stage& stage : program.stages) lists.insert(lists.end(), {&stage.setup, &stage.loop});
+  return lists;
+}
+
+void drop_unused(Program& program) {
+  std::vector<bool> needed(program.slot_count);
+  const auto is_needed = [&](const Instruction& instruction) {
+    return instruction.result == kNoSlot || instruction.destination != kNoSlot || needed[instruction.result];
+  };
+  const std::vector<InstructionList*> lists = lists_in_order(program);
+  for (auto list = lists.rbegin(); list != lists.rend(); ++list) {
+    for (auto instruction = (*list)->rbegin(); instruction != (*list)->rend(); ++instruction) {
+      if (is_needed(*instruction)) for_each_slot_used(*instruction, [&](Slot slot) { needed[slot] = true; });
+    }
+    std::erase_if(**list, [&](const Instruction& instruction) { return !is_needed(instruction); });
+  }
+}
+
+/// For each instruction in order, the slots that die with it. One that a loop reads lives until the loop
+/// ends.
+std::vector<std::vector<Slot>> find_deaths(Program& program) {
+  std::vector<std::size_t> born(program.slot_count);
+  std::vector<std::size_t> last_use(program.slot_count);
+  std::size_t position = 0;
+  bool is_loop = false;
+  for (const InstructionList* list : lists_in_order(program)) {
+    const std::size_t first = position;
+    for (const Instruction& instruction : *list) {
+      for_each_slot_used(instruction, [&](Slot slot) {
+        last_use[slot] = is_loop && born[slot] < first ? first + list->size() - 1 : position;
+      });
+      if (instruction.result != kNoSlot) born[instruction.result] = last_use[instruction.result] = position;
+      ++position;
+    }
+    is_loop = !is_loop;
+  }
+  std::vector<std::vector<Slot>> deaths(position + 1);
+  for (Slot slot = 0; slot < program.slot_count; ++slot) deaths[last_use[slot]].push_back(slot);
+  return deaths;
+}
+
+int64_t register_bytes(const Instruction& instruction, const TileAxes& axes) {
+  const bool has_register = instruction.result != kNoSlot && instruction.destination == kNoSlot &&
+                            instruction.code != Instruction::Code::View;
+  if (!has_register) return 0;
+  const Spread spread = instruction.spread;
+  const int64_t rows = spread == Spread::ByRow || spread == Spread::Full ? axes.rows : 1;
+  const int64_t lanes = spread == Spread::ByLane || spread == Spread::Full ? axes.lanes : 1;
+  return rows * lanes * instruction.element_size;
+}
+
+void assign_registers(Program& program, ScratchLayout& layout) {
+  struct Register {
+    std::size_t offset = 0;
+    int64_t bytes = 0;
+  };
+  const std::vector<std::vector<Slot>> deaths = find_deaths(program);
+  std::vector<Register> held(program.slot_count);
+  std::map<int64_t, std::vector<std::size_t>> free_by_size;
+  std::size_t position = 0;
+  for (InstructionList* list : lists_in_order(program)) {
+    for (Instruction& instruction : *list) {
+      if (const int64_t bytes = register_bytes(instruction, program.axes); bytes != 0) {
+        std::vector<std::size_t>& free = free_by_size[bytes];
+        if (free.empty()) free.push_back(layout.reserve(bytes));
+        instruction.register_offset = free.back();
+        free.pop_back();
+        held[instruction.result] = {instruction.register_offset, bytes};
+      }
+      for (const Slot slot : deaths[position++]) {
+        if (held[slot].bytes != 0) free_by_size[held[slot].bytes].push_back(held[slot].offset);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Program::cost() const {
+  const auto is_wide = [](const Instruction& instruction) {
+    return instruction.spread == Spread::Full || instruction.spread == Spread::ByLane;
+  };
+  int64_t count = 1;
+  for (const Stage& stage : stages) {
+    count += std::count_if(stage.setup.begin(), stage.setup.end(), is_wide);
+    count += std::count_if(stage.loop.begin(), stage.loop.end(), is_wide);
+  }
+  return count;
+}
+
+void finish_program(Program& program) {
+  drop_unused(program);
+  ScratchLayout layout;
+  layout.reserve(program.slot_count * int64_t{sizeof(Tile)});
+  program.table_offset = layout.reserve(std::max(program.axes.rows, program.axes.lanes) * 8);
+  assign_registers(program, layout);
+  program.memory_bytes = layout.size();
+}
+
+}  // namespace ingot::cpu
