@@ -1,0 +1,2 @@
+ingot_layer(codegen)
+ingot_embed(ingot_codegen prelude.h.in)

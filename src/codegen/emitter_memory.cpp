@@ -1,0 +1,167 @@
+// The loads and stores of the Emitter.
+#include <algorithm>
+#include <tuple>
+
+#include "codegen/emitter.h"
+#include "codegen/scalar_text.h"
+
+namespace ingot::codegen {
+
+using schedule::Buffer;
+using schedule::Expr;
+using schedule::Store;
+
+std::vector<Emitter::Vector> Emitter::group(std::span<const Access> accesses) {
+  constexpr int64_t kWidestBytes = 16;
+  // Accesses that differ only by a constant, by that constant.
+  std::map<std::tuple<schedule::BufferId, ExprId, ExprId>, std::map<int64_t, std::size_t>> runs;
+  for (std::size_t i = 0; i < accesses.size(); ++i) {
+    const Index& position = accesses[i].index;
+    const ExprId terms = body_.position(position - position.constant());
+    runs[{accesses[i].buffer, terms, accesses[i].mask}][position.constant()] = i;
+  }
+  std::vector<Vector> vectors;
+  for (const auto& entry : runs) {
+    const std::map<int64_t, std::size_t>& run = entry.second;
+    for (auto next = run.begin(); next != run.end();) {
+      const Access& first = accesses[next->second];
+      const int64_t start = next->first;
+      const int64_t most =
+          kWidestBytes / static_cast<int64_t>(size_of(context_.plan.buffers[first.buffer].dtype));
+      int64_t present = 1;
+      while (present < most && run.contains(start + present)) ++present;
+      int64_t width = most;
+      while (width > present || start % width != 0 || first.index.common_factor() % width != 0) width /= 2;
+      Vector& vector = vectors.emplace_back();
+      for (; width > 0; --width) vector.members.push_back(next++->second);
+    }
+  }
+  std::sort(vectors.begin(), vectors.end(),
+            [](const Vector& a, const Vector& b) { return a.members[0] < b.members[0]; });
+  return vectors;
+}
+
+std::vector<std::vector<ExprId>> Emitter::load_vectors(const std::vector<ExprId>& exprs) {
+  std::vector<ExprId> loads;
+  std::vector<Access> accesses;
+  for (const ExprId id : exprs) {
+    if (body_[id].kind != Expr::Kind::Load || !written(id).unpack.empty()) continue;
+    loads.push_back(id);
+    accesses.push_back({body_[id].buffer, body_[id].index, body_[id].operands[0]});
+  }
+  std::vector<std::vector<ExprId>> vectors;
+  for (const Vector& vector : group(accesses)) {
+    std::vector<ExprId>& lanes = vectors.emplace_back();
+    for (const std::size_t member : vector.members) lanes.push_back(loads[member]);
+  }
+  return vectors;
+}
+
+std::string Emitter::address(schedule::BufferId buffer, const Index& element) {
+  const std::string position = index(element);
+  return fmt::format("offset({}, {}, {})", source_.pointer(buffer), position,
+                     size_of(context_.plan.buffers[buffer].dtype));
+}
+
+void Emitter::start_load(const std::vector<ExprId>& lanes) {
+  const Expr first = body_[lanes[0]];
+  const auto bytes = static_cast<int64_t>(lanes.size() * size_of(first.dtype));
+  std::string load = fmt::format("load_{}({})", bytes, address(first.buffer, first.index));
+  if (first.operands[0] != kNoExpr)
+    load = fmt::format("{} ? {} : {}", value(first.operands[0]), load, zero_words(bytes));
+  const std::string words = source_.new_name('w');
+  source_.line("const {} {} = {};", words_type(bytes), words, load);
+  for (int lane = 0; lane < lanes.size(); ++lane) {
+    remember(lanes[lane], &Written::unpack, unpack_text(first.dtype, words, bytes, lane));
+  }
+}
+
+Emitter::Readiness Emitter::address_readiness(ExprId load) {
+  Readiness latest = Readiness::Early;
+  body_[load].for_each_dependency(
+      [&](ExprId dependency) { latest = std::max(latest, readiness(dependency)); });
+  return latest;
+}
+
+Emitter::Readiness Emitter::readiness(ExprId id) {
+  for (auto next = static_cast<ExprId>(readiness_.size()); next <= id; ++next) {
+    const Expr& expr = body_[next];
+    Readiness own = Readiness::Early;
+    if (expr.kind == Expr::Kind::Result && !names_[expr.extent].second) own = Readiness::Later;
+    if (expr.kind == Expr::Kind::Load) {
+      const Buffer::Kind kind = context_.plan.buffers[expr.buffer].kind;
+      if (kind != Buffer::Kind::Constant && kind != Buffer::Kind::Input) own = Readiness::AfterAwait;
+    }
+    readiness_.push_back(std::max(own, address_readiness(next)));
+  }
+  return readiness_[id];
+}
+
+bool Emitter::is_early(ExprId id) { return readiness(id) == Readiness::Early; }
+
+void Emitter::start_early_loads(std::span<const ExprId> roots) {
+  for (const std::vector<ExprId>& lanes : load_vectors(unwritten(roots))) {
+    if (is_early(lanes[0]) && written(lanes[0]).unpack.empty()) start_load(lanes);
+  }
+}
+
+void Emitter::start_loads(std::span<const ExprId> roots) {
+  for (const std::vector<ExprId>& lanes : load_vectors(unwritten(roots))) {
+    if (address_readiness(lanes[0]) != Readiness::Later && written(lanes[0]).unpack.empty())
+      start_load(lanes);
+  }
+}
+
+void Emitter::prefetch(std::span<const ExprId> roots) {
+  for (const std::vector<ExprId>& lanes : load_vectors(unwritten(roots))) {
+    const Expr first = body_[lanes[0]];
+    const Buffer::Kind kind = context_.plan.buffers[first.buffer].kind;
+    if (kind != Buffer::Kind::Constant && kind != Buffer::Kind::State) continue;
+    if (address_readiness(lanes[0]) != Readiness::Early) continue;
+    const std::string mask = first.operands[0] == kNoExpr ? "true" : value(first.operands[0]);
+    const std::string target = address(first.buffer, first.index);
+    source_.line("if ({}) prefetch({});", mask, target);
+  }
+}
+
+std::optional<Emitter::VectorLoad> Emitter::as_vector_load(std::span<const ExprId> lanes) {
+  const Expr first = body_[lanes[0]];
+  const auto width = static_cast<int64_t>(lanes.size());
+  if (first.index.constant() % width != 0 || first.index.common_factor() % width != 0) return std::nullopt;
+  for (int64_t lane = 0; lane < width; ++lane) {
+    const Expr& load = body_[lanes[lane]];
+    if (load.kind != Expr::Kind::Load || load.buffer != first.buffer || load.operands != first.operands ||
+        !(load.index == first.index + lane)) {
+      return std::nullopt;
+    }
+  }
+  return VectorLoad{address(first.buffer, first.index),
+                    first.operands[0] == kNoExpr ? "true" : value(first.operands[0])};
+}
+
+void Emitter::store(std::span<const Store> given) {
+  std::vector<Store> stores(given.begin(), given.end());
+  std::vector<Access> accesses;
+  for (Store& store : stores) {
+    // Packing rounds, so a cast that only rounds would do it twice.
+    const Expr& stored = body_[store.value];
+    if (stored.kind == Expr::Kind::Cast && is_half(stored.dtype) &&
+        register_type(body_[stored.operands[0]].dtype) == "float") {
+      store.value = stored.operands[0];
+    }
+    accesses.push_back({store.buffer, store.index, store.mask});
+  }
+  evaluate(roots_of(stores));
+  for (const Vector& vector : group(accesses)) {
+    const Store& first = stores[vector.members[0]];
+    const DType dtype = context_.plan.buffers[first.buffer].dtype;
+    std::vector<std::string> values;
+    for (const std::size_t member : vector.members) values.push_back(value(stores[member].value));
+    const std::string guard = first.mask == kNoExpr ? "" : fmt::format("if ({}) ", value(first.mask));
+    const std::string target = address(first.buffer, first.index);
+    source_.line("{}store_{}({}, {});", guard, values.size() * size_of(dtype), target,
+                 pack_text(dtype, values));
+  }
+}
+
+}  // namespace ingot::codegen

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/emitter.h"
+
+// The kernels that every GPU runs. Each writer appends one kernel's statements to the emitter's source, for
+// workgroups of the given size, and returns how many workgroups to launch.
+namespace ingot::codegen {
+
+/// How a Map or Reduce is spread over threads. All counts are powers of two.
+struct RowTiling {
+  int threads = 256;
+  /// Threads that share the columns of a row.
+  int lanes = 1;
+  /// Adjacent columns, and adjacent rows, that one thread takes at a time. Each divides its extent.
+  int columns = 1;
+  int rows = 1;
+  /// Whether neighbouring threads take neighbouring rows, because that is how the data lies.
+  bool rows_adjacent = true;
+
+  bool operator==(const RowTiling&) const = default;
+};
+
+/// Tilings worth trying with `threads` per workgroup, the likeliest first. Never empty.
+std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads);
+int64_t write_rows(Emitter& emitter, const RowTiling& tiling);
+
+/// A Contraction in registers and shared memory, without matrix units, on 16 by 16 threads.
+struct ProductTiling {
+  static constexpr int kThreads = 256;
+  int rows_per_thread = 4;
+  int columns_per_thread = 4;
+  int depth = 16;
+};
+
+std::vector<ProductTiling> product_tilings(const Context& context, const schedule::Kernel& kernel);
+int64_t write_product(Emitter& emitter, const ProductTiling& tiling);
+
+/// Attention with one workgroup per query, for decoding. It reads no key or value that the bias masks out.
+int64_t write_query_attention(Emitter& emitter, int threads);
+
+/// A Scan, Sort or Accumulate.
+int64_t write_ordered(Emitter& emitter, int threads);
+
+}  // namespace ingot::codegen

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "codegen/emitter.h"
+
+namespace ingot::codegen {
+
+/// Threads of a workgroup that work on the same values: `count` of them, `stride` apart. Both are powers of
+/// two.
+struct LaneSet {
+  int threads;
+  int count;
+  int stride;
+};
+
+/// A variable in which each lane holds its share of a reduction.
+struct Partial {
+  std::string name;
+  DType dtype;
+  ir::ReduceOp op;
+};
+
+/// Combines the shares in a fixed order, and leaves the totals in every lane, or only in the first. The whole
+/// workgroup must get here, once.
+void combine_lanes(Emitter& emitter, const LaneSet& lanes, std::span<const Partial> partials,
+                   bool first_lane_only = false);
+
+}  // namespace ingot::codegen

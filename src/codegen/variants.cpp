@@ -1,0 +1,62 @@
+#include "codegen/variants.h"
+
+#include <algorithm>
+
+#include "codegen/kernels.h"
+
+namespace ingot::codegen {
+namespace {
+
+void add_row_variants(const Context& context, const schedule::Kernel& kernel, int threads,
+                      std::vector<Variant>& variants) {
+  const std::vector<RowTiling> tilings = row_tilings(context, kernel, threads);
+  for (std::size_t rank = 0; rank < tilings.size(); ++rank) {
+    const RowTiling& tiling = tilings[rank];
+    const auto write = [threads, rank](Emitter& emitter) {
+      const std::vector<RowTiling> own = row_tilings(emitter.context(), emitter.kernel(), threads);
+      return write_rows(emitter, own[std::min(rank, own.size() - 1)]);
+    };
+    variants.push_back(
+        {fmt::format("rows {}x{}, {} lanes of {}", tiling.rows, tiling.columns, tiling.lanes, threads),
+         threads, write});
+  }
+}
+
+}  // namespace
+
+std::vector<Variant> portable_variants(const Context& context, const schedule::Kernel& kernel) {
+  const int usual_threads = std::min(256, context.device.max_workgroup_size);
+  std::vector<Variant> variants;
+  switch (kernel.kind) {
+    case schedule::KernelKind::Map: add_row_variants(context, kernel, usual_threads, variants); break;
+    case schedule::KernelKind::Reduce:
+      add_row_variants(context, kernel, usual_threads, variants);
+      add_row_variants(context, kernel, usual_threads / 2, variants);
+      break;
+    case schedule::KernelKind::Contraction:
+      for (const ProductTiling& tiling : product_tilings(context, kernel)) {
+        variants.push_back(
+            {fmt::format("product {}x{}x{}", tiling.rows_per_thread, tiling.columns_per_thread, tiling.depth),
+             ProductTiling::kThreads, [tiling](Emitter& emitter) { return write_product(emitter, tiling); }});
+      }
+      break;
+    case schedule::KernelKind::Attention:
+      for (const int threads : {512, 256, 1024, 128}) {
+        const int64_t subtotal_bytes =
+            (round_up(kernel.extents[schedule::kColumn], 64) * 2 + 64) * sizeof(float);
+        const bool fits =
+            threads / context.device.subgroup_size * subtotal_bytes <= context.device.shared_memory_bytes;
+        if (threads > context.device.max_workgroup_size || (!fits && threads > 128)) continue;
+        variants.push_back({fmt::format("query attention, {} threads", threads), threads,
+                            [threads](Emitter& emitter) { return write_query_attention(emitter, threads); }});
+      }
+      break;
+    default:
+      variants.push_back({"ordered", usual_threads, [usual_threads](Emitter& emitter) {
+                            return write_ordered(emitter, usual_threads);
+                          }});
+  }
+  return variants;
+}
+
+}  // namespace ingot::codegen
