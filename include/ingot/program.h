@@ -86,7 +86,8 @@ class Method {
   std::vector<Tensor> run(std::span<const Tensor> inputs);
   /// Writes into each tensor of `outputs` that has the right dtype and shape, on any device, and replaces the
   /// others by new ones. An output may be an input too. The call follows the earlier work of the CUDA
-  /// `stream` and has finished when it returns. Repeated with the same shapes, it allocates nothing.
+  /// `stream` and has finished when it returns. Repeated on row-major tensors of the same shapes, it
+  /// allocates nothing.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream = nullptr);
 
   /// Gives every mutable buffer its first value again.

@@ -72,6 +72,8 @@ class Backend {
   virtual void download(void* host_destination, const void* source, std::size_t size) = 0;
   virtual void copy(void* destination, const void* source, std::size_t size) = 0;
   virtual void fill_zero(void* destination, std::size_t size) = 0;
+  /// Waits for the work queued on a caller's stream, on a device that has streams.
+  virtual void finish_stream(void* /*stream*/) {}
   virtual MemoryUse memory_use() const = 0;
   virtual void empty_cache() = 0;
 

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+// One function per command. Each returns the exit status, or throws.
+namespace ingot::cli {
+
+enum ExitStatus : unsigned char { kDone, kOutputsDiffer, kBadInput, kDeviceFailure };
+
+/// Runs a command, and turns what it throws into a message and a status.
+int guarded(const std::function<int()>& command);
+
+struct ModelOptions {
+  std::string path;
+  std::string method;
+  std::string device = "auto";
+  std::string precision = "default";
+  std::vector<std::string> inputs;
+  std::vector<std::string> data_files;
+  std::string weights;
+};
+
+struct TimingOptions {
+  /// 0 for as many as fit in about a second.
+  int runs = 0;
+  bool json = false;
+};
+
+struct ToleranceOptions {
+  std::optional<double> relative;
+  std::optional<double> absolute;
+};
+
+int run_model(const ModelOptions& model, const std::string& output_dir);
+int verify(const ModelOptions& model, const ToleranceOptions& tolerance);
+int bench(const ModelOptions& model, const TimingOptions& timing);
+int profile(const ModelOptions& model, const TimingOptions& timing);
+int inspect(const std::string& path, bool json);
+/// `model` is the old file.
+int migrate(const ModelOptions& model, const std::string& new_path);
+int list_devices();
+
+}  // namespace ingot::cli

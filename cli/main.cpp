@@ -1,0 +1,121 @@
+// The only file that sees CLI11, which is slow to compile.
+#include <CLI/CLI.hpp>
+
+#include "commands.h"
+
+namespace ingot::cli {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "ingot " INGOT_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("Exit status: 0 done, 1 outputs differ, 2 bad usage or bad input, 3 device failure.");
+    add_run();
+    add_verify();
+    add_timing("bench", "Time a method, with its inputs and outputs on the device", bench);
+    add_timing("profile", "Time each kernel of a method", profile);
+    add_inspect();
+    add_migrate();
+    add_command("devices", "List the devices, and why any is not available", list_devices);
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? kDone : kBadInput;
+    }
+    if (chosen_) return chosen_();
+    std::cerr << app_.help();
+    return kBadInput;
+  }
+
+ private:
+  CLI::App* add_command(const char* name, const char* description, const std::function<int()>& command) {
+    return app_.add_subcommand(name, description)->callback([this, command] { chosen_ = command; });
+  }
+
+  static void add_repeatable(CLI::App* command, const char* name, std::vector<std::string>& values,
+                             const char* description) {
+    command->add_option(name, values, description)->allow_extra_args(false)->type_name("FILE");
+  }
+
+  void add_device_and_data(CLI::App* command) {
+    command->add_option("--device", model_.device, "auto, cpu, cuda[:N] or vulkan[:N]");
+    add_repeatable(command, "--data", model_.data_files, "A .ptd file with external weights; repeatable");
+  }
+
+  void add_model(CLI::App* command) {
+    command->add_option("MODEL", model_.path, "A .pte file or a bundled program")->required();
+    command->add_option("--method", model_.method, "The method's name");
+    add_device_and_data(command);
+    command->add_option("--precision", model_.precision,
+                        "Of float32 products: default, fp32, tf32, fp16 or bf16");
+    command->add_option("--weights", model_.weights, "A checkpoint that gives the weights by name");
+  }
+
+  void add_inputs(CLI::App* command) {
+    add_repeatable(command, "--input", model_.inputs, "A .npy file; once for each input, in order");
+  }
+
+  void add_run() {
+    CLI::App* command =
+        add_command("run", "Run a method once", [this] { return run_model(model_, output_); });
+    add_model(command);
+    add_inputs(command);
+    command->add_option("--output-dir", output_, "Write output0.npy, output1.npy, ... there");
+  }
+
+  void add_verify() {
+    CLI::App* command = add_command("verify", "Check a bundled program against its stored outputs",
+                                    [this] { return verify(model_, tolerance_); });
+    add_model(command);
+    command
+        ->add_option("--rtol", tolerance_.relative, "Relative tolerance; by default it follows the precision")
+        ->check(CLI::NonNegativeNumber);
+    command->add_option("--atol", tolerance_.absolute, "Absolute tolerance; likewise")
+        ->check(CLI::NonNegativeNumber);
+  }
+
+  void add_timing(const char* name, const char* description,
+                  int (*time)(const ModelOptions&, const TimingOptions&)) {
+    CLI::App* command = add_command(name, description, [this, time] { return time(model_, timing_); });
+    add_model(command);
+    add_inputs(command);
+    command->add_option("--runs", timing_.runs, "How many calls to time; by default, about a second of them")
+        ->check(CLI::PositiveNumber);
+    command->add_flag("--json", timing_.json, "Print JSON");
+  }
+
+  void add_inspect() {
+    CLI::App* command = add_command("inspect", "Describe a program or a checkpoint",
+                                    [this] { return inspect(model_.path, json_); });
+    command->add_option("FILE", model_.path, "The file to describe")->required();
+    command->add_flag("--json", json_, "Print JSON");
+  }
+
+  void add_migrate() {
+    CLI::App* command = add_command("migrate", "Turn a program's MPS delegates into Ingot delegates",
+                                    [this] { return migrate(model_, output_); });
+    command->add_option("OLD", model_.path, "The program to read; it is never changed")->required();
+    command->add_option("NEW", output_, "The program to write")->required();
+    add_device_and_data(command);
+  }
+
+  CLI::App app_{"Runs PyTorch models on any GPU from one file.", "ingot"};
+  std::function<int()> chosen_;
+  ModelOptions model_;
+  TimingOptions timing_;
+  ToleranceOptions tolerance_;
+  std::string output_;
+  bool json_ = false;
+};
+
+}  // namespace
+}  // namespace ingot::cli
+
+int main(int argc, char** argv) {
+  return ingot::cli::guarded([&] { return ingot::cli::CommandLine().run(argc, argv); });
+}

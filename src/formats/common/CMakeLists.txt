@@ -1,0 +1,3 @@
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+ingot_layer(formats_common)
+target_include_directories(ingot_formats_common SYSTEM PRIVATE ${FLATBUFFERS_INCLUDE_DIR})

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingot/program.h"
+#include "ops/function.h"
+
+namespace ingot::formats {
+
+/// What a method or a delegate's blob is read into.
+struct Routine {
+  ops::Function function;
+  /// What Precision::Default stands for on a GPU. Default itself means that the file does not care.
+  Precision gpu_precision = Precision::Default;
+};
+
+/// Checks a dtype code and a shape that came from a file.
+TensorType checked_type(int64_t dtype_code, Shape shape);
+
+ops::VariableId add_variable(ops::Function& function, ops::Variable variable);
+ops::Argument list_argument(const std::vector<int64_t>& values);
+/// `name` is "aten::add.Tensor", or has no overload.
+ops::Call make_call(std::string_view name, std::vector<ops::Argument> arguments,
+                    std::vector<ops::VariableId> results);
+
+/// Appends the work of `callee` to `block`, a block of `caller`. `origin` goes to the calls that hand over
+/// the arguments and results.
+void inline_routine(Routine& caller, ops::Block& block, Routine callee,
+                    std::span<const ops::Argument> arguments, std::span<const ops::VariableId> results,
+                    const std::string& origin);
+
+}  // namespace ingot::formats

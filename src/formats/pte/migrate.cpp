@@ -1,0 +1,191 @@
+#include "formats/pte/migrate.h"
+
+#include <array>
+#include <deque>
+#include <set>
+
+#include "formats/blob/blob.h"
+#include "formats/pte/bundle.h"
+#include "formats/pte/copy.h"
+#include "formats/pte/delegates.h"
+#include "formats/pte/slots.h"
+
+namespace ingot::formats::pte {
+namespace {
+
+using Object = FlatWriter::Object;
+
+constexpr int64_t kSegmentAlignment = 128;
+constexpr int64_t kDataAlignment = 16;
+/// A smaller weight costs less inside the blob than as a segment.
+constexpr std::size_t kSmallestNamedWeight = 256;
+
+void append_aligned(std::vector<std::byte>& bytes, Bytes more, int64_t alignment) {
+  bytes.resize(round_up(std::ssize(bytes), alignment));
+  bytes.insert(bytes.end(), more.begin(), more.end());
+}
+
+template <class T>
+void put_number(std::vector<std::byte>& bytes, std::size_t offset, T value) {
+  std::memcpy(bytes.data() + offset, &value, sizeof(T));
+}
+
+class Migration {
+ public:
+  explicit Migration(const SharedBytes& content) : file_(content), segments_(file_.segments()) {
+    for (const FlatTable& blob : file_.root().tables(slot::program::InlineBlobs)) {
+      inline_blobs_.push_back(blob.vector(slot::box::Content));
+    }
+    for (const FlatTable& entry : file_.root().tables(slot::program::NamedData)) {
+      keys_.emplace(entry.text(slot::named::Key));
+      named_data_.push_back(copy_table(writer_, TableKind::NamedData, entry));
+    }
+  }
+
+  std::vector<std::byte> run() && {
+    const std::vector<FlatTable> old_methods = file_.root().tables(slot::program::Methods);
+    std::vector<Object> methods(old_methods.size());
+    for (int i = 0; i < std::ssize(methods); ++i) {
+      methods[i] =
+          in_context("method " + file_.method_names()[i], [&] { return migrate_method(i, old_methods[i]); });
+    }
+    if (converted_.empty()) {
+      fail("{}; nothing was written", has_ingot_delegate_
+                                          ? "it is already migrated: its delegates are Ingot's"
+                                          : "it has no MPS delegate, so there is nothing to migrate");
+    }
+    Replacements replacements{{slot::program::Methods, writer_.tables(methods)},
+                              {slot::program::NamedData, writer_.tables(named_data_)},
+                              {slot::program::InlineBlobs, write_inline_blobs()}};
+    move_inline_constants(replacements);
+    replacements[slot::program::Segments] = write_segment_table();
+    return assemble(
+        writer_.finish(copy_table(writer_, TableKind::Program, file_.root(), replacements), "ET12"));
+  }
+
+ private:
+  Object migrate_method(int index, const FlatTable& method) {
+    const Listing listing = file_.listing(index);
+    const std::vector<FlatTable> tables = method.tables(slot::method::Delegates);
+    std::vector<Object> delegates;
+    for (int i = 0; i < std::ssize(tables); ++i) {
+      has_ingot_delegate_ |= holds_ingot_blob(file_, listing.delegates[i]);
+      Replacements replacements;
+      if (holds_mps_blob(file_, listing.delegates[i])) {
+        in_context(fmt::format("delegate {}", i), [&] { convert(listing, i); });
+        replacements = {{slot::delegate::Backend, writer_.text(kIngotBackend)},
+                        {slot::delegate::Specs, writer_.tables({})}};
+      }
+      delegates.push_back(copy_table(writer_, TableKind::Delegate, tables[i], replacements));
+    }
+    return copy_table(writer_, TableKind::Method, method,
+                      {{slot::method::Delegates, writer_.tables(delegates)}});
+  }
+
+  /// The new blob takes the old one's place, inline or in its segment.
+  void convert(const Listing& listing, int index) {
+    const Delegate& delegate = listing.delegates[index];
+    const Routine routine = read_mps_delegate(file_, delegate);
+    check_mps_calls(listing, index, routine.function);
+    if (!converted_.emplace(delegate.in_segment, delegate.index).second) return;
+    std::vector<std::string> keys;
+    for (const ops::Variable& variable : routine.function.variables) {
+      const bool is_large = variable.weight && variable.type.byte_count() >= kSmallestNamedWeight;
+      keys.push_back(is_large ? store_weight({variable.weight->bytes, variable.type.byte_count()}) : "");
+    }
+    const Bytes blob = made_.emplace_back(blob::write(routine, keys));
+    (delegate.in_segment ? segments_ : inline_blobs_)[delegate.index] = blob;
+  }
+
+  /// The key comes from the content, so a parameter that was copied into several delegates is stored once.
+  std::string store_weight(Bytes bytes) {
+    std::string key = "ingot:" + Digest::of(bytes.data(), bytes.size()).hex();
+    if (keys_.insert(key).second) {
+      named_data_.push_back(
+          writer_.table({{slot::named::Key, writer_.text(key)}, {slot::named::Segment, add_segment(bytes)}}));
+    }
+    return key;
+  }
+
+  std::uint32_t add_segment(Bytes bytes) {
+    segments_.push_back(bytes);
+    return segments_.size() - 1;
+  }
+
+  Object write_inline_blobs() {
+    std::vector<Object> tables;
+    tables.reserve(inline_blobs_.size());
+    for (const Bytes blob : inline_blobs_) {
+      tables.push_back(writer_.table({{slot::box::Content, writer_.vector(blob, 1, kDataAlignment)}}));
+    }
+    return writer_.tables(tables);
+  }
+
+  /// Current ExecuTorch runtimes read constants only from a segment.
+  void move_inline_constants(Replacements& replacements) {
+    const FlatTable old_offsets = file_.root().table(slot::program::ConstantOffsets);
+    if (!old_offsets.vector(slot::offsets::Offsets, sizeof(std::uint64_t)).empty()) return;
+    std::vector<std::byte>& segment = made_.emplace_back();
+    std::vector<std::uint64_t> offsets;
+    for (const FlatTable& constant : file_.root().tables(slot::program::InlineConstants)) {
+      offsets.push_back(round_up(std::ssize(segment), kDataAlignment));
+      append_aligned(segment, constant.vector(slot::box::Content), kDataAlignment);
+    }
+    if (offsets.empty()) offsets.push_back(0);  // for the index that means "none"
+    replacements[slot::program::InlineConstants] = writer_.tables({});
+    replacements[slot::program::ConstantOffsets] = writer_.table(
+        {{slot::offsets::Segment, add_segment(segment)}, {slot::offsets::Offsets, writer_.numbers(offsets)}});
+  }
+
+  Object write_segment_table() {
+    std::vector<Object> tables;
+    for (const Bytes segment : segments_) {
+      const int64_t offset = round_up(segment_bytes_, kSegmentAlignment);
+      tables.push_back(writer_.table(
+          {{slot::segment::Offset, offset}, {slot::segment::Size, std::uint64_t{segment.size()}}}));
+      segment_bytes_ = offset + std::ssize(segment);
+    }
+    return writer_.tables(tables);
+  }
+
+  /// Puts the extended header after the identifier, and the segments after the flatbuffer.
+  std::vector<std::byte> assemble(std::vector<std::byte> bytes) const {
+    constexpr std::uint32_t kHeaderSize = 32;
+    bytes.insert(bytes.begin() + 8, kHeaderSize, std::byte{0});
+    const int64_t base = round_up(std::ssize(bytes), kSegmentAlignment);
+    put_number(bytes, 0, number_at<std::uint32_t>(bytes, 0) + kHeaderSize);
+    put_number(bytes, 8, std::array{'e', 'h', '0', '0'});
+    put_number(bytes, 12, kHeaderSize);
+    put_number<std::uint64_t>(bytes, 16, bytes.size());
+    put_number(bytes, 24, base);
+    put_number(bytes, 32, segment_bytes_);
+    bytes.reserve(base + segment_bytes_);
+    for (const Bytes segment : segments_) append_aligned(bytes, segment, kSegmentAlignment);
+    return bytes;
+  }
+
+  File file_;
+  FlatWriter writer_;
+  std::vector<Bytes> segments_;
+  int64_t segment_bytes_ = 0;
+  std::vector<Bytes> inline_blobs_;
+  std::vector<Object> named_data_;
+  std::set<std::string> keys_;
+  std::set<std::pair<bool, std::uint32_t>> converted_;
+  bool has_ingot_delegate_ = false;
+  /// Owns the new blobs and segments.
+  std::deque<std::vector<std::byte>> made_;
+};
+
+}  // namespace
+
+std::vector<std::byte> migrate(const SharedBytes& content) {
+  std::vector<std::byte> program = Migration(content).run();
+  if (!is_bundle(content.bytes)) return program;
+  FlatWriter writer;
+  const Replacements replacements{{slot::bundle::Program, writer.vector(program, 1, 32)}};
+  return writer.finish(copy_table(writer, TableKind::Bundle, FlatTable::root(content.bytes), replacements),
+                       "BP08");
+}
+
+}  // namespace ingot::formats::pte

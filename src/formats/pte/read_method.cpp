@@ -1,0 +1,269 @@
+#include "formats/pte/read_method.h"
+
+#include <algorithm>
+
+#include "formats/pte/delegates.h"
+#include "formats/pte/variables.h"
+#include "ops/lower.h"
+
+namespace ingot::formats::pte {
+namespace {
+
+using Kind = Instruction::Kind;
+
+constexpr int kMaxNesting = 64;
+
+bool is_number(const Value& value) { return number_dtype(value).has_value(); }
+
+/// A kernel call's arguments, less its out arguments and the return value that follows them.
+struct Operands {
+  std::vector<int64_t> arguments;
+  std::vector<int64_t> results;
+};
+
+/// The return value repeats the out arguments, which is how they are told apart without a schema.
+Operands split_operands(const Listing& listing, std::vector<int64_t> arguments, bool in_place) {
+  if (arguments.empty()) fail("the call has no arguments: the file is damaged");
+  const int64_t returned = arguments.back();
+  arguments.pop_back();
+  const auto* list = std::get_if<ValueList>(&listing.value(returned));
+  std::vector<int64_t> results = list != nullptr ? list->items : std::vector{returned};
+  if (in_place || arguments.empty() || is_number(listing.value(returned))) return {arguments, results};
+
+  const auto* out_list = std::get_if<ValueList>(&listing.value(arguments.back()));
+  if (list != nullptr && out_list != nullptr && *out_list == *list) {
+    arguments.pop_back();
+  } else if (arguments.size() >= results.size() &&
+             std::equal(results.rbegin(), results.rend(), arguments.rbegin())) {
+    arguments.resize(arguments.size() - results.size());
+  }
+  return {arguments, results};
+}
+
+class MethodReader {
+ public:
+  MethodReader(const File& file, const NamedWeights& weights, int method)
+      : file_(file),
+        weights_(weights),
+        listing_(file.listing(method)),
+        variables_(file, weights, listing_, routine_.function) {}
+
+  MethodRoutine read() && {
+    ops::Block body;
+    declare_inputs(body);
+    declare_changing_numbers(body);
+    find_loops();
+    read_range(0, static_cast<int>(listing_.instructions.size()), body, 0);
+    for (const int64_t output : listing_.outputs) {
+      const Value& value = listing_.value(output);
+      if (std::holds_alternative<std::monostate>(value)) continue;
+      if (listing_.tensor(output) == nullptr && !is_number(value)) {
+        fail_unsupported("it returns a string or a list, and Ingot returns only tensors and numbers");
+      }
+      routine_.function.outputs.push_back(variables_.read(output, body));
+    }
+    routine_.function.body = std::move(body);
+    routine_.uses_given_weights |= variables_.uses_given_weights();
+    return std::move(routine_);
+  }
+
+ private:
+  void declare_inputs(ops::Block& body) {
+    for (const int64_t input : listing_.inputs) {
+      if (listing_.tensor(input) == nullptr && !is_number(listing_.value(input))) continue;
+      routine_.function.inputs.push_back(variables_.target(input));
+      variables_.written(input, body);
+    }
+  }
+
+  /// A loop reads its counter before the instruction that changes it, so these cannot wait for their first
+  /// write.
+  void declare_changing_numbers(ops::Block& body) {
+    for (const Instruction& instruction : listing_.instructions) {
+      const bool has_result = instruction.kind == Kind::Kernel && !instruction.arguments.empty();
+      if (!has_result && instruction.kind != Kind::Move) continue;
+      const int64_t index = has_result ? instruction.arguments.back() : instruction.destination;
+      if (!is_number(listing_.value(index)) || !variables_.is_literal(index)) continue;
+      const ops::Argument first_value = variables_.read(index, body);
+      body.push_back(make_call("ingot::assign", {first_value}, {variables_.target(index)}));
+    }
+  }
+
+  void find_loops() {
+    for (int at = 0; at < static_cast<int>(listing_.instructions.size()); ++at) {
+      const Instruction& jump = listing_.instructions[at];
+      if (jump.kind == Kind::JumpIfFalse && jump.destination <= at)
+        loop_ends_[jump.destination].push_back(at);
+    }
+  }
+
+  /// The backward jump of the outermost loop that starts at `start` and ends before `end`.
+  std::optional<int> loop_end(int start, int end) const {
+    const auto found = loop_ends_.find(start);
+    if (found == loop_ends_.end()) return std::nullopt;
+    const auto after = std::lower_bound(found->second.begin(), found->second.end(), end);
+    return after == found->second.begin() ? std::nullopt : std::optional(*(after - 1));
+  }
+
+  void read_range(int at, int end, ops::Block& block, int depth) {
+    if (depth > kMaxNesting) fail_unsupported("control flow is nested more than {} deep", kMaxNesting);
+    while (at < end) {
+      if (const std::optional<int> jump = loop_end(at, end)) {
+        at = read_loop(at, *jump, block, depth);
+      } else if (listing_.instructions[at].kind == Kind::JumpIfFalse) {
+        at = read_branches(at, end, block, depth);
+      } else {
+        read_instruction(at++, block);
+      }
+    }
+  }
+
+  ops::VariableId add_flag() {
+    return add_variable(routine_.function, {.kind = ops::Variable::Kind::Bool, .type = {DType::Bool, {}}});
+  }
+
+  int read_loop(int start, int jump, ops::Block& block, int depth) {
+    const ops::VariableId again = add_flag();
+    const auto set_again = [&](bool value) { return make_call("ingot::assign", {{value}}, {again}); };
+    ops::Block body;
+    read_range(start, jump, body, depth + 1);
+    ops::Call test = make_call("ingot::if", {variables_.read(listing_.instructions[jump].subject, body)}, {});
+    test.blocks = {{set_again(false)}, {set_again(true)}};
+    body.push_back(std::move(test));
+
+    block.push_back(set_again(true));
+    block.push_back(make_call("ingot::do_while", {{again}}, {}));
+    block.back().blocks.push_back(std::move(body));
+    return jump + 1;
+  }
+
+  bool always_jumps(const Instruction& instruction) const {
+    if (instruction.kind != Kind::JumpIfFalse) return false;
+    const bool* condition = std::get_if<bool>(&listing_.value(instruction.subject));
+    return condition != nullptr && !*condition && variables_.is_literal(instruction.subject);
+  }
+
+  int read_branches(int at, int end, ops::Block& block, int depth) {
+    const Instruction& jump = listing_.instructions[at];
+    const int else_start = jump.destination;
+    if (else_start <= at || else_start > end) {
+      fail_unsupported("the jump at instruction {} is part of neither a branch nor a loop", at);
+    }
+    const Instruction& last = listing_.instructions[else_start - 1];
+    const bool has_else = else_start - 1 > at && always_jumps(last) && last.destination >= else_start &&
+                          last.destination <= end;
+    const int after = has_else ? last.destination : else_start;
+
+    ops::Call call = make_call("ingot::if", {variables_.read(jump.subject, block)}, {});
+    call.blocks.resize(2);
+    read_range(at + 1, has_else ? else_start - 1 : else_start, call.blocks[0], depth + 1);
+    read_range(else_start, after, call.blocks[1], depth + 1);
+    block.push_back(std::move(call));
+    return after;
+  }
+
+  void read_instruction(int at, ops::Block& block) {
+    const Instruction& instruction = listing_.instructions[at];
+    if (instruction.kind == Kind::Kernel) {
+      const std::string& name = checked_at(listing_.operators, instruction.subject, "operator");
+      in_context(name, [&] { read_kernel_call(name, instruction, block); });
+    } else if (instruction.kind == Kind::Delegate) {
+      const Delegate& delegate = checked_at(listing_.delegates, instruction.subject, "delegate");
+      const std::string origin = fmt::format("delegate {} ({})", instruction.subject, delegate.backend);
+      in_context(origin, [&] { read_delegate_call(delegate, instruction, origin, block); });
+    } else if (instruction.kind == Kind::Move) {
+      assign(instruction.subject, instruction.destination, block);
+    }
+  }
+
+  void assign(int64_t source, int64_t destination, ops::Block& block) {
+    const ops::Argument value = variables_.read(source, block);
+    block.push_back(make_call("ingot::assign", {value}, {variables_.target(destination)}));
+    variables_.written(destination, block);
+  }
+
+  void read_kernel_call(const std::string& name, const Instruction& instruction, ops::Block& block) {
+    ops::Call call = make_call(name, {}, {});
+    if (call.name == kAppendRow) return append_row(instruction.arguments, block);
+    const bool in_place = call.name.ends_with('_') && !call.name.ends_with("__");
+    const Operands operands = split_operands(listing_, instruction.arguments, in_place);
+    if (call.name == "aten::copy_" && fills_fresh_tensor(operands)) {
+      assign(operands.arguments[1], operands.arguments[0], block);
+      return assign(operands.arguments[0], operands.results[0], block);
+    }
+    if (!ops::is_known_operator(call)) {
+      fail_unsupported(
+          "Ingot does not have this operator; export the model with it decomposed, or run the program "
+          "in ExecuTorch with Ingot as a delegate");
+    }
+    for (const int64_t index : operands.arguments) call.arguments.push_back(variables_.read(index, block));
+    for (const int64_t index : operands.results) call.results.push_back(variables_.target(index));
+    call.origin = instruction.source_line;
+    block.push_back(std::move(call));
+    if (in_place && !operands.arguments.empty()) variables_.written(operands.arguments[0], block);
+    for (const int64_t index : operands.results) variables_.written(index, block);
+  }
+
+  /// A scan starts its carry so. Reading that destination would make it a state.
+  bool fills_fresh_tensor(const Operands& copy) const {
+    if (copy.arguments.size() < 2 || copy.results.size() != 1 || variables_.holds_value(copy.arguments[0])) {
+      return false;
+    }
+    const TensorValue* source = listing_.tensor(copy.arguments[1]);
+    return source != nullptr && source->type.shape == listing_.tensor(copy.arguments[0])->type.shape;
+  }
+
+  /// The stack grows with each row, and has no value before the first.
+  void append_row(const std::vector<int64_t>& arguments, ops::Block& block) {
+    if (arguments.size() != 3 || listing_.tensor(arguments[0]) == nullptr) fail("the call is damaged");
+    const ops::VariableId stack = variables_.target(arguments[0]);
+    routine_.function.variables[stack.index].dynamic = true;
+    const ops::VariableId row =
+        add_variable(routine_.function, {.type = listing_.tensor(arguments[0])->type, .dynamic = true});
+    const ops::VariableId is_first = add_flag();
+    const ops::Argument zero{int64_t{0}};
+    const ops::Argument source = variables_.read(arguments[1], block);
+    const ops::Argument position = variables_.read(arguments[2], block);
+    block.push_back(make_call("aten::unsqueeze_copy", {source, zero}, {row}));
+    block.push_back(make_call("executorch_prim::eq.Scalar", {position, zero}, {is_first}));
+    block.push_back(make_call("ingot::if", {{is_first}}, {}));
+    const ops::Argument both{std::vector<ops::Argument>{{stack}, {row}}};
+    block.back().blocks = {{make_call("ingot::assign", {{row}}, {stack})},
+                           {make_call("aten::cat", {both, zero}, {stack})}};
+    variables_.written(arguments[0], block);
+  }
+
+  void read_delegate_call(const Delegate& delegate, const Instruction& call, const std::string& origin,
+                          ops::Block& block) {
+    Routine callee = read_delegate(file_, weights_, delegate, routine_.uses_given_weights);
+    if (holds_mps_blob(file_, delegate)) check_mps_call(listing_, call, callee.function);
+    const std::size_t input_count = callee.function.inputs.size();
+    if (call.arguments.size() != input_count + callee.function.outputs.size()) {
+      fail("it has {} inputs and {} outputs but is called with {} arguments: the file is damaged",
+           input_count, callee.function.outputs.size(), call.arguments.size());
+    }
+    const std::span indices(call.arguments);
+    std::vector<ops::Argument> arguments;
+    std::vector<ops::VariableId> results;
+    for (const int64_t index : indices.first(input_count)) arguments.push_back(variables_.read(index, block));
+    for (const int64_t index : indices.subspan(input_count)) results.push_back(variables_.target(index));
+    inline_routine(routine_, block, std::move(callee), arguments, results, origin);
+    for (const int64_t index : indices.subspan(input_count)) variables_.written(index, block);
+  }
+
+  const File& file_;
+  const NamedWeights& weights_;
+  Listing listing_;
+  MethodRoutine routine_;
+  Variables variables_;
+  /// The backward jumps to each instruction, ascending.
+  std::map<int, std::vector<int>> loop_ends_;
+};
+
+}  // namespace
+
+MethodRoutine read_method(const File& file, const NamedWeights& weights, int method) {
+  return MethodReader(file, weights, method).read();
+}
+
+}  // namespace ingot::formats::pte

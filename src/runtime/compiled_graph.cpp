@@ -1,0 +1,65 @@
+#include "runtime/compiled_graph.h"
+
+#include "core/fail.h"
+#include "schedule/plan.h"
+
+namespace ingot::runtime {
+namespace {
+
+void refuse_float64(const ir::Graph& graph, Device device) {
+  for (ir::NodeId id = 0; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (node.type.dtype != DType::Float64) continue;
+    fail_unsupported("{} needs float64, which {} does not have; run on the cpu device, or export in float32",
+                     node.origin < 0 ? "the program" : graph.origins[node.origin], device.name());
+  }
+}
+
+const char* kind_name(schedule::KernelKind kind) {
+  switch (kind) {
+    case schedule::KernelKind::Map: return "map";
+    case schedule::KernelKind::Reduce: return "reduce";
+    case schedule::KernelKind::Contraction: return "contraction";
+    case schedule::KernelKind::Attention: return "attention";
+    case schedule::KernelKind::Scan: return "scan";
+    case schedule::KernelKind::Sort: return "sort";
+    case schedule::KernelKind::Accumulate: return "accumulate";
+  }
+  return "";
+}
+
+KernelProfile describe_kernel(const schedule::Plan& plan, const schedule::Kernel& kernel) {
+  KernelProfile profile;
+  profile.kind = kind_name(kernel.kind);
+  profile.extents.assign(kernel.extents.begin(), kernel.extents.end());
+  for (const int origin : kernel.origins) {
+    if (origin >= 0) profile.origins.push_back(plan.origins[origin]);
+  }
+  for (const schedule::BufferId id : kernel.buffers_read()) profile.bytes += plan.buffers[id].byte_count();
+  for (const schedule::BufferId id : kernel.buffers_written()) profile.bytes += plan.buffers[id].byte_count();
+  return profile;
+}
+
+}  // namespace
+
+CompiledGraph compile_graph(ir::Graph graph, ConstantCache& constants, const passes::Options& pass_options,
+                            const CompileOptions& compile_options) {
+  Backend& backend = constants.device().backend();
+  const Capabilities& capabilities = backend.capabilities();
+  graph = passes::optimize(std::move(graph), capabilities, pass_options);
+  if (!capabilities.has_float64) refuse_float64(graph, constants.device());
+  const schedule::Plan plan = schedule::make_plan(graph, capabilities);
+
+  CompiledGraph compiled;
+  compiled.outputs = plan.outputs;
+  compiled.states = plan.states;
+  compiled.arena_bytes = plan.arena_bytes;
+  compiled.peak_live_bytes = plan.peak_live_bytes;
+  for (const schedule::Kernel& kernel : plan.kernels)
+    compiled.kernels.push_back(describe_kernel(plan, kernel));
+  compiled.constants = constants.acquire(plan.constants);
+  compiled.executable = backend.compile(plan, compiled.constants, compile_options);
+  return compiled;
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,89 @@
+#include "runtime/constants.h"
+
+#include <algorithm>
+
+#include "ir/interpreter.h"
+#include "runtime/compiled_graph.h"
+
+namespace ingot::runtime {
+namespace {
+
+/// Below this much work, interpreting a recipe is quicker than compiling it.
+bool is_small_recipe(const ir::Graph& recipe) {
+  constexpr int64_t kMaxElements = 4096;
+  int64_t elements = 0;
+  for (ir::NodeId id = 0; id < recipe.size() && elements <= kMaxElements; ++id) {
+    const auto* constant = recipe[id].as<ir::op::Constant>();
+    if (constant != nullptr && constant->weight->recipe) return false;
+    elements += recipe[id].type.element_count();
+  }
+  return elements <= kMaxElements;
+}
+
+void compute_recipe(const ir::Graph& recipe, void* destination) {
+  if (is_small_recipe(recipe)) {
+    const std::vector<std::byte> bytes = std::move(ir::interpret(recipe, {}).front().bytes);
+    std::copy(bytes.begin(), bytes.end(), static_cast<std::byte*>(destination));
+    return;
+  }
+  ConstantCache ingredients(Device::cpu());
+  const CompiledGraph compiled = compile_graph(recipe, ingredients, {.fold_constants = false}, {});
+  const auto arena = Device::cpu().backend().allocate(compiled.arena_bytes);
+  compiled.executable->run({.outputs = {&destination, 1}, .arena = arena->address});
+}
+
+/// An identity holds only while its weight lives, so the storage keeps the weight too.
+std::shared_ptr<const Storage> keeping(std::shared_ptr<const Storage> storage,
+                                       std::shared_ptr<const ir::Weight> weight) {
+  using Both = std::pair<std::shared_ptr<const Storage>, std::shared_ptr<const ir::Weight>>;
+  const auto both = std::make_shared<Both>(std::move(storage), std::move(weight));
+  return {both, both->first.get()};
+}
+
+}  // namespace
+
+std::shared_ptr<const Storage> ConstantCache::place(const std::shared_ptr<const ir::Weight>& weight,
+                                                    std::shared_ptr<const Storage>& scratch) const {
+  const std::size_t size = weight->type.byte_count();
+  const bool on_host = device_ == Device::cpu();
+  const bool aligned = reinterpret_cast<std::uintptr_t>(weight->bytes) % size_of(weight->type.dtype) == 0;
+  if (on_host && !weight->recipe && aligned) {
+    return std::make_shared<const Storage>(
+        Storage{device_, const_cast<std::byte*>(weight->bytes), size, weight});
+  }
+  auto storage = keeping(device_.backend().allocate(size), weight);
+  if (size == 0) return storage;
+  if (!weight->recipe) {
+    device_.backend().upload(storage->address, weight->bytes, size);
+  } else if (on_host) {
+    compute_recipe(*weight->recipe, storage->address);
+  } else {
+    if (!scratch || scratch->size < size) scratch = Device::cpu().backend().allocate(size);
+    compute_recipe(*weight->recipe, scratch->address);
+    device_.backend().upload(storage->address, scratch->address, size);
+  }
+  return storage;
+}
+
+std::vector<std::shared_ptr<const Storage>> ConstantCache::acquire(
+    std::span<const std::shared_ptr<const ir::Weight>> weights) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(placed_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<const Storage> scratch;
+  std::vector<std::shared_ptr<const Storage>> storages;
+  for (const auto& weight : weights) {
+    std::weak_ptr<const Storage>& known = placed_[weight->identity];
+    std::shared_ptr<const Storage> storage = known.lock();
+    if (!storage) known = storage = place(weight, scratch);
+    storages.push_back(std::move(storage));
+  }
+  return storages;
+}
+
+Tensor host_tensor(const std::shared_ptr<const ir::Weight>& weight) {
+  const TensorType& type = weight->type;
+  return {ConstantCache(Device::cpu()).acquire({&weight, 1}).front(), type.dtype, type.shape,
+          row_major_strides(type.shape)};
+}
+
+}  // namespace ingot::runtime

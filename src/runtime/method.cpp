@@ -1,0 +1,207 @@
+#include "runtime/method.h"
+
+#include <array>
+
+#include "core/fail.h"
+#include "ops/lower.h"
+#include "runtime/plan_cache.h"
+#include "runtime/signature.h"
+#include "runtime/staging.h"
+
+namespace ingot {
+
+class Method::Impl {
+ public:
+  using Entry = runtime::PlanCache::Entry;
+
+  Impl(std::string name, std::string context, ops::Function function,
+       std::shared_ptr<runtime::ConstantCache> constants, Precision precision)
+      : name(std::move(name)),
+        context(std::move(context)),
+        device(constants->device()),
+        inputs(runtime::input_specs(function)),
+        outputs(runtime::output_specs(function)),
+        function_(std::move(function)),
+        constants_(std::move(constants)),
+        precision_(precision),
+        staging_(device) {}
+
+  /// Binds a call's tensors, lets `launch` run the executable on them, and hands the outputs over.
+  template <class Launch>
+  void call(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream,
+            const Launch& launch) {
+    try {
+      runtime::check_inputs(inputs, arguments);
+      staging_.bind_inputs(arguments, stream);
+      last_ = find_plan(arguments, stream);
+      staging_.bind_outputs(last_->graph.outputs, results);
+      launch(last_->graph, bind(last_->graph, staging_.outputs(), stream));
+      staging_.deliver(results);
+      staging_.release();
+    } catch (const Error& error) {
+      staging_.release();
+      rethrow_in(context, error);
+    }
+  }
+
+  void reset_state() {
+    for (std::size_t i = 0; i < states_.size(); ++i) initialise_state(i, states_[i]);
+  }
+
+  MethodStats stats() const {
+    if (!last_) return {};
+    const runtime::CompiledGraph& graph = last_->graph;
+    std::size_t bytes = staging_.device_bytes() + (arena_ ? arena_->size : 0);
+    for (const auto& constant : graph.constants) bytes += constant->size;
+    for (const Tensor& state : states_) bytes += state.byte_count();
+    return {.kernels = static_cast<int>(graph.kernels.size()),
+            .launches = graph.executable->launch_count(),
+            .device_bytes = bytes,
+            .arena_bytes = graph.arena_bytes,
+            .peak_live_bytes = graph.peak_live_bytes};
+  }
+
+  const std::string name;
+  const std::string context;
+  const Device device;
+  const std::vector<TensorSpec> inputs;
+  const std::vector<TensorSpec> outputs;
+
+ private:
+  std::shared_ptr<const Entry> find_plan(std::span<const Tensor> arguments, void* stream) {
+    probed_.clear();
+    while (auto entry = plans_.find(arguments, probed_)) {
+      if (!entry->is_probe) return entry;
+      probed_.push_back(run_probe(entry->graph, stream));
+    }
+    return make_plan(arguments, stream);
+  }
+
+  std::shared_ptr<const Entry> make_plan(std::span<const Tensor> arguments, void* stream) {
+    std::vector<TensorType> types;
+    for (const Tensor& argument : arguments) types.push_back({argument.dtype(), argument.shape()});
+    const std::vector<Scalar> known = std::exchange(probed_, {});
+    const auto probe = [&](const ir::Graph& graph, ir::NodeId node) {
+      if (probed_.size() < known.size()) return probed_.emplace_back(known[probed_.size()]);
+      const auto entry = plans_.add({types, probed_, true, compile(prefix_of(graph, node), nullptr)});
+      return probed_.emplace_back(run_probe(entry->graph, stream));
+    };
+    runtime::CompiledGraph graph = compile(ops::lower(function_, types, probe), &compile_memory_);
+    return plans_.add({types, probed_, false, std::move(graph)});
+  }
+
+  /// Gives `node` and changes no state.
+  static ir::Graph prefix_of(ir::Graph graph, ir::NodeId node) {
+    graph.outputs = {node};
+    graph.next_states.clear();
+    for (int i = 0; i < static_cast<int>(graph.states.size()); ++i) {
+      graph.next_states.push_back(graph.add(ir::op::State{i}, {}, graph.states[i]));
+    }
+    return graph;
+  }
+
+  runtime::CompiledGraph compile(ir::Graph graph, std::unique_ptr<CompileMemory>* memory) {
+    passes::Options pass_options;
+    if (precision_ == Precision::Float16) pass_options.product_dtype = DType::Float16;
+    if (precision_ == Precision::BFloat16) pass_options.product_dtype = DType::BFloat16;
+    CompileOptions options{
+        .allow_tf32 = precision_ == Precision::TF32, .shapes_vary = !probed_.empty(), .memory = memory};
+    for (const TensorSpec& input : inputs) options.shapes_vary |= input.dynamic;
+    return runtime::compile_graph(std::move(graph), *constants_, pass_options, options);
+  }
+
+  Scalar run_probe(const runtime::CompiledGraph& graph, void* stream) {
+    std::array<std::byte, sizeof(int64_t)> value{};
+    if (!probe_result_) probe_result_ = device.backend().allocate(value.size());
+    graph.executable->run(bind(graph, {&probe_result_->address, 1}, stream));
+    const DType dtype = graph.outputs.front().dtype;
+    device.backend().download(value.data(), probe_result_->address, size_of(dtype));
+    return Scalar::load(dtype, value.data());
+  }
+
+  Bindings bind(const runtime::CompiledGraph& graph, std::span<void* const> results, void* stream) {
+    while (states_.size() < graph.states.size()) {
+      const TensorType& type = graph.states[states_.size()];
+      const Tensor state = Tensor::empty(type.dtype, type.shape, device);
+      initialise_state(states_.size(), state);
+      states_.push_back(state);
+      state_addresses_.push_back(state.data());
+    }
+    if (!arena_ || arena_->size < graph.arena_bytes) {
+      arena_.reset();  // so that the two never take memory together
+      arena_ = device.backend().allocate(graph.arena_bytes);
+    }
+    return {staging_.inputs(), results, std::span(state_addresses_).first(graph.states.size()),
+            arena_->address, stream};
+  }
+
+  void initialise_state(std::size_t index, const Tensor& state) const {
+    const bool declared = index < function_.states.size();
+    const auto weight = declared ? function_.variables[function_.states[index].index].weight : nullptr;
+    if (weight) {
+      state.copy_from(runtime::host_tensor(weight));
+    } else if (state.byte_count() > 0) {
+      device.backend().fill_zero(state.data(), state.byte_count());
+    }
+  }
+
+  ops::Function function_;
+  std::shared_ptr<runtime::ConstantCache> constants_;
+  Precision precision_;
+  /// Before the plans, which may refer to it.
+  std::unique_ptr<CompileMemory> compile_memory_;
+  runtime::PlanCache plans_;
+  std::shared_ptr<const Entry> last_;
+  runtime::Staging staging_;
+  std::shared_ptr<const Storage> arena_;
+  std::vector<Tensor> states_;
+  std::vector<void*> state_addresses_;
+  std::vector<Scalar> probed_;
+  std::shared_ptr<const Storage> probe_result_;
+};
+
+Method runtime::make_method(std::string name, std::string context, formats::Routine routine,
+                            std::shared_ptr<ConstantCache> constants, Precision precision) {
+  if (precision == Precision::Default && constants->device().backend().capabilities().is_gpu) {
+    precision = routine.gpu_precision;
+  }
+  return Method(std::make_unique<Method::Impl>(std::move(name), std::move(context),
+                                               std::move(routine.function), std::move(constants), precision));
+}
+
+Method::Method(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Method::Method(Method&&) noexcept = default;
+Method& Method::operator=(Method&&) noexcept = default;
+Method::~Method() = default;
+
+const std::string& Method::name() const { return impl_->name; }
+Device Method::device() const { return impl_->device; }
+const std::vector<TensorSpec>& Method::inputs() const { return impl_->inputs; }
+const std::vector<TensorSpec>& Method::outputs() const { return impl_->outputs; }
+void Method::reset_state() { impl_->reset_state(); }
+MethodStats Method::stats() const { return impl_->stats(); }
+
+std::vector<Tensor> Method::run(std::span<const Tensor> inputs) {
+  std::vector<Tensor> outputs;
+  run(inputs, outputs);
+  return outputs;
+}
+
+void Method::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream) {
+  impl_->call(inputs, outputs, stream, [](const runtime::CompiledGraph& graph, const Bindings& bindings) {
+    graph.executable->run(bindings);
+  });
+}
+
+std::vector<KernelProfile> Method::profile(std::span<const Tensor> inputs) {
+  std::vector<KernelProfile> kernels;
+  std::vector<Tensor> outputs;
+  impl_->call(inputs, outputs, nullptr, [&](const runtime::CompiledGraph& graph, const Bindings& bindings) {
+    const std::vector<double> times = graph.executable->profile(bindings);
+    kernels = graph.kernels;
+    for (std::size_t i = 0; i < kernels.size(); ++i) kernels[i].microseconds = times.at(i);
+  });
+  return kernels;
+}
+
+}  // namespace ingot

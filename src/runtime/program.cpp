@@ -1,0 +1,86 @@
+#include "ingot/program.h"
+
+#include <algorithm>
+
+#include "core/deprecation.h"
+#include "formats/pte/delegates.h"
+#include "formats/pte/read_method.h"
+#include "runtime/method.h"
+
+namespace ingot {
+
+namespace pte = formats::pte;
+
+struct Program::Impl {
+  Impl(std::string source, formats::SharedBytes content, const LoadOptions& options)
+      : source(std::move(source)),
+        file(in_context(this->source, [&] { return pte::File(std::move(content)); })),
+        weights(in_context(this->source, [&] { return pte::NamedWeights(file); })),
+        precision(options.precision),
+        has_given_weights(!options.weights.empty()) {
+    for (const std::string& path : options.data_files) weights.add_data_file(path);
+    weights.add_given(options.weights);
+    constants = std::make_shared<runtime::ConstantCache>(options.device ? *options.device : Device::open());
+  }
+
+  formats::Routine read(int method) const {
+    pte::MethodRoutine routine = pte::read_method(file, weights, method);
+    const auto& variables = routine.function.variables;
+    const bool has_weights = std::any_of(
+        variables.begin(), variables.end(),
+        [](const ops::Variable& variable) { return variable.weight && variable.type.element_count() > 1; });
+    if (has_given_weights && has_weights && !routine.uses_given_weights && !routine.function.inputs.empty()) {
+      notice(fmt::format(
+          "{}: method {} uses none of the given weights; a program takes weights by name only if it "
+          "was exported with external weights or for Ingot",
+          source, file.method_names()[method]));
+    }
+    for (const pte::Delegate& delegate : file.delegates(method)) {
+      if (pte::holds_mps_blob(file, delegate)) warn_deprecated(Deprecated::MpsDelegate);
+    }
+    return routine;
+  }
+
+  std::string source;
+  pte::File file;
+  pte::NamedWeights weights;
+  Precision precision;
+  bool has_given_weights;
+  std::shared_ptr<runtime::ConstantCache> constants;
+};
+
+Precision precision_from_name(std::string_view name) {
+  if (name == "default") return Precision::Default;
+  if (name == "fp32") return Precision::Float32;
+  if (name == "tf32") return Precision::TF32;
+  if (name == "fp16") return Precision::Float16;
+  if (name == "bf16") return Precision::BFloat16;
+  fail("'{}' is not a precision; use default, fp32, tf32, fp16 or bf16", name);
+}
+
+Program::Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+Program Program::load(const std::string& path, const LoadOptions& options) {
+  return Program(std::make_shared<const Impl>(path, pte::map_file(path), options));
+}
+
+Program Program::load(std::span<const std::byte> bytes, std::shared_ptr<const void> owner,
+                      const LoadOptions& options) {
+  return Program(std::make_shared<const Impl>("program in memory",
+                                              formats::SharedBytes{bytes, std::move(owner)}, options));
+}
+
+Device Program::device() const { return impl_->constants->device(); }
+
+std::vector<std::string> Program::method_names() const { return impl_->file.method_names(); }
+
+Method Program::method(std::string_view name) const {
+  const int index = in_context(impl_->source, [&] { return impl_->file.find_method(name); });
+  const std::string& found = impl_->file.method_names()[index];
+  const std::string context = fmt::format("{}: method {}", impl_->source, found);
+  return in_context(context, [&] {
+    return runtime::make_method(found, context, impl_->read(index), impl_->constants, impl_->precision);
+  });
+}
+
+}  // namespace ingot

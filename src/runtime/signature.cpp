@@ -1,0 +1,79 @@
+#include "runtime/signature.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace ingot::runtime {
+namespace {
+
+TensorSpec number_spec(DType dtype) { return {.dtype = dtype, .is_number = true}; }
+
+TensorSpec spec_of_variable(const ops::Variable& variable) {
+  switch (variable.kind) {
+    case ops::Variable::Kind::Int: return number_spec(DType::Int64);
+    case ops::Variable::Kind::Double: return number_spec(DType::Float64);
+    case ops::Variable::Kind::Bool: return number_spec(DType::Bool);
+    case ops::Variable::Kind::Tensor: break;
+  }
+  return {variable.type.dtype, variable.type.shape, variable.dynamic};
+}
+
+TensorSpec spec_of_output(const ops::Function& function, const ops::Argument& output) {
+  if (const auto* variable = std::get_if<ops::VariableId>(&output.value)) {
+    return spec_of_variable(function.variables[variable->index]);
+  }
+  if (std::holds_alternative<int64_t>(output.value)) return number_spec(DType::Int64);
+  if (std::holds_alternative<double>(output.value)) return number_spec(DType::Float64);
+  if (std::holds_alternative<bool>(output.value)) return number_spec(DType::Bool);
+  fail_unsupported("an output is neither a tensor nor a number");
+}
+
+bool spec_allows(const TensorSpec& spec, const Tensor& tensor) {
+  return tensor.dtype() == spec.dtype &&
+         std::equal(spec.shape.begin(), spec.shape.end(), tensor.shape().begin(), tensor.shape().end(),
+                    [&](int64_t declared, int64_t given) {
+                      return spec.dynamic ? given <= declared : given == declared;
+                    });
+}
+
+}  // namespace
+
+std::vector<TensorSpec> input_specs(const ops::Function& function) {
+  std::vector<TensorSpec> specs;
+  specs.reserve(function.inputs.size());
+  for (const ops::VariableId input : function.inputs)
+    specs.push_back(spec_of_variable(function.variables[input.index]));
+  return specs;
+}
+
+std::vector<TensorSpec> output_specs(const ops::Function& function) {
+  std::vector<TensorSpec> specs;
+  specs.reserve(function.outputs.size());
+  for (const ops::Argument& output : function.outputs) specs.push_back(spec_of_output(function, output));
+  return specs;
+}
+
+std::string describe(const TensorSpec& spec) {
+  if (spec.is_number) return fmt::format("{} number", name_of(spec.dtype));
+  return to_string(TensorType{spec.dtype, spec.shape}) + (spec.dynamic ? " at most" : "");
+}
+
+void check_input(const TensorSpec& spec, const Tensor& input, std::size_t position) {
+  if (!input.defined()) fail("input {} is an undefined tensor", position);
+  if (spec_allows(spec, input)) return;
+  fail("input {} is {}, but must be {}", position, to_string(TensorType{input.dtype(), input.shape()}),
+       describe(spec));
+}
+
+void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs) {
+  if (inputs.size() != specs.size()) {
+    std::string wanted;
+    for (const TensorSpec& spec : specs) wanted += (wanted.empty() ? " (" : ", ") + describe(spec);
+    fail("it takes {} input{}{}, but was given {}", specs.size(), specs.size() == 1 ? "" : "s",
+         wanted.empty() ? "" : wanted + ")", inputs.size());
+  }
+  for (std::size_t i = 0; i < specs.size(); ++i) check_input(specs[i], inputs[i], i);
+}
+
+}  // namespace ingot::runtime

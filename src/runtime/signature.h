@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ingot/program.h"
+#include "ops/function.h"
+
+namespace ingot::runtime {
+
+std::vector<TensorSpec> input_specs(const ops::Function& function);
+std::vector<TensorSpec> output_specs(const ops::Function& function);
+
+/// As "float32[2, 3]", "float32[2, 8] at most" or "int64 number".
+std::string describe(const TensorSpec& spec);
+
+/// These throw unless the inputs are what the specs allow.
+void check_input(const TensorSpec& spec, const Tensor& input, std::size_t position);
+void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs);
+
+}  // namespace ingot::runtime

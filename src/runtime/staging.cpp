@@ -1,0 +1,85 @@
+#include "runtime/staging.h"
+
+#include <algorithm>
+
+#include "runtime/plan_cache.h"
+
+namespace ingot::runtime {
+
+Staging::Range Staging::range_of(const Tensor& tensor) {
+  const auto begin = reinterpret_cast<std::uintptr_t>(tensor.data());
+  return {begin, begin + tensor.byte_count()};
+}
+
+bool Staging::is_usable_in_place(const Tensor& tensor) const {
+  return tensor.device() == device_ && tensor.is_contiguous() &&
+         reinterpret_cast<std::uintptr_t>(tensor.data()) % kBindingAlignment == 0;
+}
+
+bool Staging::is_in_use(Range range) const {
+  return std::any_of(in_use_.begin(), in_use_.end(),
+                     [&](Range other) { return range.begin < other.end && other.begin < range.end; });
+}
+
+void Staging::fit(Tensor& kept, const Tensor& like) const {
+  if (kept.defined() && kept.dtype() == like.dtype() && kept.shape() == like.shape()) return;
+  if (kept.defined() && kept.storage()->size >= like.byte_count()) {
+    kept = Tensor(kept.storage(), like.dtype(), like.shape(), row_major_strides(like.shape()));
+  } else {
+    kept = Tensor::empty(like.dtype(), like.shape(), device_);
+  }
+}
+
+void Staging::bind_inputs(std::span<const Tensor> inputs, void* stream) {
+  inputs_.resize(inputs.size());
+  input_buffers_.resize(inputs.size());
+  in_use_.clear();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor& input = inputs[i];
+    if (is_usable_in_place(input)) {
+      inputs_[i] = input.data();
+      in_use_.push_back(range_of(input));
+      held_.push_back(input.storage());
+      continue;
+    }
+    if (stream != nullptr) input.device().backend().finish_stream(stream);
+    fit(input_buffers_[i], input);
+    input_buffers_[i].copy_from(input);
+    inputs_[i] = input_buffers_[i].data();
+  }
+}
+
+void Staging::bind_outputs(std::span<const TensorType> types, std::vector<Tensor>& outputs) {
+  outputs.resize(types.size());
+  outputs_.resize(types.size());
+  output_buffers_.resize(types.size());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    Tensor& output = outputs[i];
+    if (!has_type(output, types[i])) output = Tensor::empty(types[i].dtype, types[i].shape, device_);
+    if (is_usable_in_place(output) && !is_in_use(range_of(output))) {
+      outputs_[i] = output.data();
+      in_use_.push_back(range_of(output));
+    } else {
+      fit(output_buffers_[i], output);
+      outputs_[i] = output_buffers_[i].data();
+    }
+  }
+}
+
+void Staging::deliver(std::span<const Tensor> outputs) const {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& buffer = output_buffers_[i];
+    const bool was_staged = buffer.defined() && buffer.data() == outputs_[i];
+    if (was_staged && outputs[i].element_count() > 0) outputs[i].copy_from(buffer);
+  }
+}
+
+std::size_t Staging::device_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto* buffers : {&input_buffers_, &output_buffers_}) {
+    for (const Tensor& buffer : *buffers) bytes += buffer.defined() ? buffer.storage()->size : 0;
+  }
+  return bytes;
+}
+
+}  // namespace ingot::runtime

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "formats/common/routine.h"
+#include "ir/graph.h"
+#include "runtime/checking.h"
+
+namespace ingot::testing {
+
+/// A folder with model.pte, its inputs and the outputs that PyTorch gave.
+struct ProgramCase {
+  /// As "mps_conv2d": only letters, digits and underscores.
+  std::string name;
+  std::string folder;
+  std::string method;
+  std::vector<std::string> data_files;
+  runtime::Tolerance tolerance;
+
+  std::string model() const { return folder + "/model.pte"; }
+  bool is_mps() const { return name.starts_with("mps_"); }
+  std::vector<Tensor> inputs() const;
+  std::vector<Tensor> expected() const;
+  formats::Routine read() const;
+  /// The method as primitives, for the case's inputs.
+  ir::Graph lower() const;
+};
+
+inline std::ostream& operator<<(std::ostream& stream, const ProgramCase& test) { return stream << test.name; }
+
+/// Those of tests/data/programs, then the others of the shared corpus where it is present.
+const std::vector<ProgramCase>& program_cases();
+/// A case of tests/data/programs, as "mps/conv2d".
+ProgramCase frozen_case(const std::string& path);
+/// A file there, as "bundled/wrong_expected.bpte".
+std::string frozen_program(const std::string& path);
+
+/// Lowers a function and gives the outputs of its first call, all by the interpreter.
+std::vector<Tensor> interpret_function(const ops::Function& function, const std::vector<Tensor>& inputs);
+
+}  // namespace ingot::testing
