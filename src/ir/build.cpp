@@ -106,6 +106,10 @@ Value cast(Value x, DType dtype) {
   if (const auto value = uniform_value(x)) {
     return full(*x.graph, {dtype, x.shape()}, value->cast(x.dtype()).cast(dtype));
   }
+  // A detour through float64 changes no float, and some devices cannot take it.
+  if (x.dtype() == DType::Float64 && x.node().is<op::Cast>() && is_float(x.operand(0).dtype())) {
+    return cast(x.operand(0), dtype);
+  }
   return detail::add_node(op::Cast{}, {x}, {dtype, x.shape()});
 }
 

@@ -73,11 +73,6 @@ void Context::overwrite(int argument, Value value) const {
   environment_.assign(variable_argument(call_, argument), value);
 }
 
-std::optional<Value> Context::current(int argument) const {
-  const VariableId id = variable_argument(call_, argument);
-  return environment_.is_assigned(id) ? std::optional(environment_.read(id).value) : std::nullopt;
-}
-
 const Argument& Context::next_argument() {
   static const Argument none;
   return ++arguments_read_ <= call_.arguments.size() ? call_.arguments[arguments_read_ - 1] : none;
@@ -110,8 +105,18 @@ std::vector<const Argument*> Context::items_of(const Argument& argument) {
 
 void Context::read(const Argument& argument, Operand& value) const {
   value = environment_.read(argument);
-  if (!is_computable(value.value.dtype())) {
-    fail_unsupported("Ingot can store {} but not compute with it", name_of(value.value.dtype()));
+  const auto* id = std::get_if<VariableId>(&argument.value);
+  if (const DType dtype = id != nullptr ? environment_.declared_type(*id).dtype : value.value.dtype();
+      !is_computable(dtype)) {
+    fail_unsupported("Ingot can store {} but not compute with it", name_of(dtype));
+  }
+}
+
+void Context::read(const Argument& argument, ComplexValue& value) const {
+  value.parts = environment_.read(argument).value;
+  const auto* id = std::get_if<VariableId>(&argument.value);
+  if (id == nullptr || !holds_complex_parts(environment_.declaration(*id), value.parts.type())) {
+    fail_unsupported("Ingot has complex numbers only as the result of a Fourier transform");
   }
 }
 

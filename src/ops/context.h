@@ -20,6 +20,11 @@ struct Unused {};
 /// As its last parameter: any number of those, such as layout, device and memory format.
 struct UnusedRest {};
 
+/// A complex tensor that an operator has computed, held as floats with a last dim for the two parts.
+struct ComplexValue {
+  Value parts;
+};
+
 /// One call while it is lowered: its arguments, and what the program declares about its results.
 class Context {
  public:
@@ -50,8 +55,6 @@ class Context {
                 std::optional<ReduceOp> combine = {}) const;
   /// Gives a new value to the variable that is this argument.
   void overwrite(int argument, Value value) const;
-  /// The value of the variable that is this argument, if it has one yet.
-  std::optional<Value> current(int argument) const;
 
   /// Reads the next argument. One that is left out reads as None.
   template <class T>
@@ -73,6 +76,7 @@ class Context {
 
   void read(const Argument& argument, Operand& value) const;
   void read(const Argument& argument, Value& value) const;
+  void read(const Argument& argument, ComplexValue& value) const;
   void read(const Argument& argument, Scalar& value) const;
   void read(const Argument& argument, int64_t& value) const;
   void read(const Argument& argument, double& value) const;

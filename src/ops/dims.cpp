@@ -92,6 +92,15 @@ Value unflatten(Value x, int dim, const Shape& parts) {
 
 Value flip(Value x, int dim) { return slice(x, dim, x.size(dim) - 1, x.size(dim), -1); }
 
+Value repeat_each(Value x, int dim, int64_t repeats) {
+  Shape shape = x.shape();
+  Shape copies = shape;
+  copies.insert(copies.begin() + dim + 1, repeats);
+  x = expand(unsqueeze(x, dim + 1), copies);
+  shape[dim] *= repeats;
+  return reshape(x, std::move(shape));
+}
+
 Value along(Value vector, int dim, int rank) {
   Shape shape(rank, 1);
   shape[dim] = vector.element_count();

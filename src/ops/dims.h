@@ -37,6 +37,8 @@ Value squeeze(Value x, const Dims& dims);
 /// Replaces `dim` by `parts`.
 Value unflatten(Value x, int dim, const Shape& parts);
 Value flip(Value x, int dim);
+/// Repeats each element along `dim` before the next one.
+Value repeat_each(Value x, int dim, int64_t repeats);
 /// Reshapes a vector so that it broadcasts along `dim` of a tensor of `rank` dims.
 Value along(Value vector, int dim, int rank);
 /// 0, 1, .. along `dim` of a tensor of `rank` dims.

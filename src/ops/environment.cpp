@@ -4,9 +4,15 @@
 #include <utility>
 
 #include "core/fail.h"
-#include "ops/algebra.h"
+#include "ops/dims.h"
 
 namespace ingot::ops {
+
+bool holds_complex_parts(const Variable& variable, const TensorType& type) {
+  const bool is_complex = variable.type.dtype == DType::Complex64 || variable.type.dtype == DType::Complex128;
+  return is_complex && is_float(type.dtype) && type.rank() == variable.type.rank() + 1 &&
+         type.shape.back() == 2;
+}
 
 void check_shape(const Variable& variable, const Shape& shape) {
   const Shape& declared = variable.type.shape;
@@ -59,7 +65,9 @@ Operand Environment::read(const Argument& argument) {
 
 void Environment::assign(VariableId id, Value value) {
   const Variable& variable = declaration(id);
-  if (variable.kind == Variable::Kind::Tensor) {
+  if (holds_complex_parts(variable, value.type())) {
+    check_shape(variable, extents(value, 0, value.rank() - 1));
+  } else if (variable.kind == Variable::Kind::Tensor) {
     // Operators treat a 0-dim tensor as a vector of one element, and some files store numbers as such
     // vectors.
     if (value.element_count() == 1 && variable.type.element_count() == 1)

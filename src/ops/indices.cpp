@@ -1,5 +1,6 @@
 #include "ops/indices.h"
 
+#include <bit>
 #include <utility>
 
 namespace ingot::ops {
@@ -75,6 +76,24 @@ std::vector<Value> indices_along(int dim, Value index) {
     indices.push_back(other == dim ? index : iota(*index.graph, index.shape(), other));
   }
   return indices;
+}
+
+Value insertion_points(Context& context, Value sorted, Value values, bool after_equal) {
+  expect_rank("the sorted tensor", sorted, 1, kMaxRank);
+  const int last = sorted.rank() - 1;
+  if (last > 0 && (values.rank() != sorted.rank() || extents(values, 0, last) != extents(sorted, 0, last))) {
+    fail("the rows of {} and {} do not match", to_string(sorted.type()), to_string(values.type()));
+  }
+  // A binary search, with one gather for each halving.
+  const int64_t length = sorted.size(last);
+  Value passed = full(context.graph(), {DType::Int64, values.shape()}, 0);
+  for (std::uint64_t step = std::bit_floor<std::uint64_t>(length); step > 0; step /= 2) {
+    const Value next = passed + step;
+    const Value index = minimum(next, length) - 1;
+    const Value element = context.gather(sorted, last == 0 ? std::vector{index} : indices_along(last, index));
+    passed = where((next <= length) & ~(after_equal ? element > values : element >= values), next, passed);
+  }
+  return passed;
 }
 
 Value linear_positions(ir::Graph& graph, const Shape& shape) {

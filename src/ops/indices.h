@@ -29,6 +29,9 @@ std::vector<Value> indices_along(int dim, Value index);
 inline Value take(Context& context, Value x, int dim, Value index) {
   return context.gather(x, indices_replacing(x, dim, index));
 }
+/// How many elements of `sorted` come before each value. `sorted` is a vector, or has a row for each row of
+/// values.
+Value insertion_points(Context& context, Value sorted, Value values, bool after_equal);
 /// The row-major position of each element of `shape`.
 Value linear_positions(ir::Graph& graph, const Shape& shape);
 

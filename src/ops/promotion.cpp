@@ -4,15 +4,6 @@
 
 namespace ingot::ops {
 
-ir::Value Operand::to(DType dtype) const {
-  // A number read from a tensor was widened on the way. Going back keeps float64 off the device.
-  if (is_number && value.node().is<ir::op::Cast>() &&
-      number_dtype(value.operand(0).dtype()) == value.dtype()) {
-    return cast(value.operand(0), dtype);
-  }
-  return cast(value, dtype);
-}
-
 ir::Value Operand::factor(DType dtype) const {
   const auto known = uniform_value(value);
   return known && value.rank() == 0 ? full(*value.graph, {dtype, {}}, *known) : to(dtype);

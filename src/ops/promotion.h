@@ -13,7 +13,7 @@ struct Operand {
   bool is_number = false;
 
   /// Rounds, truncates or wraps.
-  ir::Value to(DType dtype) const;
+  ir::Value to(DType dtype) const { return cast(value, dtype); }
   /// The same, but a known scalar that meets half precision keeps the precision of float32.
   ir::Value factor(DType dtype) const;
 };

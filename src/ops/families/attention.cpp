@@ -11,10 +11,7 @@ Value shared_heads(Value x, int64_t heads) {
   const int64_t own = x.size(-3);
   if (own == heads) return x;
   if (own == 0 || heads % own != 0) fail("{} query heads cannot share {} key and value heads", heads, own);
-  const Shape batch = extents(x, 0, x.rank() - 3);
-  const Shape matrix{x.size(-2), x.size(-1)};
-  const Value copies = expand(unsqueeze(x, -3), joined(joined(batch, {own, heads / own}), matrix));
-  return reshape(copies, joined(joined(batch, {heads}), matrix));
+  return repeat_each(x, x.rank() - 3, heads / own);
 }
 
 Value mask_bias(Value mask) {

@@ -225,10 +225,6 @@ void add_indexing_operators(Table& table) {
     return context.gather(x, advanced_indices(context, x, indices));
   });
   table.add("index_put _unsafe_index_put", index_put);
-  table.add("embedding", [](Context& context, Value weight, Value indices, UnusedRest /*for training*/) {
-    expect_rank("the weight", weight, 2, 2);
-    return take(context, weight, 0, cast(indices, DType::Int64));
-  });
   table.add("take", [](Context& context, Value x, Value index) {
     return context.gather(flattened(x), {wrap_index(as_index(index), x.element_count())});
   });

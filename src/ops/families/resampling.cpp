@@ -64,13 +64,8 @@ Value resize_nearest(Context& context, Value x, int dim, const ResizeAxis& axis,
   bool is_repetition = axis.output % axis.input == 0;
   for (int64_t pixel = 0; is_repetition && pixel < axis.output; ++pixel)
     is_repetition = source(pixel) == pixel / repeats;
-  if (!is_repetition)
-    return take(context, x, dim, host_table(context.graph(), {DType::Int64, {axis.output}}, source));
-  Shape shape = x.shape();
-  Shape copies = shape;
-  copies.insert(copies.begin() + dim + 1, repeats);
-  shape[dim] = axis.output;
-  return reshape(expand(unsqueeze(x, dim + 1), copies), shape);
+  if (is_repetition) return repeat_each(x, dim, repeats);
+  return take(context, x, dim, host_table(context.graph(), {DType::Int64, {axis.output}}, source));
 }
 
 Value resize_interpolating(Context& context, Value x, int dim, const ResizeAxis& axis, bool cubic) {

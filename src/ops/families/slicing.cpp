@@ -159,21 +159,6 @@ Value roll(Value x, const Shape& shifts, const Shape& dims) {
   return x;
 }
 
-/// Writes one row of the tensor that collects the results of a loop. A dynamic one ends at that row.
-Value collect_row(Context& context, Unused /*rows*/, Value row, int64_t index) {
-  const OptionalValue rows = context.current(0);
-  const auto fixed = context.fixed_shape();
-  row = unsqueeze(cast(row, context.result_dtype()), 0);
-  if (fixed) {
-    const Value base = rows ? *rows : full(context.graph(), context.declared(), 0);
-    return write_range(context, base,
-                       range_from(base, 0, {full(context.graph(), {DType::Int64, {}}, index)}, 1), row);
-  }
-  if (index == 0) return row;
-  if (!rows) fail("row {} is written before row 0", index);
-  return concat(std::array{slice(*rows, 0, 0, index), row}, 0);
-}
-
 }  // namespace
 
 void add_slicing_operators(Table& table) {
@@ -190,7 +175,6 @@ void add_slicing_operators(Table& table) {
   table.add("cat", concatenate);
   table.add("stack", stack);
   table.add("roll", roll);
-  table.add("executorch_prim::et_copy_index", collect_row);
 }
 
 }  // namespace ingot::ops

@@ -20,27 +20,6 @@ Values sort_along(Context& context, Value x, int64_t dim, bool descending) {
   return first_sorted(context, x, at_least_1d(x).size(wrap_dim(dim, x.rank())), dim, descending, {});
 }
 
-/// How many elements of `sorted` come before each value: a binary search, one gather for each halving.
-/// `sorted` is a vector, or has one row for each row of `values`.
-Value insertion_points(Context& context, Value sorted, Value values, bool after_equal) {
-  expect_rank("the sorted tensor", sorted, 1, kMaxRank);
-  const int last = sorted.rank() - 1;
-  if (last > 0 && (values.rank() != sorted.rank() || extents(values, 0, last) != extents(sorted, 0, last))) {
-    fail("the rows of {} and {} do not match", to_string(sorted.type()), to_string(values.type()));
-  }
-  const int64_t length = sorted.size(last);
-  Value passed = full(context.graph(), {DType::Int64, values.shape()}, 0);
-  int64_t step = 1;
-  while (step <= length) step *= 2;
-  for (step /= 2; step > 0; step /= 2) {
-    const Value next = passed + step;
-    const Value index = minimum(next, length) - 1;
-    const Value element = context.gather(sorted, last == 0 ? Values{index} : indices_along(last, index));
-    passed = where((next <= length) & ~(after_equal ? element > values : element >= values), next, passed);
-  }
-  return passed;
-}
-
 Value bucketize(Context& context, Operand values, Value sorted, Unused /*out_int32*/, bool right) {
   const DType dtype = promote(std::array{values, Operand{sorted}});
   return insertion_points(context, cast(sorted, dtype), values.to(dtype), right);
@@ -61,15 +40,9 @@ Value repeated_indices(Context& context, Value repeats, std::optional<int64_t> t
   return insertion_points(context, scan(ReduceOp::Sum, repeats, 0), counter(context.graph(), *total), true);
 }
 
-Value repeat_each(Value x, int64_t repeats, std::optional<int64_t> given_dim, Unused /*output_size*/) {
-  x = given_dim ? at_least_1d(x) : flattened(x);
-  const int dim = wrap_dim(given_dim.value_or(0), x.rank());
-  Shape shape = x.shape();
-  Shape copies = shape;
-  copies.insert(copies.begin() + dim + 1, repeats);
-  x = expand(unsqueeze(x, dim + 1), copies);
-  shape[dim] *= repeats;
-  return reshape(x, shape);
+Value repeat_interleave(Value x, int64_t repeats, std::optional<int64_t> dim, Unused /*output_size*/) {
+  x = dim ? at_least_1d(x) : flattened(x);
+  return repeat_each(x, wrap_dim(dim.value_or(0), x.rank()), repeats);
 }
 
 }  // namespace
@@ -84,7 +57,7 @@ void add_sorting_operators(Table& table) {
   table.add("bucketize", bucketize);
   table.add("searchsorted", search_sorted);
   table.add("repeat_interleave.Tensor repeat_interleave.Tensor_out", repeated_indices);
-  table.add("repeat_interleave.self_int", repeat_each);
+  table.add("repeat_interleave.self_int", repeat_interleave);
 }
 
 }  // namespace ingot::ops
