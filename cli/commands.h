@@ -39,6 +39,9 @@ int verify(const ModelOptions& model, const ToleranceOptions& tolerance);
 int bench(const ModelOptions& model, const TimingOptions& timing);
 int profile(const ModelOptions& model, const TimingOptions& timing);
 int inspect(const std::string& path, bool json);
+void inspect_checkpoint(const std::string& path, bool json);
+/// Each of `locations` is FROM=TO.
+int convert(const std::string& input, const std::string& output, const std::vector<std::string>& locations);
 /// `model` is the old file.
 int migrate(const ModelOptions& model, const std::string& new_path);
 int list_devices();

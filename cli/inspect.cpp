@@ -94,10 +94,22 @@ void inspect_program(const std::string& path, const formats::SharedBytes& conten
   for (const std::string& note : notes) fmt::print("\nnote: {}\n", note);
 }
 
+/// Content decides. The suffix only chooses which reader explains a damaged file.
+bool is_meant_as_program(const std::string& path) {
+  if (os::is_directory(path)) return false;
+  const formats::SharedBytes content = formats::pte::map_file(path);
+  return formats::pte::is_program(content.bytes) || formats::pte::is_bundle(content.bytes) ||
+         path.ends_with(".pte") || path.ends_with(".bpte") || path.ends_with(".ptd");
+}
+
 }  // namespace
 
 int inspect(const std::string& path, bool json) {
-  inspect_program(path, formats::pte::map_file(path), json);
+  if (is_meant_as_program(path)) {
+    inspect_program(path, formats::pte::map_file(path), json);
+  } else {
+    inspect_checkpoint(path, json);
+  }
   return kDone;
 }
 

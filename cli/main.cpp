@@ -17,6 +17,7 @@ class CommandLine {
     add_timing("bench", "Time a method, with its inputs and outputs on the device", bench);
     add_timing("profile", "Time each kernel of a method", profile);
     add_inspect();
+    add_convert();
     add_migrate();
     add_command("devices", "List the devices, and why any is not available", list_devices);
   }
@@ -96,6 +97,17 @@ class CommandLine {
     command->add_flag("--json", json_, "Print JSON");
   }
 
+  void add_convert() {
+    CLI::App* command = add_command("convert", "Write a checkpoint in another format",
+                                    [this] { return convert(model_.path, output_, locations_); });
+    command->add_option("IN", model_.path, "A checkpoint, an index of shards or their folder")->required();
+    command->add_option("OUT", output_, "Ends in .safetensors, or in .pt, .pth, .bin, .ckpt or .tar")
+        ->required();
+    command->add_option("--map-location", locations_, "Tag storages of FROM as TO instead of cpu; repeatable")
+        ->allow_extra_args(false)
+        ->type_name("FROM=TO");
+  }
+
   void add_migrate() {
     CLI::App* command = add_command("migrate", "Turn a program's MPS delegates into Ingot delegates",
                                     [this] { return migrate(model_, output_); });
@@ -110,6 +122,7 @@ class CommandLine {
   TimingOptions timing_;
   ToleranceOptions tolerance_;
   std::string output_;
+  std::vector<std::string> locations_;
   bool json_ = false;
 };
 
