@@ -5,6 +5,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "devices/cpu/backend.h"
+#include "devices/cuda/backend.h"
 
 namespace ingot {
 namespace {
@@ -18,7 +19,7 @@ struct DeviceKind {
 
 /// In the order that "auto" prefers.
 constexpr DeviceKind kDeviceKinds[] = {
-    {"cuda", nullptr, nullptr},
+    {"cuda", cuda::list, cuda::open},
     {"vulkan", nullptr, nullptr},
     {"cpu", cpu::list, cpu::open},
 };

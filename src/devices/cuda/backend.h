@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "core/backend.h"
+
+namespace ingot::cuda {
+
+std::vector<DeviceInfo> list();
+Backend& open(int index);
+
+}  // namespace ingot::cuda

@@ -1,0 +1,85 @@
+#include "devices/cuda/compiler.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <map>
+
+#include "core/disk_cache.h"
+#include "core/os.h"
+#include "core/switches.h"
+#include "devices/cuda/nvrtc.h"
+
+namespace ingot::cuda {
+namespace {
+
+// A kernel's entry names the binary that it was compiled into, together with others.
+constexpr std::string_view kKernelShelf = "cuda-kernels";
+constexpr std::string_view kBinaryShelf = "cuda-binaries";
+
+/// Starting NVRTC costs as much as a small kernel, so kernels go in batches, but not so large that cores
+/// idle.
+constexpr int64_t kLargestBatch = 6;
+
+}  // namespace
+
+Compiler::Compiler(const Target& target)
+    : architecture_(target.name()),
+      prelude_(kernel_prelude(target)),
+      fingerprint_(Digest::of(architecture_ + Nvrtc::get().version() + prelude_).hex()) {}
+
+Digest Compiler::key_of(Digest kernel) const { return Digest::of(fingerprint_ + kernel.hex()); }
+
+std::shared_ptr<const Binary> Compiler::compile_batch(std::span<const KernelText* const> kernels) const {
+  std::string source = prelude_;
+  for (const KernelText* kernel : kernels) source += kernel->definition;
+  if (is_dumping()) dump("kernels.cu", source);
+  const std::string name = key_of(Digest::of(source)).hex();
+  auto binary =
+      std::make_shared<const Binary>(Binary{Digest::of(name), Nvrtc::get().compile(source, architecture_)});
+  disk_cache::put(kBinaryShelf, binary->digest, binary->code);
+  for (const KernelText* kernel : kernels) disk_cache::put(kKernelShelf, key_of(kernel->digest), name);
+  return binary;
+}
+
+std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const KernelText* const> kernels,
+                                                             Deadline deadline) const {
+  std::map<Digest, std::shared_ptr<const Binary>> by_kernel;
+  std::map<std::string, std::shared_ptr<const Binary>> by_name;
+  std::vector<const KernelText*> missing;
+  for (const KernelText* kernel : kernels) {
+    const auto [entry, is_new] = by_kernel.try_emplace(kernel->digest);
+    if (!is_new) continue;
+    if (const std::optional<std::string> name = disk_cache::find(kKernelShelf, key_of(kernel->digest))) {
+      std::shared_ptr<const Binary>& binary = by_name[*name];
+      std::optional<std::string> code =
+          binary ? std::nullopt : disk_cache::find(kBinaryShelf, Digest::of(*name));
+      if (code) binary = std::make_shared<const Binary>(Binary{Digest::of(*name), std::move(*code)});
+      entry->second = binary;
+    }
+    if (entry->second == nullptr) missing.push_back(kernel);
+  }
+
+  const auto count = static_cast<int64_t>(missing.size());
+  const int64_t cores = os::core_count();
+  const int64_t batch_size = std::clamp<int64_t>(count / (2 * cores), 1, kLargestBatch);
+  std::atomic<int64_t> next = 0;
+  const auto work = [&] {
+    for (int64_t first = 0;
+         (first = next.fetch_add(batch_size)) < count && std::chrono::steady_clock::now() < deadline;) {
+      const auto batch = std::span(missing).subspan(first, std::min(batch_size, count - first));
+      const std::shared_ptr<const Binary> binary = compile_batch(batch);
+      for (const KernelText* kernel : batch) by_kernel.at(kernel->digest) = binary;
+    }
+  };
+  std::vector<std::future<void>> workers(std::min(cores, count));
+  for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
+  for (std::future<void>& worker : workers) worker.get();
+
+  std::vector<std::shared_ptr<const Binary>> binaries;
+  binaries.reserve(kernels.size());
+  for (const KernelText* kernel : kernels) binaries.push_back(by_kernel.at(kernel->digest));
+  return binaries;
+}
+
+}  // namespace ingot::cuda

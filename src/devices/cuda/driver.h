@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The part of the CUDA driver's interface that Ingot uses. It is declared here, and the driver is opened at
+// run time, so that Ingot builds without a CUDA toolkit and starts without a GPU.
+namespace ingot::cuda {
+
+using Status = int;
+using ContextHandle = struct ContextTag*;
+using Stream = struct StreamTag*;
+using Event = struct EventTag*;
+using Module = struct ModuleTag*;
+using Function = struct FunctionTag*;
+using GraphHandle = struct GraphTag*;
+using GraphNode = struct GraphNodeTag*;
+using GraphExec = struct GraphExecTag*;
+using MemoryPool = struct MemoryPoolTag*;
+
+inline constexpr Status kOutOfMemory = 2;
+
+/// Each thread's own stream, which also orders itself after the legacy default stream.
+inline Stream thread_stream() { return reinterpret_cast<Stream>(2); }  // NOLINT(performance-no-int-to-ptr)
+
+enum class DeviceAttribute : int {
+  MultiprocessorCount = 16,
+  ComputeCapabilityMajor = 75,
+  ComputeCapabilityMinor = 76,
+  MaxSharedMemoryPerBlockOptIn = 97,
+  MemoryPoolsSupported = 115,
+};
+enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
+enum class PoolAttribute : int { ReleaseThreshold = 4, ReservedBytes = 5 };
+
+struct KernelNodeParameters {
+  Function function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void** arguments;
+  void** extra;
+};
+
+struct GraphEdge {
+  unsigned char from_port;
+  unsigned char to_port;
+  unsigned char type;
+  unsigned char reserved[5];
+};
+/// Lets a kernel start once the one before it has said so, rather than when that has finished.
+inline constexpr GraphEdge kProgrammaticEdge{.from_port = 1, .type = 1};
+
+struct PoolProperties {
+  int allocation_type = 1;  // pinned
+  int handle_types = 0;
+  int location_type = 1;  // a device
+  int device = 0;
+  unsigned char reserved[72] = {};
+};
+
+struct Driver {
+  Status (*init)(unsigned flags);
+  Status (*error_text)(Status, const char**);
+  Status (*version)(int*);
+  Status (*device_count)(int*);
+  Status (*device_get)(int* device, int ordinal);
+  Status (*device_name)(char*, int length, int device);
+  Status (*device_attribute)(int*, DeviceAttribute, int device);
+  Status (*device_memory)(std::size_t*, int device);
+  Status (*retain_primary_context)(ContextHandle*, int device);
+  Status (*push_context)(ContextHandle);
+  Status (*pop_context)(ContextHandle*);
+
+  Status (*allocate)(void**, std::size_t);
+  Status (*free)(void*);
+  Status (*create_pool)(MemoryPool*, const PoolProperties*);
+  Status (*set_pool_attribute)(MemoryPool, PoolAttribute, void*);
+  Status (*get_pool_attribute)(MemoryPool, PoolAttribute, void*);
+  Status (*trim_pool)(MemoryPool, std::size_t keep);
+  Status (*allocate_from_pool)(void**, std::size_t, MemoryPool, Stream);
+  Status (*free_to_pool)(void*, Stream);
+  Status (*allocate_pinned)(void**, std::size_t, unsigned flags);
+  Status (*free_pinned)(void*);
+  Status (*copy)(void* destination, const void* source, std::size_t, Stream);
+  Status (*fill)(void*, unsigned char, std::size_t, Stream);
+  Status (*synchronize)(Stream);
+
+  Status (*load_module)(Module*, const void* image);
+  Status (*unload_module)(Module);
+  Status (*get_function)(Function*, Module, const char* name);
+  Status (*set_function_attribute)(Function, FunctionAttribute, int);
+
+  Status (*create_graph)(GraphHandle*, unsigned flags);
+  Status (*destroy_graph)(GraphHandle);
+  Status (*add_kernel_node)(GraphNode*, GraphHandle, const GraphNode* after, std::size_t,
+                            const KernelNodeParameters*);
+  Status (*instantiate)(GraphExec*, GraphHandle, unsigned long long flags);
+  Status (*destroy_exec)(GraphExec);
+  Status (*update_kernel_node)(GraphExec, GraphNode, const KernelNodeParameters*);
+  Status (*launch_graph)(GraphExec, Stream);
+  /// Null before CUDA 12.3.
+  Status (*add_edges)(GraphHandle, const GraphNode* from, const GraphNode* to, const GraphEdge*, std::size_t);
+
+  Status (*create_event)(Event*, unsigned flags);
+  Status (*destroy_event)(Event);
+  Status (*record_event)(Event, Stream);
+  Status (*elapsed_milliseconds)(float*, Event start, Event end);
+};
+
+/// Throws a Device error that says why, if there is no usable driver.
+const Driver& driver();
+
+/// Throws a Device error unless `status` is success. `doing` completes "CUDA failed to ...".
+void check(Status status, const char* doing);
+
+/// Makes a context current on this thread, and leaves the host's own in place afterwards.
+class ContextScope {
+ public:
+  explicit ContextScope(ContextHandle context) noexcept : entered_(driver().push_context(context) == 0) {}
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  bool entered_;
+};
+
+}  // namespace ingot::cuda

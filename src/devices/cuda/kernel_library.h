@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "devices/cuda/compiler.h"
+#include "devices/cuda/driver.h"
+
+namespace ingot::cuda {
+
+/// A kernel on the device. Its module is unloaded when the last of its kernels is dropped.
+struct LoadedKernel {
+  Function function = nullptr;
+  std::shared_ptr<ModuleTag> module;
+};
+
+/// The kernels that one device has loaded, shared by all programs on it.
+class KernelLibrary {
+ public:
+  KernelLibrary(ContextHandle context, const Target& target) : context_(context), compiler_(target) {}
+
+  const Compiler& compiler() const { return compiler_; }
+  /// As Compiler::compile: a kernel that missed the deadline has no function.
+  std::vector<LoadedKernel> load(std::span<const KernelText* const> kernels,
+                                 Compiler::Deadline deadline = Compiler::Deadline::max());
+
+ private:
+  std::shared_ptr<ModuleTag> module_of(const Binary& binary);
+
+  ContextHandle context_;
+  Compiler compiler_;
+  std::mutex mutex_;
+  std::map<Digest, std::weak_ptr<ModuleTag>> by_binary_;
+  std::map<Digest, std::weak_ptr<ModuleTag>> by_kernel_;
+};
+
+}  // namespace ingot::cuda

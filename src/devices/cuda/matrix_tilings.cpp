@@ -1,0 +1,155 @@
+// Ranks tile shapes for a product by a rough model, so that the tuner need only try a few.
+#include <algorithm>
+#include <array>
+
+#include "devices/cuda/tensor_cores.h"
+
+namespace ingot::cuda {
+namespace {
+
+using Kernels = std::span<const schedule::Kernel* const>;
+
+constexpr std::size_t kMostVariants = 10;
+
+// rows, columns, then the warps along rows, columns and depth
+constexpr auto kWarpTiles = std::to_array<MatrixTiling>({
+    {16, 16, 1, 1, 4, false},
+    {16, 32, 1, 1, 4, false},
+    {32, 16, 1, 1, 4, false},
+    {16, 64, 1, 2, 2, false},
+    {32, 32, 1, 1, 4, false},
+    {32, 32, 2, 2, 1, false},
+    {32, 64, 1, 2, 4, false},
+    {64, 32, 2, 1, 4, false},
+    {64, 16, 4, 1, 1, false},
+    {64, 64, 2, 2, 2, false},
+    {128, 32, 4, 1, 1, false},
+});
+constexpr auto kLargeWarpTiles = std::to_array<MatrixTiling>({
+    {64, 64, 2, 2, 1, false},
+    {128, 64, 2, 2, 1, false},
+    {64, 128, 2, 2, 1, false},
+    {128, 128, 2, 4, 1, false},
+});
+constexpr auto kWarpgroupTiles = std::to_array<MatrixTiling>({
+    {64, 32, 4, 1, 1, true},
+    {64, 48, 4, 1, 1, true},
+    {64, 64, 4, 1, 1, true},
+    {64, 96, 4, 1, 1, true},
+    {64, 128, 4, 1, 1, true},
+    {128, 32, 8, 1, 1, true},
+    {128, 64, 8, 1, 1, true},
+    {128, 96, 8, 1, 1, true},
+    {128, 128, 8, 1, 1, true},
+    {128, 256, 8, 1, 1, true},
+    {256, 64, 16, 1, 1, true},
+    {256, 128, 16, 1, 1, true},
+});
+
+class Ranking {
+ public:
+  Ranking(const codegen::Context& context, Kernels kernels) : context_(context), kernels_(kernels) {
+    for (const schedule::Kernel* kernel : kernels) steps_ = std::max(steps_, depth_steps(*kernel));
+  }
+
+  /// Adds `tiling` with as many stages as suit it.
+  void consider(MatrixTiling tiling) {
+    const int64_t steps = ceil_div(steps_, tiling.splits);
+    const int64_t processors = context_.device.processor_count;
+    if (tiling.splits > 1 && (steps < 2 || blocks(tiling) > 2 * processors)) return;
+    // Half of the shared memory leaves room for a second workgroup: another tile, or the next kernel's.
+    const int64_t half = context_.device.shared_memory_bytes / 2 - 1024;
+    const bool is_huge = tiling.rows * tiling.columns > 128 * 128;
+    const int64_t budget = is_huge ? context_.device.shared_memory_bytes
+                           : blocks(tiling) > 3 * processors && tiling.rows + tiling.columns < 256
+                               ? half * 2 / 3
+                               : half;
+    tiling.stages = 12;
+    while (tiling.stages > 3 && tiling.shared_bytes(steps) > budget) --tiling.stages;
+    if (tiling.shared_bytes(steps) > context_.device.shared_memory_bytes) return;
+    ranked_.emplace_back(cycles(tiling), tiling);
+  }
+
+  std::vector<codegen::Variant> best() {
+    std::stable_sort(ranked_.begin(), ranked_.end(),
+                     [](const auto& a, const auto& b) { return a.first < b.first; });
+    std::vector<codegen::Variant> variants;
+    for (const auto& entry : ranked_) {
+      const MatrixTiling& tiling = entry.second;
+      if (variants.size() == kMostVariants || entry.first > 2 * ranked_[0].first) break;
+      variants.push_back(
+          {fmt::format("{} {}x{}, {}x{}x{} warps, {} splits, {} stages",
+                       tiling.on_warpgroups ? "wgmma" : "mma", tiling.rows, tiling.columns, tiling.row_warps,
+                       tiling.column_warps, tiling.depth_warps, tiling.splits, tiling.stages),
+           tiling.threads(),
+           [tiling](codegen::Emitter& emitter) { return write_matrix_product(emitter, tiling); },
+           tiling.splits, std::min(2, residents(tiling))});
+    }
+    return variants;
+  }
+
+ private:
+  /// With shapes that vary, three sizes stand for all, so that new ones seldom choose a new kernel.
+  int64_t rows_of(const schedule::Kernel& kernel) const {
+    const int64_t rows = kernel.extents[schedule::kRow];
+    if (!context_.shapes_vary) return rows;
+    return rows <= 1024 ? 128 : rows <= 8192 ? 2048 : 16384;
+  }
+
+  int64_t blocks(const MatrixTiling& tiling) const {
+    int64_t tiles = 0;
+    for (const schedule::Kernel* kernel : kernels_) {
+      tiles += kernel->extents[schedule::kBatch] * ceil_div(rows_of(*kernel), tiling.rows) *
+               ceil_div(kernel->extents[schedule::kColumn], tiling.columns);
+    }
+    return tiles * tiling.splits;
+  }
+
+  int residents(const MatrixTiling& tiling) const {
+    constexpr int kRegisters = 64 << 10;
+    const int registers = tiling.rows * tiling.columns * tiling.depth_warps +
+                          (tiling.on_warpgroups ? 64 : 96) * tiling.threads();
+    const int64_t by_memory =
+        context_.device.shared_memory_bytes / (tiling.shared_bytes(ceil_div(steps_, tiling.splits)) + 1024);
+    return std::max(1, std::min(kRegisters / registers, static_cast<int>(by_memory)));
+  }
+
+  /// A step is bound by latency, by the cache's bandwidth to one multiprocessor or to all, or by arithmetic.
+  double cycles(const MatrixTiling& tiling) const {
+    const auto count = static_cast<double>(blocks(tiling));
+    const auto steps = static_cast<double>(ceil_div(steps_, tiling.splits));
+    const int processors = context_.device.processor_count;
+    const auto load = static_cast<double>(ceil_div(blocks(tiling), processors));
+    const auto waves = static_cast<double>(ceil_div(blocks(tiling), int64_t{processors} * residents(tiling)));
+    const double bytes = (tiling.rows + tiling.columns) * 128.0;
+    const double area = tiling.rows * tiling.columns;
+    const double step =
+        std::max({waves * (tiling.on_warpgroups ? 180 : 130), load * bytes / 52,
+                  count * bytes / (30.0 * processors), load * area / (tiling.on_warpgroups ? 56 : 30)});
+    const double finish = load * area * (0.06 / tiling.splits + 0.05 * tiling.depth_warps);
+    return steps * step + finish + waves * (tiling.splits > 1 ? 1800 : 1200);
+  }
+
+  const codegen::Context& context_;
+  Kernels kernels_;
+  int64_t steps_ = 1;
+  std::vector<std::pair<double, MatrixTiling>> ranked_;
+};
+
+}  // namespace
+
+std::vector<codegen::Variant> matrix_product_variants(const codegen::Context& context, const Target& target,
+                                                      Kernels kernels) {
+  const bool on_warpgroups = target.has_warpgroup_mma && is_half(kernels[0]->body[kernels[0]->left].dtype);
+  Ranking ranking(context, kernels);
+  using Tiles = std::span<const MatrixTiling>;
+  for (const Tiles tiles :
+       {Tiles(kWarpTiles), on_warpgroups ? Tiles(kWarpgroupTiles) : Tiles(kLargeWarpTiles)}) {
+    for (MatrixTiling tiling : tiles) {
+      for (; tiling.splits <= (target.has_clusters ? 8 : 1); tiling.splits *= 2) ranking.consider(tiling);
+    }
+  }
+  return ranking.best();
+}
+
+}  // namespace ingot::cuda

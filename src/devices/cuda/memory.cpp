@@ -1,0 +1,153 @@
+#include "devices/cuda/memory.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "core/fail.h"
+#include "core/thread_pool.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// The pool packs small blocks and keeps them for reuse; larger ones come faster straight from the driver.
+constexpr std::size_t kLargestPooled = std::size_t{16} << 20;
+constexpr std::size_t kStagingChunk = std::size_t{2} << 20;
+constexpr int kStagingThreads = 12;
+constexpr std::size_t kPageBytes = 4096;
+constexpr unsigned kMappedIntoDevice = 2;
+
+}  // namespace
+
+Memory::Memory(ContextHandle context, int device, bool has_pools) : context_(context) {
+  if (!has_pools) return;
+  const ContextScope scope(context_);
+  const PoolProperties properties{.device = device};
+  check(driver().create_pool(&pool_, &properties), "create a memory pool");
+  std::uint64_t keep_everything = ~std::uint64_t{0};
+  check(driver().set_pool_attribute(pool_, PoolAttribute::ReleaseThreshold, &keep_everything),
+        "set up a memory pool");
+}
+
+std::shared_ptr<void> Memory::allocate(std::size_t size) {
+  const ContextScope scope(context_);
+  const bool pooled = pool_ != nullptr && size <= kLargestPooled;
+  const std::size_t taken = std::max<std::size_t>(size, 1);
+  void* address = nullptr;
+  const auto attempt = [&] {
+    return pooled ? driver().allocate_from_pool(&address, taken, pool_, thread_stream())
+                  : driver().allocate(&address, taken);
+  };
+  Status status = attempt();
+  if (status == kOutOfMemory) {
+    trim();
+    status = attempt();
+  }
+  if (status == kOutOfMemory) {
+    fail_device("the GPU is out of memory: {} more bytes were needed, and Ingot holds {}", size,
+                use().allocated_bytes);
+  }
+  check(status, "allocate memory");
+  {
+    const std::lock_guard lock(mutex_);
+    use_.allocated_bytes += size;
+    use_.peak_bytes = std::max(use_.peak_bytes, use_.allocated_bytes);
+    if (!pooled) unpooled_bytes_ += size;
+  }
+  std::shared_ptr<void> block(address,
+                              [this, size, pooled](void* released) { release(released, size, pooled); });
+  if (pooled) check(driver().synchronize(thread_stream()), "allocate memory");
+  return block;
+}
+
+void Memory::release(void* address, std::size_t size, bool pooled) noexcept {
+  // These fail only if the device is lost or the process is ending, and then the memory is gone anyway.
+  const ContextScope scope(context_);
+  pooled ? driver().free_to_pool(address, thread_stream()) : driver().free(address);
+  const std::lock_guard lock(mutex_);
+  use_.allocated_bytes -= size;
+  if (!pooled) unpooled_bytes_ -= size;
+}
+
+std::shared_ptr<codegen::IndexError> Memory::allocate_error_record() {
+  struct alignas(16) Slot {
+    codegen::IndexError record;
+  };
+  std::unique_lock lock(mutex_);
+  if (spare_records_.empty()) {
+    const ContextScope scope(context_);
+    void* page = nullptr;
+    // Room for all records ever made, so that giving one back cannot fail.
+    spare_records_.reserve(spare_records_.capacity() + kPageBytes / sizeof(Slot));
+    check(driver().allocate_pinned(&page, kPageBytes, kMappedIntoDevice), "allocate pinned memory");
+    for (Slot& slot : std::span(static_cast<Slot*>(page), kPageBytes / sizeof(Slot)))
+      spare_records_.push_back(&slot.record);
+  }
+  codegen::IndexError* record = spare_records_.back();
+  spare_records_.pop_back();
+  lock.unlock();
+  *record = {};
+  return {record, [this](codegen::IndexError* released) {
+            const std::lock_guard guard(mutex_);
+            spare_records_.push_back(released);
+          }};
+}
+
+MemoryUse Memory::use() {
+  std::uint64_t pool_bytes = 0;
+  if (pool_ != nullptr)
+    check(driver().get_pool_attribute(pool_, PoolAttribute::ReservedBytes, &pool_bytes),
+          "query a memory pool");
+  const std::lock_guard lock(mutex_);
+  use_.reserved_bytes = pool_bytes + unpooled_bytes_;
+  return use_;
+}
+
+void Memory::trim() {
+  if (pool_ == nullptr) return;
+  const ContextScope scope(context_);
+  check(driver().synchronize(thread_stream()), "free memory");
+  check(driver().trim_pool(pool_, 0), "free memory");
+}
+
+void Memory::copy(void* destination, const void* source, std::size_t size) const {
+  if (size == 0) return;
+  const ContextScope scope(context_);
+  check(driver().copy(destination, source, size, thread_stream()), "copy memory");
+  check(driver().synchronize(thread_stream()), "copy memory");
+}
+
+void Memory::fill_zero(void* destination, std::size_t size) const {
+  if (size == 0) return;
+  const ContextScope scope(context_);
+  check(driver().fill(destination, 0, size, thread_stream()), "clear memory");
+  check(driver().synchronize(thread_stream()), "clear memory");
+}
+
+void Memory::upload(void* destination, const void* source, std::size_t size) {
+  if (size <= kStagingChunk) return copy(destination, source, size);
+  const std::lock_guard lock(staging_mutex_);
+  if (staging_ == nullptr) {
+    const ContextScope scope(context_);
+    check(driver().allocate_pinned(&staging_, kStagingThreads * kStagingChunk, 0), "allocate pinned memory");
+  }
+  const std::size_t chunk = std::clamp(size / kStagingThreads / kPageBytes * kPageBytes + kPageBytes,
+                                       kStagingChunk / 8, kStagingChunk);
+  std::atomic<std::size_t> next = 0;
+  std::atomic<Status> failure = 0;
+  ThreadPool::shared().run(kStagingThreads, [&](int64_t task, int /*worker*/) {
+    const ContextScope scope(context_);
+    std::byte* const buffer = static_cast<std::byte*>(staging_) + task * kStagingChunk;
+    for (std::size_t start = 0; (start = next.fetch_add(chunk)) < size && failure == 0;) {
+      const std::size_t length = std::min(chunk, size - start);
+      std::memcpy(buffer, static_cast<const std::byte*>(source) + start, length);
+      Status status =
+          driver().copy(static_cast<std::byte*>(destination) + start, buffer, length, thread_stream());
+      if (status == 0) status = driver().synchronize(thread_stream());
+      if (status != 0) failure = status;
+    }
+  });
+  check(failure, "copy to the GPU");
+}
+
+}  // namespace ingot::cuda

@@ -1,0 +1,196 @@
+#include "devices/cuda/tuning.h"
+
+#include <algorithm>
+
+#include "codegen/tuner.h"
+#include "core/switches.h"
+#include "core/thread_pool.h"
+
+namespace ingot::cuda {
+namespace {
+
+/// Stand-ins for the tensors of a call, so that tuning touches nothing of the user's.
+class ScratchBindings {
+ public:
+  ScratchBindings(Memory& memory, const schedule::Plan& plan) {
+    const auto zeros = [&](std::size_t size) {
+      memory.fill_zero(blocks_.emplace_back(memory.allocate(size)).get(), size);
+      return blocks_.back().get();
+    };
+    for (const TensorType& type : plan.inputs) inputs_.push_back(zeros(type.byte_count()));
+    for (const TensorType& type : plan.outputs) outputs_.push_back(zeros(type.byte_count()));
+    for (const TensorType& type : plan.states) states_.push_back(zeros(type.byte_count()));
+    arena_ = zeros(plan.arena_bytes);
+  }
+  Bindings bindings() const { return {inputs_, outputs_, states_, arena_}; }
+
+ private:
+  std::vector<std::shared_ptr<void>> blocks_;
+  std::vector<void*> inputs_;
+  std::vector<void*> outputs_;
+  std::vector<void*> states_;
+  void* arena_;
+};
+
+class PlanTuning : public codegen::TuningTarget {
+ public:
+  PlanTuning(Gpu& gpu, const codegen::Context& context, const std::vector<Launch>& launches,
+             const FixedAddresses& fixed)
+      : gpu_(gpu), context_(context), launches_(launches), fixed_(fixed), first_texts_(launches.size()) {
+    in_parallel(launches.size(), [&](std::size_t i) {
+      first_texts_[i] = write_launch(context, launches[i], launches[i].variants[0]);
+    });
+    std::map<Digest, std::size_t> group_by_text;
+    for (std::size_t i = 0; i < launches.size(); ++i) {
+      const auto [entry, is_new] = group_by_text.try_emplace(first_texts_[i].digest, groups_.size());
+      group_of_.push_back(entry->second);
+      if (is_new) add_group(i);
+    }
+  }
+
+  std::vector<GraphStep> best_steps() {
+    const std::vector<std::size_t> choices = codegen::choose_variants(groups_, *this);
+    if (is_dumping()) dump("launches.txt", describe(choices));
+    return steps_for(choices);
+  }
+
+  std::vector<bool> prepare(const std::vector<codegen::Trial>& trials, Deadline deadline) override {
+    std::vector<Candidate*> wanted;
+    for (const codegen::Trial& trial : trials) wanted.push_back(&candidates_[trial.group][trial.variant]);
+    load(wanted, deadline);
+    std::vector<bool> ready;
+    for (const Candidate* candidate : wanted) ready.push_back(candidate->kernel.function != nullptr);
+    return ready;
+  }
+
+  std::function<double()> assemble(const std::vector<std::size_t>& choices) override {
+    struct Assembly {
+      std::vector<GraphStep> steps;
+      std::optional<LaunchGraph> graph;
+    };
+    if (!scratch_) scratch_.emplace(gpu_.memory, context_.plan);
+    const auto assembly = std::make_shared<Assembly>();
+    assembly->steps = steps_for(choices);
+    assembly->graph.emplace(assembly->steps, fixed_, scratch_->bindings(), gpu_.target.overlaps_launches);
+    return [this, assembly] { return stopwatch_.microseconds(*assembly->graph); };
+  }
+
+ private:
+  /// One variant of a group, as written for the group's first launch.
+  struct Candidate {
+    std::size_t launch;
+    std::size_t variant;
+    std::optional<KernelText> text;
+    LoadedKernel kernel;
+  };
+
+  template <class Work>
+  static void in_parallel(std::size_t count, const Work& work) {
+    std::vector<std::exception_ptr> failures(count);
+    ThreadPool::shared().run(static_cast<int64_t>(count), [&](int64_t task, int /*worker*/) {
+      try {
+        work(task);
+      } catch (...) {
+        failures[task] = std::current_exception();
+      }
+    });
+    for (const std::exception_ptr& failure : failures) {
+      if (failure) std::rethrow_exception(failure);
+    }
+  }
+
+  void add_group(std::size_t launch) {
+    const std::string device = std::to_string(gpu_.target.capabilities.processor_count);
+    codegen::TuningGroup& group = groups_.emplace_back();
+    group.key = Digest::of(gpu_.kernels.compiler().key_of(first_texts_[launch].digest).hex() + device);
+    std::vector<Candidate>& candidates = candidates_.emplace_back();
+    for (const codegen::Variant& variant : launches_[launch].variants) {
+      group.variant_names.push_back(variant.name);
+      candidates.push_back({launch, candidates.size()});
+    }
+    candidates[0].text = first_texts_[launch];
+  }
+
+  void load(std::vector<Candidate*> wanted, Deadline deadline) {
+    std::erase_if(wanted, [](const Candidate* candidate) { return candidate->kernel.function != nullptr; });
+    in_parallel(wanted.size(), [&](std::size_t i) {
+      const Launch& launch = launches_[wanted[i]->launch];
+      if (!wanted[i]->text)
+        wanted[i]->text = write_launch(context_, launch, launch.variants[wanted[i]->variant]);
+    });
+    std::vector<const KernelText*> texts;
+    for (const Candidate* candidate : wanted) texts.push_back(&*candidate->text);
+    std::vector<LoadedKernel> kernels = gpu_.kernels.load(texts, deadline);
+    for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i]->kernel = std::move(kernels[i]);
+  }
+
+  std::vector<GraphStep> steps_for(const std::vector<std::size_t>& choices) {
+    std::vector<Candidate*> chosen;
+    for (std::size_t group = 0; group < groups_.size(); ++group)
+      chosen.push_back(&candidates_[group][choices[group]]);
+    load(chosen, Deadline::max());
+    std::vector<GraphStep> steps;
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+      const Candidate& candidate = *chosen[group_of_[i]];
+      GraphStep& step = steps.emplace_back(GraphStep::of(context_.plan, *candidate.text, candidate.kernel));
+      // Launches with the same text name their buffers in the same order, though another variant may not.
+      const std::vector<schedule::BufferId>& model = first_texts_[candidate.launch].buffers;
+      for (std::size_t slot = 0; slot < step.buffers.size(); ++slot) {
+        const auto position =
+            std::find(model.begin(), model.end(), candidate.text->buffers[slot]) - model.begin();
+        step.buffers[slot] = context_.plan.buffers[first_texts_[i].buffers.at(position)];
+      }
+    }
+    return steps;
+  }
+
+  std::string describe(const std::vector<std::size_t>& choices) const {
+    std::string text;
+    for (std::size_t i = 0; i < launches_.size(); ++i) {
+      const std::size_t group = group_of_[i];
+      const auto& extents = launches_[i].kernels[0]->extents;
+      text += fmt::format("launch {}: {} of {}, group {}, variant {}: {}\n", i, launches_[i].kernels.size(),
+                          to_string(Shape(extents.begin(), extents.end())), group, choices[group],
+                          groups_[group].variant_names[choices[group]]);
+    }
+    return text;
+  }
+
+  Gpu& gpu_;
+  const codegen::Context& context_;
+  const std::vector<Launch>& launches_;
+  FixedAddresses fixed_;
+  std::vector<KernelText> first_texts_;
+  std::vector<std::size_t> group_of_;
+  std::vector<codegen::TuningGroup> groups_;
+  std::vector<std::vector<Candidate>> candidates_;
+  std::optional<ScratchBindings> scratch_;
+  Stopwatch stopwatch_;
+};
+
+std::unique_ptr<EventTag, Status (*)(Event)> new_event() {
+  Event event = nullptr;
+  check(driver().create_event(&event, 0), "create an event");
+  return {event, driver().destroy_event};
+}
+
+}  // namespace
+
+std::vector<GraphStep> tuned_steps(Gpu& gpu, const codegen::Context& context,
+                                   const std::vector<Launch>& launches, const FixedAddresses& fixed) {
+  return PlanTuning(gpu, context, launches, fixed).best_steps();
+}
+
+Stopwatch::Stopwatch() : start_(new_event()), end_(new_event()) {}
+
+double Stopwatch::microseconds(const LaunchGraph& graph) const {
+  check(driver().record_event(start_.get(), thread_stream()), "record an event");
+  graph.launch(thread_stream());
+  check(driver().record_event(end_.get(), thread_stream()), "record an event");
+  check(driver().synchronize(thread_stream()), "run a graph");
+  float milliseconds = 0;
+  check(driver().elapsed_milliseconds(&milliseconds, start_.get(), end_.get()), "time a graph");
+  return milliseconds * 1000.0;
+}
+
+}  // namespace ingot::cuda
