@@ -7,22 +7,21 @@
 
 PYTHON := .venv/bin/python
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+PROGRAMS := ingot_cli mps_executor_runner
 BUILD := cmake --build build --parallel $(JOBS)
-# A GPU machine has NVRTC with its CUDA toolkit. Elsewhere the tests use the one that PyTorch brings.
-WHEEL_NVRTC = $$(find $(CURDIR)/.venv/ -name 'libnvrtc.so.*' | head -n 1)
 
 .PHONY: all configure demo python test test-cpp test-python bench lint format clean
 .NOTPARALLEL:
 
 all: configure
-	$(BUILD) --target ingot_programs
+	$(BUILD) --target $(PROGRAMS)
 
 configure:
 	@scripts/install-packages build
 	@test -f build/build.ninja || cmake --preset release
 
 demo: configure
-	$(BUILD) --target ingot_programs classify
+	$(BUILD) --target $(PROGRAMS) classify
 	@examples/demo/run
 
 # The development environment, in which `import ingot` finds this checkout.
@@ -36,7 +35,7 @@ python: configure
 test: test-cpp test-python
 
 test-cpp: python
-	INGOT_NVRTC=$${INGOT_NVRTC:-$(WHEEL_NVRTC)} ctest --test-dir build --parallel $(JOBS) --output-on-failure
+	INGOT_NVRTC=$$(scripts/find-nvrtc) ctest --test-dir build --parallel $(JOBS) --output-on-failure
 
 test-python: python
 	@scripts/python-env oldest

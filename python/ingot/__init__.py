@@ -1,0 +1,29 @@
+"""Runs PyTorch models on any GPU from one file. Importing this package does not import torch."""
+
+from ingot import _core
+from ingot._core import Tensor
+from ingot._errors import BadInputError, DeviceError, Error, UnsupportedError
+from ingot._export import export
+from ingot._program import DeviceInfo, Method, Program, TensorSpec, devices, load
+from ingot._recovery import to_exported_program
+from ingot._report import NotDelegated, NotDelegatedWarning
+
+__version__ = _core.version
+
+__all__ = [
+    "BadInputError",
+    "DeviceError",
+    "DeviceInfo",
+    "Error",
+    "Method",
+    "NotDelegated",
+    "NotDelegatedWarning",
+    "Program",
+    "Tensor",
+    "TensorSpec",
+    "UnsupportedError",
+    "devices",
+    "export",
+    "load",
+    "to_exported_program",
+]

@@ -1,0 +1,17 @@
+"""What Ingot raises. The native module translates its errors to these classes by name."""
+
+
+class Error(RuntimeError):
+    """The base of Ingot's errors. The message names the cause and, where there is one, the remedy."""
+
+
+class BadInputError(Error, ValueError):
+    """A file, an argument or a tensor is wrong."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """Valid, but beyond Ingot or this device."""
+
+
+class DeviceError(Error):
+    """The device is absent, out of memory or has failed."""

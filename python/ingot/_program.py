@@ -1,0 +1,161 @@
+"""Loading and running programs."""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ingot import _core, _interop
+from ingot._errors import BadInputError
+
+Path = str | os.PathLike[str]
+Precision = Literal["default", "fp32", "tf32", "fp16", "bf16"]
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    available: bool
+    description: str
+    """The hardware, or why it is not available."""
+
+
+def devices() -> list[DeviceInfo]:
+    """The devices that were found and, for each kind that was not, why."""
+    return [DeviceInfo(*fields) for fields in _core.devices()]
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output of a method."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    dynamic: bool
+    """The extents are upper bounds."""
+    is_number: bool
+    """It is a Python int, float or bool."""
+
+
+def _specs(specs: list[_core.TensorSpec]) -> tuple[TensorSpec, ...]:
+    return tuple(TensorSpec(spec.dtype, tuple(spec.shape), spec.dynamic, spec.is_number) for spec in specs)
+
+
+class Method:
+    """A method with a state of its own. It is compiled at the first call with each set of input shapes."""
+
+    def __init__(self, native: _core.Method) -> None:
+        self._native = native
+        self.name = native.name
+        self.device = native.device
+        self.inputs = _specs(native.inputs())
+        self.outputs = _specs(native.outputs())
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        """Runs the method, without the GIL, and returns its outputs as a flat tuple.
+
+        Inputs are NumPy arrays, torch tensors, other DLPack tensors or numbers. Outputs take the kind and
+        device of the first tensor among them; another DLPack tensor gives `Tensor` on the method's device.
+        """
+        if len(inputs) != len(self.inputs):
+            raise BadInputError(f"method {self.name} takes {len(self.inputs)} inputs, not {len(inputs)}")
+        stream = _interop.stream_for(inputs, self.device)
+        tensors = [
+            _interop.view(_number_as_array(value, spec), stream)
+            for value, spec in zip(inputs, self.inputs, strict=True)
+        ]
+        results = self._native.run(tensors, stream)
+        convert = _interop.converter_like(inputs)
+        return tuple(
+            result.numpy().item() if spec.is_number else convert(result)
+            for result, spec in zip(results, self.outputs, strict=True)
+        )
+
+    def reset_state(self) -> None:
+        """Gives every mutable buffer its first value again."""
+        self._native.reset_state()
+
+    @property
+    def kernels(self) -> int:
+        """How many kernels the last call ran."""
+        return self._native.stats().kernels
+
+    @property
+    def device_bytes(self) -> int:
+        """The device memory of the last call: weights, state and activations."""
+        return self._native.stats().device_bytes
+
+    def __repr__(self) -> str:
+        return f"<ingot.Method {self.name} on {self.device}>"
+
+
+def _number_as_array(value: Any, spec: TensorSpec) -> Any:
+    if not isinstance(value, bool | int | float):
+        return value
+    return np.asarray(float(value) if spec.dtype == "float64" else value)
+
+
+class Program:
+    """A loaded ExecuTorch program. Calling it runs "forward" or, if there is none, the first method."""
+
+    def __init__(self, native: _core.Program) -> None:
+        self._native = native
+        self._instances: dict[str, Method] = {}
+        self._lock = threading.Lock()
+        self.device = native.device
+        self.method_names = tuple(native.method_names())
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        return self.method()(*inputs)
+
+    def method(self, name: str | None = None) -> Method:
+        """The program's own instance of a method: the same one, with the same state, each time."""
+        if name is None:
+            name = "forward" if "forward" in self.method_names else next(iter(self.method_names), "")
+        with self._lock:
+            if name not in self._instances:
+                self._instances[name] = self.new_method(name)
+            return self._instances[name]
+
+    def new_method(self, name: str | None = None) -> Method:
+        """A further instance with a fresh state. All instances share the weights on the device."""
+        return Method(self._native.method(name or ""))
+
+    def __repr__(self) -> str:
+        return f"<ingot.Program on {self.device}: {', '.join(self.method_names)}>"
+
+
+def as_paths(paths: Path | Iterable[Path]) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def load(
+    source: Path | bytes,
+    device: object = "auto",
+    *,
+    precision: Precision = "default",
+    data: Path | Iterable[Path] = (),
+    weights: Mapping[str, Any] | None = None,
+) -> Program:
+    """Opens a .pte file, plain or bundled, or its bytes.
+
+    Args:
+        source: A file is mapped, and must not be overwritten in place while the program lives.
+        device: "auto", "cpu", "cuda[:N]", "vulkan[:N]" or a torch.device.
+        precision: How the float32 operands of matrix products, convolutions and attention are rounded.
+        data: The .ptd files that hold the program's external weights.
+        weights: Tensors by fully qualified name, such as a state dict, used in place of the stored ones. They
+            are not copied, and must not change while the program lives.
+    """
+    options = _core.load_options(
+        str(device),
+        precision,
+        as_paths(data),
+        {name: _interop.view_finished(tensor) for name, tensor in (weights or {}).items()},
+    )
+    if isinstance(source, bytes):
+        return Program(_core.Program.from_bytes(_core.view_array(np.frombuffer(source, np.uint8)), options))
+    return Program(_core.Program.from_file(os.fspath(source), options))

@@ -1,0 +1,1 @@
+"""Other projects' discontinued interfaces, kept working on top of Ingot."""

@@ -1,0 +1,178 @@
+"""Writes one partition as an Ingot delegate: a blob, and its weights in ExecuTorch's named data store."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import torch
+from executorch.exir._serialize._named_data_store import NamedDataStore
+from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from executorch.exir.tensor import scalar_type_enum
+from executorch.exir.tensor_layout import TensorLayout
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+
+from ingot import _core
+from ingot._core import VariableId
+from ingot._errors import BadInputError, UnsupportedError
+from ingot._program import Precision
+from ingot.executorch import _nodes
+from ingot.executorch._parameters import STATIC_KINDS
+from ingot.executorch._support import why_unsupported
+from ingot.executorch._translate import FunctionBuilder, assign
+
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a partitioner tells the backend, through ExecuTorch's compile specs."""
+
+    precision: str = "default"
+    external_weights: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.precision not in get_args(Precision):
+            raise BadInputError(
+                f"precision must be one of {', '.join(get_args(Precision))}, not {self.precision!r}"
+            )
+        name = self.external_weights
+        if name is not None and (not isinstance(name, str) or not name or os.path.basename(name) != name):
+            raise BadInputError(f"external_weights must be a file name without a folder, not {name!r}")
+
+    def to_specs(self) -> list[Any]:
+        return [CompileSpec(key, value.encode()) for key, value in vars(self).items() if value is not None]
+
+    @staticmethod
+    def from_specs(specs: list[Any]) -> "Options":
+        return Options(
+            **{spec.key: bytes(spec.value).decode() for spec in specs if spec.key in vars(Options())}
+        )
+
+
+def _row_major_bytes(tensor: torch.Tensor) -> bytes:
+    flat = tensor.detach().cpu().resolve_neg().reshape(-1)
+    # Unlike contiguous(), this also mends the stride of a single element.
+    flat = flat if flat.stride(0) == 1 else flat.clone(memory_format=torch.contiguous_format)
+    return flat.view(torch.uint8).numpy().tobytes()
+
+
+class _BlobBuilder(FunctionBuilder):
+    def __init__(self, program: ExportedProgram, options: Options, contents: dict[str, bytes]) -> None:
+        """`contents` lets the partitions of one export hold a weight's bytes once between them."""
+        super().__init__()
+        self._program = program
+        self._options = options
+        self._contents = contents
+        self._store = NamedDataStore()
+        self._keys: dict[int, str] = {}
+
+    def build(self) -> Any:
+        signature, graph = self._program.graph_signature, self._program.graph
+        mutated = set(signature.buffers_to_mutate.values())
+        inputs, states = [], {}
+        for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
+            if spec.kind not in STATIC_KINDS:
+                self.values[node] = self.declare(node.meta["val"])
+                inputs.append(self.values[node])
+            elif spec.target in mutated:
+                self.values[node] = states[spec.target] = self._static_data(spec, is_state=True)
+            elif node.users:
+                self.values[node] = self._static_data(spec, is_state=False)
+        body = self.translate(list(graph.nodes))
+
+        returned: Any = graph.output_node().args[0]
+        outputs, updates = [], {}
+        for value, output in zip(returned, signature.output_specs, strict=True):
+            if output.kind == OutputKind.BUFFER_MUTATION:
+                updates[output.target] = self.argument(value)
+            elif output.kind == OutputKind.USER_OUTPUT:
+                outputs.append(self.argument(value))
+            else:
+                raise UnsupportedError(f"a delegate cannot change {output.target}; use IngotPartitioner")
+        self.function.inputs = inputs
+        self.function.states = list(states.values())
+        self.function.body = body + assign(list(states.values()), [updates[name] for name in states])
+        self.function.outputs = outputs
+
+        keys = [self._keys.get(index, "") for index in range(len(self.function.variables))]
+        blob = self.function.to_blob(keys, self._options.precision)
+        return PreprocessResult(blob, data_store_output=self._store.get_named_data_store_output())
+
+    def constant(self, tensor: torch.Tensor) -> VariableId:
+        return self._stored(self.declare(tensor), tensor, _row_major_bytes(tensor))
+
+    def _static_data(self, spec: InputSpec, is_state: bool) -> VariableId:
+        name = str(spec.target)
+        tensor: Any = self._program.state_dict.get(name, self._program.constants.get(name))
+        # ExecuTorch registers the numbers in a model's code as buffers, under names that mean nothing.
+        if spec.kind == InputKind.CONSTANT_TENSOR or name.startswith("_lifted_tensor_constant"):
+            return self.constant(tensor)
+        variable = self.declare(tensor, name)
+        content = _row_major_bytes(tensor)
+        if is_state and content.count(0) == len(content):
+            return variable
+        # What no checkpoint holds stays in the program, so that a checkpoint can stand in for the .ptd file.
+        is_external = self._options.external_weights is not None and spec.persistent is not False
+        return self._stored(variable, tensor, content, name if is_external else None)
+
+    def _stored(
+        self, variable: VariableId, tensor: torch.Tensor, content: bytes, external_name: str | None = None
+    ) -> VariableId:
+        digest = _core.digest(content)
+        content = self._contents.setdefault(digest, content)
+        if external_name is None:
+            # Names repeat between separately lowered modules; contents that repeat are stored once.
+            self._store.add_named_data(digest, content, _ALIGNMENT)
+        else:
+            layout = TensorLayout(
+                scalar_type_enum(tensor.dtype), list(tensor.shape), list(range(tensor.dim()))
+            )
+            self._store.add_named_data(
+                external_name, content, _ALIGNMENT, self._options.external_weights, layout
+            )
+        self._keys[variable.index] = external_name or digest
+        return variable
+
+
+def write_delegate(program: ExportedProgram, options: Options, contents: dict[str, bytes]) -> Any:
+    return _BlobBuilder(program, options, contents).build()
+
+
+def require_supported(program: ExportedProgram) -> None:
+    for node in program.graph.nodes:
+        if _nodes.is_call(node) and (reason := why_unsupported(node)):
+            raise UnsupportedError(
+                f"{_nodes.operator_name(node)} at {_nodes.source_line(node)}: {reason}. "
+                "IngotPartitioner would leave this call outside the delegate"
+            )
+
+
+class IngotBackend(BackendDetails):  # type: ignore[misc]
+    """The backend behind IngotPartitioner. `to_backend("IngotBackend", program, [])` lowers a whole graph."""
+
+    @staticmethod
+    def preprocess(edge_program: ExportedProgram, compile_specs: list[Any]) -> Any:
+        require_supported(edge_program)
+        return write_delegate(edge_program, Options.from_specs(compile_specs), {})
+
+    @classmethod
+    def preprocess_multimethod(
+        cls, edge_programs: dict[str, list[ExportedProgram]], compile_specs: dict[str, list[list[Any]]]
+    ) -> dict[str, list[Any]]:
+        contents: dict[str, bytes] = {}
+        return {
+            method: [
+                write_delegate(program, Options.from_specs(specs), contents)
+                for program, specs in zip(programs, compile_specs[method], strict=True)
+            ]
+            for method, programs in edge_programs.items()
+        }
+
+    @classmethod
+    def copy_exported_program_for_preprocess(
+        cls, edge_program: ExportedProgram, compile_specs: list[Any]
+    ) -> ExportedProgram:
+        """Nothing here changes the program, and a copy would hold every weight once more."""
+        return edge_program

@@ -1,0 +1,98 @@
+"""Questions about single nodes of an exported graph."""
+
+import operator
+import os
+import re
+from typing import Any
+
+import torch
+from executorch.exir.passes.executorch_prim_ops_registry import _PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS
+from torch.fx import Node
+
+# ExecuTorch removes these before it writes a program.
+_ASSERTIONS = {
+    "aten::_assert_async",
+    "aten::_assert_scalar",
+    "aten::_assert_tensor_metadata",
+    "aten::sym_constrain_range",
+    "aten::sym_constrain_range_for_size",
+}
+_MOVES = {
+    "aten::alias_copy",
+    "aten::as_strided_copy",
+    "aten::cat",
+    "aten::clone",
+    "aten::detach_copy",
+    "aten::expand_copy",
+    "aten::lift_fresh_copy",
+    "aten::permute_copy",
+    "aten::select_copy",
+    "aten::slice_copy",
+    "aten::split_copy",
+    "aten::split_with_sizes_copy",
+    "aten::squeeze_copy",
+    "aten::t_copy",
+    "aten::transpose_copy",
+    "aten::unbind_copy",
+    "aten::unsqueeze_copy",
+    "aten::view_copy",
+    "dim_order_ops::_clone_dim_order",
+}
+_CONVERSIONS = {"aten::_to_copy", "dim_order_ops::_to_dim_order_copy"}
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+
+
+def schema_of(node: Node) -> Any:
+    """None unless the node calls an operator. Python's arithmetic on sizes counts as ExecuTorch's."""
+    if node.op != "call_function":
+        return None
+    return getattr(_PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS.get(node.target, node.target), "_schema", None)
+
+
+def operator_name(node: Node) -> str:
+    """Without the overload: "aten::add"."""
+    schema = schema_of(node)
+    return str(schema.name if schema else getattr(node.target, "__name__", node.target))
+
+
+def is_getitem(node: Node) -> bool:
+    return node.target is operator.getitem
+
+
+def is_call(node: Node) -> bool:
+    return node.op == "call_function" and not is_getitem(node)
+
+
+def is_assertion(node: Node) -> bool:
+    return operator_name(node) in _ASSERTIONS
+
+
+def moves_data(node: Node) -> bool:
+    if operator_name(node) in _CONVERSIONS:
+        return bool(node.meta["val"].dtype == node.all_input_nodes[0].meta["val"].dtype)
+    return operator_name(node) in _MOVES
+
+
+def computes(node: Node) -> bool:
+    """Whether the node makes new values in a tensor, as opposed to moving them or working out sizes."""
+    gives_tensors = isinstance(node.meta.get("val"), torch.Tensor | list | tuple)
+    return is_call(node) and gives_tensors and not moves_data(node)
+
+
+def source_line(node: Node) -> str:
+    """The innermost line outside PyTorch that led to the node, as "file:line"."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    frames = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
+    return ":".join(frames[-1]) if frames else ""
+
+
+def module_path(node: Node) -> str:
+    """The innermost module that made the call, such as "layer1.0.conv2"."""
+    stack = node.meta.get("nn_module_stack")
+    return str(next(reversed(stack.values()))[0]) if stack else ""
+
+
+def attribute_of(node: Node) -> Any:
+    """The tensor or module that a get_attr node fetches."""
+    return operator.attrgetter(str(node.target))(node.graph.owning_module)

@@ -1,0 +1,123 @@
+"""Chooses which parts of a program go to Ingot."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from executorch.exir.backend.partitioner import DelegationSpec, Partitioner, PartitionResult
+from torch.export import ExportedProgram
+from torch.fx import GraphModule, Node
+
+from ingot._caller import warn_at_users_line
+from ingot._errors import UnsupportedError
+from ingot._program import Precision
+from ingot._report import NotDelegated, NotDelegatedWarning, describe
+from ingot.executorch import _nodes, _parameters
+from ingot.executorch._backend import IngotBackend, Options
+from ingot.executorch._stages import form_partitions
+from ingot.executorch._support import why_unsupported
+
+_KEPT_WHOLE = (
+    torch.ops.aten.linear.default,
+    torch.ops.aten.matmul.default,
+    torch.ops.aten.scaled_dot_product_attention.default,
+    torch.ops.aten.layer_norm.default,
+    torch.ops.aten.rms_norm.default,
+    torch.ops.aten.group_norm.default,
+    torch.ops.aten.instance_norm.default,
+    torch.ops.aten.silu.default,
+    torch.ops.aten.hardsigmoid.default,
+    torch.ops.aten.hardswish.default,
+)
+_ONLY_MOVES_DATA = "it only moves data, and there is no work beside it to share a delegate with"
+
+
+class IngotPartitioner(Partitioner):  # type: ignore[misc]
+    """Delegates every call that Ingot's operator table accepts, along with the weights and state it uses.
+
+    Args:
+        precision: What `ingot.load` uses by default; see there.
+        external_weights: The name, without its suffix, of a .ptd file to hold the parameters and buffers.
+        require_full_delegation: Raise UnsupportedError if a call would stay outside the delegate.
+
+    Attributes:
+        report: The calls that stayed outside, in every method partitioned so far.
+    """
+
+    def __init__(
+        self,
+        *,
+        precision: Precision = "default",
+        external_weights: str | None = None,
+        require_full_delegation: bool = False,
+    ) -> None:
+        super().__init__()
+        self._delegation = DelegationSpec(
+            IngotBackend.__name__, Options(precision, external_weights).to_specs()
+        )
+        self._require_full_delegation = require_full_delegation
+        self.report: list[NotDelegated] = []
+
+    def ops_to_not_decompose(self, ep: ExportedProgram) -> tuple[list[Any], Callable[[Node], bool] | None]:
+        # An operator kept whole has no kernel outside the delegate, so all its calls must go inside.
+        # ExecuTorch's filter for single calls costs two more traces of the model.
+        graphs = [module.graph for module in ep.graph_module.modules() if isinstance(module, GraphModule)]
+        whole = []
+        for target in _KEPT_WHOLE:
+            calls = [node for graph in graphs for node in graph.find_nodes(op="call_function", target=target)]
+            if calls and all(node.graph is ep.graph and not why_unsupported(node) for node in calls):
+                whole.append(target)
+        return whole, None
+
+    def partition(self, exported_program: ExportedProgram) -> PartitionResult:
+        supported, reasons = _judge(exported_program)
+        constants = _parameters.find_constants(exported_program)
+        states = _parameters.find_states(exported_program)
+
+        partitions = {}
+        for nodes in form_partitions(exported_program.graph, supported, constants, [s.nodes for s in states]):
+            if any(_nodes.computes(node) for node in nodes):
+                partitions[f"ingot{len(partitions)}"] = nodes
+            else:
+                reasons.update({node: _ONLY_MOVES_DATA for node in nodes if _nodes.moves_data(node)})
+        self._tell(reasons)
+
+        for tag, nodes in partitions.items():
+            for node in nodes:
+                node.meta[_parameters.TAG] = tag
+        for tag, nodes in partitions.items():
+            _parameters.tag_states(states, nodes, tag)
+        for constant in constants if partitions else []:
+            _parameters.tag_constant(constant, any_tag=next(iter(partitions)))
+        # Inside a delegate a buffer starts from the model's value, so it must outside too.
+        for state in states:
+            state.buffer.meta["et_init_buffer"] = True
+        return PartitionResult(exported_program, dict.fromkeys(partitions, self._delegation))
+
+    def _tell(self, reasons: dict[Node, str]) -> None:
+        calls = [
+            NotDelegated(_nodes.operator_name(node), _nodes.source_line(node), why)
+            for node, why in reasons.items()
+        ]
+        self.report += calls
+        if calls and self._require_full_delegation:
+            raise UnsupportedError(describe(calls))
+        if calls:
+            warn_at_users_line(describe(calls), NotDelegatedWarning)
+
+
+def _judge(program: ExportedProgram) -> tuple[set[Node], dict[Node, str]]:
+    """The nodes that Ingot can run, and a reason for each call that neither it nor another backend has."""
+    supported: set[Node] = set()
+    reasons = {}
+    for node in program.graph.nodes:
+        if node.op != "call_function" or node.target is torch.ops.higher_order.executorch_call_delegate:
+            continue
+        if _nodes.is_getitem(node):
+            if node.args[0] in supported:
+                supported.add(node)
+        elif reason := why_unsupported(node):
+            reasons[node] = reason
+        else:
+            supported.add(node)
+    return supported, reasons

@@ -1,0 +1,178 @@
+"""Turns the nodes of an exported graph into the calls of a Function (src/ops/function.h)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from executorch.exir.sym_util import eval_upper_bound
+from executorch.exir.tensor import scalar_type_enum
+from torch.fx import Node
+
+from ingot import _core
+from ingot._core import Call, VariableId
+from ingot._errors import UnsupportedError
+from ingot.executorch import _nodes
+
+_NUMBER_KINDS = (
+    ((bool, torch.SymBool), _core.Kind.Bool, "bool"),
+    ((int, torch.SymInt), _core.Kind.Int, "int64"),
+    ((float, torch.SymFloat), _core.Kind.Double, "float64"),
+)
+_MEMORY_FORMATS = (
+    torch.contiguous_format,
+    torch.preserve_format,
+    torch.channels_last,
+    torch.channels_last_3d,
+)
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _is_dynamic(size: int | torch.SymInt) -> bool:
+    return isinstance(size, torch.SymInt) and not size.node.expr.is_number
+
+
+def _upper_bound(size: int | torch.SymInt) -> int:
+    try:
+        bound = eval_upper_bound(size)
+    except RuntimeError:
+        bound = None
+    if not isinstance(bound, int):
+        raise UnsupportedError(f"the size {size} has no upper bound; give it one with torch._check")
+    return bound
+
+
+def _literal(value: Any) -> _core.Argument:
+    if value is None or isinstance(value, bool | float | str):
+        return value
+    if isinstance(value, int):
+        if not -(2**63) <= value < 2**63:
+            raise UnsupportedError(f"the number {value} does not fit in int64")
+        return value
+    if isinstance(value, torch.dtype):
+        return int(scalar_type_enum(value))
+    if isinstance(value, torch.memory_format):
+        return _MEMORY_FORMATS.index(value)
+    # The file is the same for every device, and holds only dense tensors.
+    if isinstance(value, torch.device) or value is torch.strided:
+        return None
+    raise UnsupportedError(f"an argument is a {type(value).__name__}, which a delegate cannot hold")
+
+
+class FunctionBuilder:
+    """Keeps the variable that stands for each node. Subclasses say what becomes of constants."""
+
+    def __init__(self) -> None:
+        self.function = _core.Function()
+        self.values: dict[Node, Any] = {}
+
+    def declare(self, example: Any, name: str = "") -> VariableId:
+        """A variable for values like `example`, which comes from a node's metadata."""
+        if isinstance(example, torch.Tensor):
+            dtype = dtype_name(example.dtype)
+            if example.layout != torch.strided or not _core.is_computable(dtype):
+                raise UnsupportedError(
+                    f"Ingot does not compute with {dtype} tensors of layout {example.layout}"
+                )
+            shape = [_upper_bound(size) for size in example.shape]
+            dynamic = any(_is_dynamic(size) for size in example.shape)
+            return self.function.add_variable(_core.Kind.Tensor, dtype, shape, dynamic, name)
+        for types, kind, dtype in _NUMBER_KINDS:
+            if isinstance(example, types):
+                return self.function.add_variable(kind, dtype, [], False, name)
+        raise UnsupportedError(f"a value is a {type(example).__name__}, which a delegate cannot hold")
+
+    def constant(self, tensor: torch.Tensor) -> VariableId:
+        return self.declare(tensor)
+
+    def argument(self, value: Any) -> _core.Argument:
+        if isinstance(value, Node):
+            return self.values[value]  # type: ignore[no-any-return]
+        if isinstance(value, list | tuple):
+            return [self.argument(item) for item in value]
+        return _literal(value)
+
+    def translate(self, nodes: Sequence[Node]) -> list[Call]:
+        """The calls for `nodes`, whose inputs from elsewhere must be in `values` already."""
+        calls: list[Call] = []
+        for node in nodes:
+            if node.op == "get_attr":
+                attribute = _nodes.attribute_of(node)
+                self.values[node] = (
+                    self.constant(attribute) if isinstance(attribute, torch.Tensor) else attribute
+                )
+            elif _nodes.is_getitem(node):
+                self.values[node] = self.values[node.all_input_nodes[0]][node.args[1]]
+            elif node.target is torch.ops.higher_order.cond:
+                calls.append(self._cond(node))
+            elif node.target is torch.ops.higher_order.while_loop:
+                calls += self._while_loop(node)
+            elif node.op == "call_function" and not _nodes.is_assertion(node):
+                calls.append(self._operator(node))
+        return calls
+
+    def _declare_results(self, node: Node) -> list[VariableId]:
+        example = node.meta.get("val")
+        if isinstance(example, list | tuple):
+            results = [self.declare(torch.empty(0) if item is None else item) for item in example]
+            self.values[node] = results
+            return results
+        self.values[node] = self.declare(example)
+        return [self.values[node]]
+
+    def _operator(self, node: Node) -> Call:
+        schema = _nodes.schema_of(node)
+        if schema is None:
+            raise UnsupportedError("it is not an operator that a delegate can hold")
+        if schema.name == "aten::as_strided_copy" and not node.all_input_nodes[0].meta["val"].is_contiguous():
+            raise UnsupportedError("its strides refer to an input that is not contiguous")
+        arguments = []
+        for index, parameter in enumerate(schema.arguments):
+            given = node.args[index] if index < len(node.args) else parameter.default_value
+            arguments.append(self.argument(node.kwargs.get(parameter.name, given)))
+        results = self._declare_results(node)
+        return Call(schema.name, schema.overload_name, arguments, results, origin=_nodes.module_path(node))
+
+    def _inline(self, module: Any, arguments: Sequence[Any]) -> tuple[list[Call], list[_core.Argument]]:
+        """The calls of a branch or a loop's part, and what it returns."""
+        graph = _nodes.attribute_of(module).graph
+        self.values.update(zip(graph.find_nodes(op="placeholder"), arguments, strict=True))
+        calls = self.translate(list(graph.nodes))
+        returned = graph.output_node().args[0]
+        return calls, [
+            self.argument(item) for item in (returned if isinstance(returned, list | tuple) else [returned])
+        ]
+
+    def _cond(self, node: Node) -> Call:
+        predicate, *branches, operands = node.args
+        arguments: Any = self.argument(operands)
+        results = self._declare_results(node)
+        blocks = []
+        for branch in branches:
+            calls, returned = self._inline(branch, arguments)
+            blocks.append(calls + assign(results, returned))
+        return Call("ingot::if", "", [self.argument(predicate)], [], blocks)
+
+    def _while_loop(self, node: Node) -> list[Call]:
+        condition, body = node.args[:2]
+        first: Any = self.argument(node.args[2])
+        captured: Any = self.argument(node.args[3])
+        # Results pass through `following`, because one may be another's old value.
+        following = self._declare_results(node)
+        carried = self._declare_results(node)
+        test_first, (flag_first,) = self._inline(condition, carried + captured)
+        step, returned = self._inline(body, carried + captured)
+        test_again, (flag_again,) = self._inline(condition, carried + captured)
+        block = step + assign(following, returned) + assign(carried, following) + test_again
+        loop = Call("ingot::do_while", "", [flag_again], [], [block])
+        return [*assign(carried, first), *test_first, Call("ingot::if", "", [flag_first], [], [[loop], []])]
+
+
+def assign(targets: Sequence[VariableId], sources: Sequence[_core.Argument]) -> list[Call]:
+    return [
+        Call("ingot::assign", "", [source], [target]) for target, source in zip(targets, sources, strict=True)
+    ]

@@ -1,0 +1,41 @@
+#include <exception>
+
+#include "bindings.h"
+#include "ingot/error.h"
+
+namespace ingot::python {
+namespace {
+
+const char* exception_name(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::BadInput: return "BadInputError";
+    case ErrorKind::Unsupported: return "UnsupportedError";
+    case ErrorKind::Device: return "DeviceError";
+  }
+  return "Error";
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("ingot._errors").attr(exception_name(error.kind()));
+    // Unlike PyErr_SetString, this copes with a message that quotes a damaged file's bytes.
+    PyErr_Format(type.ptr(), "%s", error.what());
+  }
+}
+
+}  // namespace
+}  // namespace ingot::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is nanobind's
+NB_MODULE(_core, module) {
+  using namespace ingot::python;
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate_error);
+  module.attr("version") = INGOT_VERSION;
+  bind_tensor(module);
+  bind_program(module);
+  bind_function(module);
+  bind_recovery(module);
+}

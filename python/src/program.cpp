@@ -1,0 +1,91 @@
+#include "ingot/program.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+
+#include "bindings.h"
+#include "dtype_caster.h"
+
+namespace ingot::python {
+namespace {
+
+/// A Method serves one thread at a time, which the GIL no longer ensures once it is released.
+struct LockedMethod {
+  explicit LockedMethod(Method instance) : method(std::move(instance)) {}
+  Method method;
+  std::mutex mutex;
+};
+
+LoadOptions make_load_options(const std::string& device, std::string_view precision,
+                              std::vector<std::string> data_files, std::map<std::string, Tensor> weights) {
+  return {Device::open(device), precision_from_name(precision), std::move(data_files), std::move(weights)};
+}
+
+Program load_from_array(const Tensor& bytes, const LoadOptions& options) {
+  return Program::load({static_cast<const std::byte*>(bytes.data()), bytes.byte_count()}, bytes.storage(),
+                       options);
+}
+
+std::vector<Tensor> run_method(LockedMethod& self, const std::vector<Tensor>& inputs, std::uintptr_t stream) {
+  const std::lock_guard lock(self.mutex);
+  std::vector<Tensor> outputs;
+  self.method.run(inputs, outputs, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
+  return outputs;
+}
+
+void reset_method_state(LockedMethod& self) {
+  const std::lock_guard lock(self.mutex);
+  self.method.reset_state();
+}
+
+MethodStats method_stats(LockedMethod& self) {
+  const std::lock_guard lock(self.mutex);
+  return self.method.stats();
+}
+
+}  // namespace
+
+void bind_program(nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> without_gil;
+
+  nb::class_<TensorSpec>(module, "TensorSpec")
+      .def_ro("dtype", &TensorSpec::dtype)
+      .def_ro("shape", &TensorSpec::shape)
+      .def_ro("dynamic", &TensorSpec::dynamic)
+      .def_ro("is_number", &TensorSpec::is_number);
+
+  nb::class_<MethodStats>(module, "MethodStats")
+      .def_ro("kernels", &MethodStats::kernels)
+      .def_ro("device_bytes", &MethodStats::device_bytes);
+
+  nb::class_<LockedMethod>(module, "Method")
+      .def_prop_ro("name", [](const LockedMethod& self) { return self.method.name(); })
+      .def_prop_ro("device", [](const LockedMethod& self) { return self.method.device().name(); })
+      .def("inputs", [](const LockedMethod& self) { return self.method.inputs(); })
+      .def("outputs", [](const LockedMethod& self) { return self.method.outputs(); })
+      .def("run", run_method, without_gil)
+      .def("reset_state", reset_method_state, without_gil)
+      .def("stats", method_stats, without_gil);
+
+  nb::class_<LoadOptions>(module, "LoadOptions");
+  module.def("load_options", make_load_options, without_gil);
+
+  nb::class_<Program>(module, "Program")
+      .def_static("from_file", nb::overload_cast<const std::string&, const LoadOptions&>(&Program::load),
+                  without_gil)
+      .def_static("from_bytes", load_from_array, without_gil)
+      .def_prop_ro("device", [](const Program& self) { return self.device().name(); })
+      .def("method_names", &Program::method_names)
+      .def(
+          "method",
+          [](const Program& self, std::string_view name) {
+            return std::make_unique<LockedMethod>(self.method(name));
+          },
+          without_gil);
+}
+
+}  // namespace ingot::python

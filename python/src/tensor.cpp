@@ -1,0 +1,154 @@
+// Tensors, and their exchange with other libraries through DLPack.
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+
+#include "bindings.h"
+#include "core/fail.h"
+#include "dtype_caster.h"
+
+namespace ingot::python {
+namespace {
+
+using namespace nb::literals;
+using Code = nb::dlpack::dtype_code;
+using AnyArray = nb::ndarray<nb::ro>;
+
+constexpr std::array<std::pair<DType, Code>, 15> kDLPackCodes{{
+    {DType::Float32, Code::Float},
+    {DType::Float16, Code::Float},
+    {DType::Float64, Code::Float},
+    {DType::BFloat16, Code::Bfloat},
+    {DType::Bool, Code::Bool},
+    {DType::Int8, Code::Int},
+    {DType::Int16, Code::Int},
+    {DType::Int32, Code::Int},
+    {DType::Int64, Code::Int},
+    {DType::UInt8, Code::UInt},
+    {DType::UInt16, Code::UInt},
+    {DType::UInt32, Code::UInt},
+    {DType::UInt64, Code::UInt},
+    {DType::Complex64, Code::Complex},
+    {DType::Complex128, Code::Complex},
+}};
+
+nb::dlpack::dtype dlpack_dtype(DType dtype) {
+  for (const auto& [known, code] : kDLPackCodes) {
+    if (known == dtype) return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
+  }
+  fail_unsupported("a {} tensor cannot be shared through DLPack", name_of(dtype));
+}
+
+DType dtype_of_array(const AnyArray& array) {
+  for (const auto& [dtype, code] : kDLPackCodes) {
+    if (dlpack_dtype(dtype) == array.dtype()) return dtype;
+  }
+  fail_unsupported("Ingot has no dtype for DLPack's code {} of {} bits", array.dtype().code,
+                   array.dtype().bits);
+}
+
+Device device_of_array(const AnyArray& array) {
+  switch (array.device_type()) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value: return Device::cpu();
+    case nb::device::cuda::value: return Device::open(fmt::format("cuda:{}", array.device_id()));
+    default:
+      fail_unsupported("a tensor on DLPack's device type {} cannot be read; move it to the CPU",
+                       array.device_type());
+  }
+}
+
+std::pair<int, int> dlpack_device(const Tensor& tensor) {
+  constexpr std::string_view kCuda = "cuda:";
+  const std::string& name = tensor.device().name();
+  if (tensor.device() == Device::cpu()) return {nb::device::cpu::value, 0};
+  if (name.starts_with(kCuda)) return {nb::device::cuda::value, std::stoi(name.substr(kCuda.size()))};
+  fail_unsupported("a tensor on {} cannot be shared through DLPack; copy it with to(\"cpu\")", name);
+}
+
+Tensor view_array(const AnyArray& array) {
+  const DType dtype = dtype_of_array(array);
+  Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+  Shape strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
+  const bool is_empty = array.size() == 0;
+  int64_t span = is_empty ? 0 : 1;
+  for (std::size_t dim = 0; dim < shape.size() && !is_empty; ++dim) {
+    if (strides[dim] < 0) fail("a tensor with negative strides cannot be viewed; make it contiguous");
+    span += (shape[dim] - 1) * strides[dim];
+  }
+  auto storage = std::make_shared<const Storage>(
+      Storage{device_of_array(array), const_cast<void*>(array.data()), span * size_of(dtype),
+              std::make_shared<const AnyArray>(array)});
+  return {std::move(storage), dtype, std::move(shape), std::move(strides)};
+}
+
+template <class... Framework>
+nb::ndarray<Framework...> as_array(const Tensor& tensor) {
+  const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const auto [device_type, device_id] = dlpack_device(tensor);
+  return {tensor.data(),
+          shape.size(),
+          shape.data(),
+          nb::cast(tensor),
+          tensor.strides().data(),
+          dlpack_dtype(tensor.dtype()),
+          device_type,
+          device_id};
+}
+
+Tensor on_device(const Tensor& tensor, const std::string& device) {
+  const nb::gil_scoped_release unlocked;
+  return tensor.to(Device::open(device));
+}
+
+nb::ndarray<nb::numpy> as_numpy(const Tensor& tensor) {
+  if (tensor.dtype() == DType::BFloat16) fail_unsupported("NumPy has no bfloat16; use torch tensors");
+  return as_array<nb::numpy>(tensor.device() == Device::cpu() ? tensor : on_device(tensor, "cpu"));
+}
+
+// A tensor is complete before Python sees it, so the consumer's stream has nothing to wait for.
+nb::ndarray<> as_capsule(const Tensor& tensor, nb::handle /*stream*/, nb::handle /*max_version*/,
+                         std::optional<std::pair<int, int>> device, std::optional<bool> copy) {
+  const bool to_host = device && *device != dlpack_device(tensor);
+  if (to_host && (device->first != nb::device::cpu::value || copy == false)) {
+    throw nb::buffer_error("the tensor is on another device than the one asked for");
+  }
+  if (!to_host && copy != true) return as_array<>(tensor);
+  const Tensor result =
+      Tensor::empty(tensor.dtype(), tensor.shape(), to_host ? Device::cpu() : tensor.device());
+  result.copy_from(tensor);
+  return as_array<>(result);
+}
+
+}  // namespace
+
+void bind_tensor(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor",
+                     "A tensor on one of Ingot's devices, which other libraries take by DLPack.")
+      .def_prop_ro("dtype", &Tensor::dtype)
+      .def_prop_ro("shape", [](const Tensor& tensor) { return nb::tuple(nb::cast(tensor.shape())); })
+      .def_prop_ro("device", [](const Tensor& tensor) { return tensor.device().name(); })
+      .def("to", on_device, "device"_a)
+      .def("numpy", as_numpy)
+      .def("__dlpack__", as_capsule, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
+           "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", dlpack_device)
+      .def("__repr__", [](const Tensor& tensor) {
+        return fmt::format("<ingot.Tensor {} on {}>", to_string(TensorType{tensor.dtype(), tensor.shape()}),
+                           tensor.device().name());
+      });
+  module.def("view_array", view_array, "array"_a.noconvert());
+  module.def("devices", [] {
+    std::vector<std::tuple<std::string, bool, std::string>> devices;
+    for (const DeviceInfo& info : Device::list())
+      devices.emplace_back(info.name, info.available, info.description);
+    return devices;
+  });
+}
+
+}  // namespace ingot::python
