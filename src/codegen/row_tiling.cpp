@@ -51,16 +51,19 @@ MainOperand main_operand(const Context& context, const schedule::Kernel& kernel)
     const schedule::Expr& load = kernel.body[id];
     if (load.kind != schedule::Expr::Kind::Load || (kernel.body.variables(id) >> kColumn & 1U) == 0) continue;
     const schedule::Buffer& buffer = context.plan.buffers[load.buffer];
-    if (buffer.byte_count() <= largest) continue;
-    largest = buffer.byte_count();
+    // A table that is looked up, or a vector that all rows read, matters less than its size says.
+    const bool is_walked = (load.index.variables() >> kRow & 1U) != 0;
+    const std::size_t weight = is_walked ? buffer.byte_count() + 1 : 1;
+    if (weight <= largest) continue;
+    largest = weight;
     const int64_t per_two_columns = distance(load.index, kColumn, 2);
     const int64_t per_row = distance(load.index, kRow, 1);
     main.along_columns = per_two_columns <= 2 || per_row != 1;
     main.vector_length =
         std::min<int64_t>(16 / static_cast<int64_t>(size_of(load.dtype)), main.along_columns ? 16 : 8);
     if (per_two_columns == 1) main.vector_length *= 2;  // two weights to a byte
-    main.is_constant = buffer.kind == schedule::Buffer::Kind::Constant;
-    main.shared_by_rows = per_row == 0;
+    main.is_constant = is_walked && buffer.kind == schedule::Buffer::Kind::Constant;
+    main.shared_by_rows = main.is_constant && per_row == 0;
   }
   return main;
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "ir/traits.h"
 #include "passes/passes.h"
@@ -66,33 +67,55 @@ Value before_permute(const Site& site, std::vector<int>& order) {
   return ir::cast(in[0], node.type.dtype);
 }
 
-/// Sinks through a reshape that only adds or drops dims of extent 1.
-std::optional<Value> through_unit_reshape(Value x, const std::vector<int>& order, const Shape& shape) {
-  std::vector<int> long_sources;
-  for (int dim = 0; dim < x.rank(); ++dim) {
-    if (x.size(dim) != 1) long_sources.push_back(dim);
-  }
-  // Sorts the new dims by where their data lies in the unpermuted tensor.
-  std::vector<std::pair<int, int>> places;
-  std::size_t next = 0;
-  for (int dim = 0; dim < shape.size(); ++dim) {
-    if (shape[dim] != 1 && (next == long_sources.size() || x.size(long_sources[next]) != shape[dim])) {
-      return std::nullopt;
+/// The strides with which `shape` walks the elements that `old_shape` walks with `old_strides`, if any do.
+std::optional<Shape> strides_after_reshape(const Shape& old_shape, const Shape& old_strides,
+                                           const Shape& shape) {
+  struct Run {
+    int64_t extent;
+    int64_t stride;
+  };
+  std::vector<Run> runs;
+  for (std::size_t dim = 0; dim < old_shape.size(); ++dim) {
+    if (old_shape[dim] == 1) continue;
+    if (!runs.empty() && runs.back().stride == old_shape[dim] * old_strides[dim]) {
+      runs.back() = {runs.back().extent * old_shape[dim], old_strides[dim]};
+    } else {
+      runs.push_back({old_shape[dim], old_strides[dim]});
     }
-    places.emplace_back(shape[dim] == 1 ? -1 : order[long_sources[next++]], dim);
   }
-  if (std::is_sorted(long_sources.begin(), long_sources.end(),
-                     [&](int a, int b) { return order[a] < order[b]; })) {
-    return ir::reshape(x.operand(0), shape);
+  Shape strides(shape.size(), element_count(shape));
+  for (std::size_t dim = shape.size(); dim-- > 0;) {
+    if (shape[dim] == 1) continue;
+    Run& run = runs.back();
+    if (run.extent % shape[dim] != 0) return std::nullopt;
+    strides[dim] = run.stride;
+    run = {run.extent / shape[dim], run.stride * shape[dim]};
+    if (run.extent == 1) runs.pop_back();
   }
-  std::sort(places.begin(), places.end());
+  return strides;
+}
+
+/// Sinks through a reshape that joins only dims which are neighbours in memory.
+std::optional<Value> through_reshape(Value x, const std::vector<int>& order, const Shape& shape) {
+  const Value source = x.operand(0);
+  const Shape source_strides = row_major_strides(source.shape());
+  Shape old_strides;
+  for (const int dim : order) old_strides.push_back(source_strides[dim]);
+  const std::optional<Shape> strides = strides_after_reshape(x.shape(), old_strides, shape);
+  if (!strides) return std::nullopt;
+
+  std::vector<int> by_stride(shape.size());
+  std::iota(by_stride.begin(), by_stride.end(), 0);
+  std::stable_sort(by_stride.begin(), by_stride.end(),
+                   [&](int a, int b) { return (*strides)[a] > (*strides)[b]; });
   Shape inner_shape;
-  std::vector<int> inverse;
-  for (const auto& [place, dim] : places) {
+  std::vector<int> long_dims;
+  for (const int dim : by_stride) {
     inner_shape.push_back(shape[dim]);
-    inverse.push_back(dim);
+    if (shape[dim] > 1) long_dims.push_back(dim);
   }
-  return ir::permute(ir::reshape(x.operand(0), inner_shape), inverse_of(inverse));
+  if (std::is_sorted(long_dims.begin(), long_dims.end())) return ir::reshape(source, shape);
+  return ir::permute(ir::reshape(source, inner_shape), inverse_of(by_stride));
 }
 
 /// A gather writes its result in the order in which its data lies, as resizing a channels-last image needs.
@@ -113,7 +136,7 @@ ir::Graph sink_permutes(const ir::Graph& graph) {
     const std::optional<Value> leader = leading_permute(site, is_static);
     if (!leader) return std::nullopt;
     std::vector<int> order = leader->node().as<op::Permute>()->order;
-    if (site.node.is<op::Reshape>()) return through_unit_reshape(*leader, order, site.node.type.shape);
+    if (site.node.is<op::Reshape>()) return through_reshape(*leader, order, site.node.type.shape);
     if (site.node.is<op::Gather>() && leader == site.operands[0] && site.node.type.rank() == order.size()) {
       return ir::permute(gather_before_permute(site, order), order);
     }

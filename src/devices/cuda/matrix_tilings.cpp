@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/switches.h"
 #include "devices/cuda/tensor_cores.h"
 
 namespace ingot::cuda {
@@ -76,7 +77,10 @@ class Ranking {
     std::vector<codegen::Variant> variants;
     for (const auto& entry : ranked_) {
       const MatrixTiling& tiling = entry.second;
-      if (variants.size() == kMostVariants || entry.first > 2 * ranked_[0].first) break;
+      const bool prunes = !is_disabled("pruning");
+      if (variants.size() == (prunes ? kMostVariants : 40) ||
+          entry.first > (prunes ? 2 : 3) * ranked_[0].first)
+        break;
       variants.push_back(
           {fmt::format("{} {}x{}, {}x{}x{} warps, {} splits, {} stages",
                        tiling.on_warpgroups ? "wgmma" : "mma", tiling.rows, tiling.columns, tiling.row_warps,
@@ -126,7 +130,8 @@ class Ranking {
     const double step =
         std::max({waves * (tiling.on_warpgroups ? 180 : 130), load * bytes / 52,
                   count * bytes / (30.0 * processors), load * area / (tiling.on_warpgroups ? 56 : 30)});
-    const double finish = load * area * (0.06 / tiling.splits + 0.05 * tiling.depth_warps);
+    const double finish =
+        load * area * (0.06 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_warps);
     return steps * step + finish + waves * (tiling.splits > 1 ? 1800 : 1200);
   }
 
