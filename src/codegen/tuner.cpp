@@ -15,14 +15,14 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::string_view kShelf = "tuning";
 
-std::chrono::milliseconds tuning_budget() {
-  int seconds = 10;
-  const std::string given = os::environment("INGOT_TUNING_SECONDS");
+std::optional<unsigned> number_setting(const char* name) {
+  const std::string given = os::environment(name);
+  if (given.empty()) return std::nullopt;
+  unsigned number = 0;
   const char* const end = given.data() + given.size();
-  if (!given.empty() && (std::from_chars(given.data(), end, seconds).ptr != end || seconds < 0)) {
-    fail("INGOT_TUNING_SECONDS is '{}'; set it to a whole number of seconds", given);
-  }
-  return std::chrono::seconds(seconds);
+  if (std::from_chars(given.data(), end, number).ptr != end)
+    fail("{} is '{}'; set it to a whole number", name, given);
+  return number;
 }
 
 double median(std::vector<double> samples) {
@@ -89,6 +89,11 @@ void tune(const std::vector<TuningGroup>& groups, const std::vector<std::size_t>
 
 std::vector<std::size_t> choose_variants(const std::vector<TuningGroup>& groups, TuningTarget& target) {
   std::vector<std::size_t> choices(groups.size());
+  if (const std::optional<unsigned> forced = number_setting("INGOT_VARIANT")) {
+    for (std::size_t group = 0; group < groups.size(); ++group)
+      choices[group] = *forced % groups[group].variant_names.size();
+    return choices;
+  }
   std::vector<std::size_t> open;
   for (std::size_t group = 0; group < groups.size(); ++group) {
     const std::vector<std::string>& names = groups[group].variant_names;
@@ -100,7 +105,8 @@ std::vector<std::size_t> choose_variants(const std::vector<TuningGroup>& groups,
       choices[group] = known - names.begin();
     }
   }
-  const std::chrono::milliseconds budget = tuning_budget();
+  const std::chrono::milliseconds budget =
+      std::chrono::seconds(number_setting("INGOT_TUNING_SECONDS").value_or(10));
   if (open.empty() || budget.count() == 0) return choices;
   tune(groups, open, target, budget, choices);
   for (const std::size_t group : open)

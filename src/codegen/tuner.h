@@ -36,7 +36,8 @@ class TuningTarget {
 };
 
 /// The variant for each group: the one in the disk cache, or else the fastest found within
-/// INGOT_TUNING_SECONDS, which is then kept there. With no time, the first.
+/// INGOT_TUNING_SECONDS, which is then kept there. With no time, the first. INGOT_VARIANT=n takes the
+/// n-th of each instead, so that tests can reach them all.
 std::vector<std::size_t> choose_variants(const std::vector<TuningGroup>& groups, TuningTarget& target);
 
 }  // namespace ingot::codegen
