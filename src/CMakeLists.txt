@@ -10,3 +10,7 @@ foreach(layer IN LISTS layers)
   get_filename_component(folder ${layer} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+if(NOT TARGET ingot_vulkan)
+  set_source_files_properties(runtime/device.cpp TARGET_DIRECTORY ingot_runtime PROPERTIES
+                              COMPILE_DEFINITIONS INGOT_WITHOUT_VULKAN)
+endif()

@@ -26,7 +26,6 @@ std::string_view infix_symbol(ElementOp op, DType dtype) {
     case ElementOp::Add: return is_float(dtype) ? "+" : "";
     case ElementOp::Sub: return is_float(dtype) ? "-" : "";
     case ElementOp::Mul: return is_float(dtype) ? "*" : "";
-    case ElementOp::Div: return is_float(dtype) ? "/" : "";
     case ElementOp::And: return logical ? "&&" : "&";
     case ElementOp::Or: return logical ? "||" : "|";
     case ElementOp::Xor: return logical ? "!=" : "^";

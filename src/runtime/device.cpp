@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "devices/cpu/backend.h"
 #include "devices/cuda/backend.h"
+#include "devices/vulkan/backend.h"
 
 namespace ingot {
 namespace {
@@ -20,7 +21,11 @@ struct DeviceKind {
 /// In the order that "auto" prefers.
 constexpr DeviceKind kDeviceKinds[] = {
     {"cuda", cuda::list, cuda::open},
+#ifdef INGOT_WITHOUT_VULKAN
     {"vulkan", nullptr, nullptr},
+#else
+    {"vulkan", vulkan::list, vulkan::open},
+#endif
     {"cpu", cpu::list, cpu::open},
 };
 constexpr std::string_view kNotBuilt = "this build of Ingot does not include it";

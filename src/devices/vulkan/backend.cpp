@@ -1,0 +1,139 @@
+#include "devices/vulkan/backend.h"
+
+#include <bit>
+
+#include "core/fail.h"
+#include "devices/vulkan/executable.h"
+#include "devices/vulkan/spirv.h"
+#include "devices/vulkan/transfers.h"
+
+namespace ingot::vulkan {
+namespace {
+
+VkDeviceAddress device_address(const void* address) { return std::bit_cast<VkDeviceAddress>(address); }
+
+std::string name_of_device(std::size_t index) { return fmt::format("vulkan:{}", index); }
+
+std::string describe(const Adapter& adapter) {
+  return adapter.description + (adapter.is_software() ? " (software)" : "");
+}
+
+class VulkanBackend final : public Backend {
+ public:
+  VulkanBackend(int index, const Features& features)
+      : name_(name_of_device(index)),
+        description_(describe(adapters()[index])),
+        gpu_(adapters()[index], features),
+        tensors_(gpu_, Heap::Use::Tensors),
+        tables_(gpu_, Heap::Use::Tables),
+        transfers_(gpu_, tensors_),
+        pipelines_(gpu_) {}
+
+  const std::string& name() const override { return name_; }
+  const std::string& description() const override { return description_; }
+  const Capabilities& capabilities() const override { return gpu_.features().capabilities; }
+  bool is_hardware_gpu() const override { return !gpu_.adapter().is_software(); }
+
+  std::shared_ptr<const Storage> allocate(std::size_t size) override {
+    const std::shared_ptr<const Place> place = tensors_.allocate(size);
+    return std::make_shared<const Storage>(
+        Storage{Device(*this), std::bit_cast<void*>(place->address), size, place});
+  }
+  void upload(void* destination, const void* host_source, std::size_t size) override {
+    transfers_.upload(device_address(destination), static_cast<const std::byte*>(host_source), size);
+  }
+  void download(void* host_destination, const void* source, std::size_t size) override {
+    transfers_.download(static_cast<std::byte*>(host_destination), device_address(source), size);
+  }
+  void copy(void* destination, const void* source, std::size_t size) override {
+    transfers_.copy(device_address(destination), device_address(source), size);
+  }
+  void fill_zero(void* destination, std::size_t size) override {
+    transfers_.fill_zero(device_address(destination), size);
+  }
+  MemoryUse memory_use() const override { return tensors_.use(); }
+  void empty_cache() override {
+    tensors_.trim();
+    tables_.trim();
+  }
+
+  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
+                                      std::vector<std::shared_ptr<const Storage>> constants,
+                                      const CompileOptions& options) override {
+    return compile_plan({*this, gpu_, tables_, pipelines_}, plan, std::move(constants), options);
+  }
+
+ private:
+  std::string name_;
+  std::string description_;
+  Gpu gpu_;
+  Heap tensors_;
+  Heap tables_;
+  Transfers transfers_;
+  Pipelines pipelines_;
+};
+
+Features usable_features(int index) {
+  if (index >= adapters().size()) {
+    fail_device("there is no device vulkan:{}; `ingot devices` lists those that were found", index);
+  }
+  const Adapter& adapter = adapters()[index];
+  if (!adapter.shortcoming.empty())
+    fail_device("{} cannot be used: {}", adapter.description, adapter.shortcoming);
+  require_shader_compiler();
+  Features features = as_configured(adapter.features);
+  if (features.matrix && !compiles_cooperative_matrices()) {
+    notice(
+        fmt::format("{} runs without its matrix units: install shaderc 2023.5 or later, or set INGOT_SHADERC "
+                    "to its library",
+                    name_of_device(index)));
+    features.matrix.reset();
+  }
+  return features;
+}
+
+/// Never destroyed: tensors in static objects may outlive it.
+struct OpenDevices {
+  std::mutex mutex;
+  std::map<int, Backend*> by_index;
+  std::vector<Backend*> restricted;
+};
+
+OpenDevices& open_devices() {
+  static auto* const devices = new OpenDevices;
+  return *devices;
+}
+
+}  // namespace
+
+std::vector<DeviceInfo> list() {
+  try {
+    if (adapters().empty()) return {{"vulkan", false, "no Vulkan driver found a device"}};
+    require_shader_compiler();
+  } catch (const Error& error) {
+    return {{"vulkan", false, error.what()}};
+  }
+  std::vector<DeviceInfo> devices;
+  for (const Adapter& adapter : adapters()) {
+    const bool is_usable = adapter.shortcoming.empty();
+    devices.push_back({name_of_device(devices.size()), is_usable,
+                       describe(adapter) + (is_usable ? "" : ": " + adapter.shortcoming)});
+  }
+  return devices;
+}
+
+Backend& open(int index) {
+  const std::scoped_lock lock(open_devices().mutex);
+  Backend*& backend = open_devices().by_index[index];
+  if (backend == nullptr) backend = new VulkanBackend(index, usable_features(index));
+  return *backend;
+}
+
+Backend& open_restricted(int index, const std::function<void(Features&)>& restrict) {
+  Features features = usable_features(index);
+  restrict(features);
+  const std::scoped_lock lock(open_devices().mutex);
+  return *open_devices().restricted.emplace_back(new VulkanBackend(index, features));
+}
+
+}  // namespace ingot::vulkan

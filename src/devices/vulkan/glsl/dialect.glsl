@@ -1,0 +1,93 @@
+// The GLSL side of codegen/prelude.h.in, less the mathematics.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_16bit_storage : require
+#extension GL_EXT_shader_8bit_storage : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#if SUBGROUP_SIZE > 0
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#if ROUNDS_FLOAT16 || USES_MATRICES
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
+#if USES_MATRICES
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#endif
+
+#define FUNCTION
+#define UNROLL [[unroll]]
+#define i64 int64_t
+#define u64 uint64_t
+#define pointer uint64_t
+#define make_uvec2 uvec2
+#define make_uvec4 uvec4
+#define make_vec4 vec4
+
+// Barriers between dispatches order all memory, and GLSL has no hint to fetch.
+#define await_inputs()
+#define prefetch(address)
+
+#if REREADS_MEMORY
+#define LOADED coherent
+#define STORED coherent
+#define sync_workgroup() groupMemoryBarrier(); barrier()
+#else
+#define LOADED readonly
+#define STORED writeonly
+#define sync_workgroup() barrier()
+#endif
+
+layout(buffer_reference, std430, buffer_reference_align = 8) readonly buffer Table { u64 entries[]; };
+
+pointer offset(pointer base, int index, int bytes) { return base + u64(uint(index)) * u64(bytes); }
+pointer offset(pointer base, i64 index, int bytes) { return base + u64(index) * u64(bytes); }
+
+#define ACCESS(BYTES, Held, Words, Source, Target, load, store)                                             \
+  layout(buffer_reference, std430, buffer_reference_align = BYTES) LOADED buffer Source { Held value; };    \
+  layout(buffer_reference, std430, buffer_reference_align = BYTES) STORED buffer Target { Held value; };    \
+  Words load(pointer address) { return Words(Source(address).value); }                                      \
+  void store(pointer address, Words words) { Target(address).value = Held(words); }
+ACCESS(1, uint8_t, uint, Source1, Target1, load_1, store_1)
+ACCESS(2, uint16_t, uint, Source2, Target2, load_2, store_2)
+ACCESS(4, uint, uint, Source4, Target4, load_4, store_4)
+ACCESS(8, uvec2, uvec2, Source8, Target8, load_8, store_8)
+ACCESS(16, uvec4, uvec4, Source16, Target16, load_16, store_16)
+
+#if HAS_FLOAT64
+double bits_to_double(i64 bits) { return packDouble2x32(unpackUint2x32(u64(bits))); }
+i64 double_to_bits(double value) { return i64(packUint2x32(unpackDouble2x32(value))); }
+#endif
+
+float float16_low(uint word) { return unpackHalf2x16(word).x; }
+float float16_high(uint word) { return unpackHalf2x16(word).y; }
+
+#if ROUNDS_FLOAT16
+uint pack_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
+#else
+// packHalf2x16 may round either way, so it is given only values that it can hold. Adding a number 2^13 times
+// as large pushes the surplus bits out.
+float nearest_float16(float value) {
+  const uint bits = floatBitsToUint(value);
+  const float large = uintBitsToFloat(clamp(bits & 0x7f800000u, 0x38800000u, 0x47800000u) + (13u << 23));
+  precise float rounded = (abs(value) + large) - large;
+  return uintBitsToFloat((rounded > 65504.0 ? 0x7f800000u : floatBitsToUint(rounded)) | bits & 0x80000000u);
+}
+uint pack_float16(float low, float high) { return packHalf2x16(vec2(nearest_float16(low), nearest_float16(high))); }
+#endif
+
+#if SUBGROUP_SIZE > 0
+// Vulkan does not promise that a subgroup's lanes are consecutive invocations, so they are numbered to be.
+#define THREAD (gl_SubgroupID * uint(SUBGROUP_SIZE) + gl_SubgroupInvocationID)
+float shuffle_xor(float value, int mask) { return subgroupShuffleXor(value, uint(mask)); }
+int shuffle_xor(int value, int mask) { return subgroupShuffleXor(value, uint(mask)); }
+bool shuffle_xor(bool value, int mask) { return shuffle_xor(int(value), mask) != 0; }
+i64 shuffle_xor(i64 value, int mask) {
+  return i64(packUint2x32(subgroupShuffleXor(unpackUint2x32(u64(value)), uint(mask))));
+}
+#if HAS_FLOAT64
+double shuffle_xor(double value, int mask) { return bits_to_double(shuffle_xor(double_to_bits(value), mask)); }
+#endif
+#else
+#define THREAD gl_LocalInvocationID.x
+#endif
