@@ -44,7 +44,8 @@ struct Source {
 
   std::string number(int64_t value);
   std::string pointer(schedule::BufferId buffer);
-  std::string new_name(char prefix) { return prefix + std::to_string(names_++); }
+  /// The underscore keeps it apart from types and arguments, such as i64 and p0.
+  std::string new_name(char prefix) { return std::string{prefix, '_'} + std::to_string(names_++); }
   std::string new_shared_array(std::string_view type, int64_t element_bytes, int64_t count);
 
  private:
