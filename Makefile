@@ -28,7 +28,7 @@ demo: configure
 python: configure
 	@scripts/install-packages python
 	@scripts/python-env newest
-	cmake -B build -DINGOT_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) --log-level=WARNING
+	cmake -B build -DINGOT_BUILD_PYTHON=ON -DINGOT_BUILD_EXECUTORCH=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) --log-level=WARNING
 	$(BUILD)
 	@echo $(CURDIR)/python >"$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/ingot.pth"
 

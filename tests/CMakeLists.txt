@@ -19,3 +19,11 @@ foreach(folder IN LISTS folders)
     gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
   endif()
 endforeach()
+
+target_compile_definitions(cli_tests PRIVATE INGOT_PROGRAMS_DIR="${PROJECT_BINARY_DIR}")
+add_dependencies(cli_tests ingot_cli mps_executor_runner)
+
+add_test(NAME Package.InstallsAndServesTheExample
+         COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
+                 -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS_RELEASE}
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/package_test.cmake)

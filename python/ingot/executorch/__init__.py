@@ -6,6 +6,7 @@ try:
     with quiet_dependencies():
         from ingot.executorch._backend import IngotBackend
         from ingot.executorch._partitioner import IngotPartitioner
+        from ingot.executorch._runtime import register_runtime
 except ModuleNotFoundError as error:
     if error.name in ("torch", "executorch"):
         raise ModuleNotFoundError(
@@ -14,4 +15,4 @@ except ModuleNotFoundError as error:
         ) from None
     raise
 
-__all__ = ["IngotBackend", "IngotPartitioner"]
+__all__ = ["IngotBackend", "IngotPartitioner", "register_runtime"]
