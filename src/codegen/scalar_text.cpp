@@ -106,7 +106,7 @@ std::string combine_text(ir::ReduceOp op, DType dtype, const std::string& a, con
 std::string cast_text(DType from, DType to, const std::string& value) {
   if (to == DType::Bool) return fmt::format("{} != {}(0)", value, register_type(from));
   // Through int64, so that a float beyond a narrow type's range wraps as it does on the CPU.
-  const std::string source = is_float(from) && !is_float(to) ? fmt::format("i64({})", value) : value;
+  const std::string source = is_float(from) && !is_float(to) ? fmt::format("to_int64({})", value) : value;
   if (register_type(from) == register_type(to)) return narrowed(to, source);
   return narrowed(to, fmt::format("{}({})", register_type(to), source));
 }

@@ -161,7 +161,7 @@ struct Product {
     });
   }
 
-  // Each group of four warps takes 64 rows. `wgmma(sums, left, right)` issues one instruction.
+  // Each group of four warps takes 64 rows of its columns. `wgmma(sums, left, right)` issues one instruction.
   template <class LoadLeft, class LoadRight, class Wgmma>
   FUNCTION void run_on_warpgroups(int first_step, int steps, LoadLeft load_left, LoadRight load_right, Wgmma wgmma) {
     // With a spare stage, one product may still be running when the next is issued.
@@ -170,8 +170,8 @@ struct Product {
     pipeline(first_step, steps, load_left, load_right, [&](int stage, auto refill) {
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
       __syncthreads();
-      const u64 left = wgmma_descriptor(left_tile(stage) + threadIdx.x / 128 * (64 * 128));
-      const u64 right = wgmma_descriptor(right_tile(stage));
+      const u64 left = wgmma_descriptor(left_tile(stage) + first_row / 64 * (64 * 128));
+      const u64 right = wgmma_descriptor(right_tile(stage) + first_column * 128);
       asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
       UNROLL for (int slice = 0; slice < 4; ++slice) wgmma(sums[0], left + 2 * slice, right + 2 * slice);
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");

@@ -41,7 +41,7 @@ class MatrixProductWriter {
         all_steps_(depth_steps(kernel_)),
         steps_(ceil_div(all_steps_, tiling.splits)),
         stages_(static_cast<int>(std::min<int64_t>(tiling.stages, steps_))),
-        ahead_(steps_ == stages_ ? stages_ : stages_ - (tiling.on_warpgroups && stages_ >= 4 ? 2 : 1)) {}
+        ahead_(tiling.ahead(steps_)) {}
 
   int64_t write() {
     declare_product();
@@ -68,7 +68,7 @@ class MatrixProductWriter {
 
     if (tiling_.on_warpgroups) {
       source_.line("product.run_on_warpgroups(first_step, steps, load_left, load_right, {});",
-                   wgmma_lambda(tiling_.columns, dtype_));
+                   wgmma_lambda(tiling_.columns / tiling_.column_warps, dtype_));
     } else {
       source_.line("product.run_on_warps(first_step, steps, load_left, load_right);");
     }
@@ -163,6 +163,11 @@ int64_t MatrixTiling::shared_bytes(int64_t steps) const {
   const int64_t ring = std::min<int64_t>(stages, steps) * (rows + columns) * kTileRowBytes;
   const int64_t parts = int64_t{4} * depth_warps * rows * (columns + 8);
   return splits > 1 ? ring + parts : std::max(ring, parts);
+}
+
+int MatrixTiling::ahead(int64_t steps) const {
+  if (steps <= stages) return static_cast<int>(steps);
+  return stages - (on_warpgroups && stages >= 4 ? 2 : 1);
 }
 
 int64_t depth_steps(const schedule::Kernel& kernel) {

@@ -11,6 +11,7 @@ namespace {
 using Kernels = std::span<const schedule::Kernel* const>;
 
 constexpr std::size_t kMostVariants = 10;
+constexpr int kMostStages = 16;
 
 // rows, columns, then the warps along rows, columns and depth
 constexpr auto kWarpTiles = std::to_array<MatrixTiling>({
@@ -33,18 +34,14 @@ constexpr auto kLargeWarpTiles = std::to_array<MatrixTiling>({
     {128, 128, 2, 4, 1, false},
 });
 constexpr auto kWarpgroupTiles = std::to_array<MatrixTiling>({
-    {64, 32, 4, 1, 1, true},
-    {64, 48, 4, 1, 1, true},
-    {64, 64, 4, 1, 1, true},
-    {64, 96, 4, 1, 1, true},
-    {64, 128, 4, 1, 1, true},
-    {128, 32, 8, 1, 1, true},
-    {128, 64, 8, 1, 1, true},
-    {128, 96, 8, 1, 1, true},
-    {128, 128, 8, 1, 1, true},
-    {128, 256, 8, 1, 1, true},
-    {256, 64, 16, 1, 1, true},
-    {256, 128, 16, 1, 1, true},
+    {64, 24, 4, 1, 1, true},   {64, 32, 4, 1, 1, true},    {64, 48, 4, 1, 1, true},
+    {64, 48, 4, 2, 1, true},   {64, 64, 4, 1, 1, true},    {64, 64, 4, 2, 1, true},
+    {64, 72, 4, 3, 1, true},   {64, 96, 4, 2, 1, true},    {64, 96, 4, 4, 1, true},
+    {64, 128, 4, 1, 1, true},  {64, 128, 4, 2, 1, true},   {128, 32, 8, 1, 1, true},
+    {128, 48, 8, 1, 1, true},  {128, 64, 8, 1, 1, true},   {128, 64, 8, 2, 1, true},
+    {128, 96, 8, 1, 1, true},  {128, 96, 8, 2, 1, true},   {128, 128, 8, 1, 1, true},
+    {128, 128, 8, 2, 1, true}, {128, 256, 8, 1, 1, true},  {128, 256, 8, 2, 1, true},
+    {256, 64, 16, 1, 1, true}, {256, 128, 16, 1, 1, true},
 });
 
 class Ranking {
@@ -58,17 +55,19 @@ class Ranking {
     const int64_t steps = ceil_div(steps_, tiling.splits);
     const int64_t processors = context_.device.processor_count;
     if (tiling.splits > 1 && (steps < 2 || blocks(tiling) > 2 * processors)) return;
-    // Half of the shared memory leaves room for a second workgroup: another tile, or the next kernel's.
-    const int64_t half = context_.device.shared_memory_bytes / 2 - 1024;
-    const bool is_huge = tiling.rows * tiling.columns > 128 * 128;
-    const int64_t budget = is_huge ? context_.device.shared_memory_bytes
-                           : blocks(tiling) > 3 * processors && tiling.rows + tiling.columns < 256
-                               ? half * 2 / 3
-                               : half;
-    tiling.stages = 12;
-    while (tiling.stages > 3 && tiling.shared_bytes(steps) > budget) --tiling.stages;
-    if (tiling.shared_bytes(steps) > context_.device.shared_memory_bytes) return;
-    ranked_.emplace_back(cycles(tiling), tiling);
+    // A share of the shared memory leaves room for other workgroups, of this kernel or the next.
+    int previous_stages = 0;
+    for (const int sharers : {3, 2, 1}) {
+      const bool is_huge = tiling.rows * tiling.columns > 128 * 128;
+      if (sharers == 3 && blocks(tiling) <= 2 * processors) continue;
+      if (sharers == 1 && blocks(tiling) > processors && !is_huge && previous_stages > 0) continue;
+      const int64_t budget = context_.device.shared_memory_bytes / sharers - 1024;
+      tiling.stages = static_cast<int>(std::min<int64_t>(steps, kMostStages));
+      while (tiling.stages > 3 && tiling.shared_bytes(steps) > budget) --tiling.stages;
+      if (tiling.shared_bytes(steps) > budget || tiling.stages == previous_stages) continue;
+      previous_stages = tiling.stages;
+      ranked_.emplace_back(cycles(tiling), tiling);
+    }
   }
 
   std::vector<codegen::Variant> best() {
@@ -78,7 +77,7 @@ class Ranking {
     for (const auto& entry : ranked_) {
       const MatrixTiling& tiling = entry.second;
       const bool prunes = !is_disabled("pruning");
-      if (variants.size() == (prunes ? kMostVariants : 40) ||
+      if (variants.size() == (prunes ? kMostVariants : 64) ||
           entry.first > (prunes ? 2 : 3) * ranked_[0].first)
         break;
       variants.push_back(
@@ -127,9 +126,10 @@ class Ranking {
     const auto waves = static_cast<double>(ceil_div(blocks(tiling), int64_t{processors} * residents(tiling)));
     const double bytes = (tiling.rows + tiling.columns) * 128.0;
     const double area = tiling.rows * tiling.columns;
-    const double step =
-        std::max({waves * (tiling.on_warpgroups ? 180 : 130), load * bytes / 52,
-                  count * bytes / (30.0 * processors), load * area / (tiling.on_warpgroups ? 56 : 30)});
+    const double step = std::max({waves * std::max(tiling.on_warpgroups ? 180 : 130,
+                                                   1200 / tiling.ahead(ceil_div(steps_, tiling.splits))),
+                                  load * bytes / 52, count * bytes / (30.0 * processors),
+                                  load * area / (tiling.on_warpgroups ? 56 : 30)});
     const double finish =
         load * area * (0.06 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_warps);
     return steps * step + finish + waves * (tiling.splits > 1 ? 1800 : 1200);

@@ -21,6 +21,8 @@ struct MatrixTiling {
 
   int threads() const { return 32 * row_warps * column_warps * depth_warps; }
   int64_t shared_bytes(int64_t steps) const;
+  /// How many steps are on their way from memory at a time.
+  int ahead(int64_t steps) const;
 };
 
 /// How many tiles of 128 bytes cover the kernel's depth.

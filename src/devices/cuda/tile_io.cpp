@@ -44,10 +44,12 @@ void copy_tile(Emitter& emitter, int threads, const OperandTile& tile) {
     }
     const Index row = item / tile.chunks;
     const Index chunk = item % tile.chunks;
-    const Index outer =
-        emitter.clamp(tile.first_row + row, emitter.kernel().extents[tile.operand.outer]).index;
-    const std::vector<ExprId> elements = codegen::operand_elements(
-        emitter, tile.operand, tile.batch, outer, tile.first_element + chunk * per_chunk, per_chunk);
+    // Rows past the edge are masked: were they all to read one row, they would queue for its cache line.
+    const Emitter::Guarded outer =
+        emitter.clamp(tile.first_row + row, emitter.kernel().extents[tile.operand.outer]);
+    const std::vector<ExprId> elements =
+        codegen::operand_elements(emitter, tile.operand, tile.batch, outer.index,
+                                  tile.first_element + chunk * per_chunk, per_chunk, outer.valid);
     const std::string row_text = emitter.index(row);
     const std::string destination = "tile + " + tile.place(row_text, emitter.index(chunk));
     if (!copy_chunk_async(emitter, elements, destination)) {

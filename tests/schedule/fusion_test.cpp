@@ -1,0 +1,89 @@
+// The device tests check that fused kernels are right; these check that they are fused.
+#include <gtest/gtest.h>
+
+#include "ir/build.h"
+#include "passes/optimize.h"
+#include "schedule/plan.h"
+
+namespace ingot::schedule {
+namespace {
+
+using ir::ElementOp;
+using ir::ReduceOp;
+using ir::Value;
+
+class Fusion : public ::testing::Test {
+ protected:
+  Value input(const Shape& shape, DType dtype = DType::Float32) { return ir::input(graph, {dtype, shape}); }
+
+  std::vector<KernelKind> kernels_for(const std::vector<Value>& outputs) {
+    for (const Value output : outputs) graph.outputs.push_back(output.id);
+    const Capabilities gpu{
+        .is_gpu = true, .processor_count = 16, .subgroup_size = 32, .has_tiled_attention = true};
+    plan = make_plan(passes::optimize(graph, gpu), gpu);
+    std::vector<KernelKind> kinds;
+    kinds.reserve(plan.kernels.size());
+    for (const Kernel& kernel : plan.kernels) kinds.push_back(kernel.kind);
+    return kinds;
+  }
+
+  static Value silu(Value x) { return x * ir::apply(ElementOp::Sigmoid, {x}); }
+  static Value rms_norm(Value x) {
+    return x * ir::apply(ElementOp::Rsqrt, {ir::reduce(ReduceOp::Sum, x * x, {x.rank() - 1}) + 1e-6});
+  }
+
+  ir::Graph graph;
+  Plan plan;
+};
+
+TEST_F(Fusion, BiasActivationAndPermuteJoinAProduct) {
+  const Value y = silu(ir::matmul_transposed(input({7, 33}), input({10, 33})) + input({10}));
+  EXPECT_EQ(kernels_for({ir::permute(ir::reshape(y, {7, 2, 5}), {1, 0, 2})}),
+            std::vector{KernelKind::Contraction});
+  EXPECT_EQ(plan.arena_bytes, 0);
+}
+
+TEST_F(Fusion, ResidualNormAndSoftmaxAreOneKernel) {
+  const Value sum = input({6, 40}) + input({6, 40});
+  EXPECT_EQ(kernels_for({sum, ir::softmax(rms_norm(sum), 1)}), std::vector{KernelKind::Reduce});
+  EXPECT_EQ(plan.arena_bytes, 0);
+}
+
+TEST_F(Fusion, NormGateAndValueOfOneTokenAreOneKernel) {
+  const Value x = rms_norm(input({1, 64}));
+  const Value gated =
+      silu(ir::matmul_transposed(x, input({96, 64}))) * ir::matmul_transposed(x, input({96, 64}));
+  EXPECT_EQ(kernels_for({gated}), std::vector{KernelKind::Reduce});
+}
+
+TEST_F(Fusion, RotatedProjectionGoesStraightIntoItsCache) {
+  const Value cache = ir::state(graph, {DType::Float32, {100, 32}});
+  const Value key = ir::matmul_transposed(input({1, 64}), input({32, 64}));
+  const Value rotated = key + ir::concat(std::array{-ir::slice(key, 1, 16, 16), ir::slice(key, 1, 0, 16)}, 1);
+  graph.next_states[0] =
+      ir::scatter(cache, rotated, {input({1, 1}, DType::Int64), ir::iota(graph, {1, 32}, 1)}).id;
+  EXPECT_EQ(kernels_for({}), std::vector{KernelKind::Reduce});
+  EXPECT_EQ(plan.kernels[0].extents[kRow], 16) << "each row of the weight is read once";
+  EXPECT_EQ(plan.arena_bytes, 0);
+}
+
+TEST_F(Fusion, AttentionIsRecoveredFromItsParts) {
+  const Shape shape{2, 20, 16};
+  const Value scores = ir::matmul_transposed(input(shape, DType::Float16), input(shape, DType::Float16)) / 4;
+  const Value masked = ir::select(input({20, 20}, DType::Bool), ir::full_like(scores, -1e4), scores);
+  const Value result =
+      ir::matmul_transposed(ir::softmax(masked, 2), ir::transpose(input(shape, DType::Float16), 1, 2));
+  const std::vector<KernelKind> kinds = kernels_for({result});
+  EXPECT_EQ(kinds.back(), KernelKind::Attention);
+  EXPECT_EQ(std::count(kinds.begin(), kinds.end(), KernelKind::Contraction), 0);
+}
+
+TEST_F(Fusion, AChainNeedsOnlyTwoBuffers) {
+  Value x = input({32, 32});
+  for (int layer = 0; layer < 10; ++layer) x = silu(ir::matmul_transposed(x, input({32, 32})));
+  EXPECT_EQ(kernels_for({x}).size(), 10);
+  EXPECT_EQ(plan.arena_bytes, 2 * x.type().byte_count());
+}
+
+}  // namespace
+}  // namespace ingot::schedule
