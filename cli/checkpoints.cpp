@@ -1,4 +1,4 @@
-// ingot convert, and ingot inspect for a checkpoint.
+// What the command line does with checkpoints: convert, inspect and --weights.
 #include <algorithm>
 #include <cstdio>
 #include <set>
@@ -118,7 +118,30 @@ void note_unused_locations(const std::map<std::string, std::string>& table, cons
   }
 }
 
+/// Empty if `name` starts with no wrapper.
+std::string_view unwrapped(std::string_view name) {
+  for (const std::string_view wrapper :
+       {"state_dict.", "model_state_dict.", "model.", "module.", "_orig_mod."}) {
+    if (name.starts_with(wrapper)) return name.substr(wrapper.size());
+  }
+  return {};
+}
+
 }  // namespace
+
+std::map<std::string, Tensor> read_weights(const std::string& path) {
+  std::map<std::string, Tensor> weights = checkpoint::File::open(path).load_tensors({.mmap = true});
+  // One wrapper a round, so that the name with the fewest wins.
+  constexpr int kMostWrappers = 4;
+  for (int round = 0; round < kMostWrappers; ++round) {
+    std::map<std::string, Tensor> shorter;
+    for (const auto& [name, tensor] : weights) {
+      if (!unwrapped(name).empty()) shorter.emplace(unwrapped(name), tensor);
+    }
+    weights.merge(shorter);
+  }
+  return weights;
+}
 
 void inspect_checkpoint(const std::string& path, bool json) {
   const auto file = checkpoint::File::open(path);

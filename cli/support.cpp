@@ -6,7 +6,6 @@
 #include "core/scalar.h"
 #include "formats/npy/npy.h"
 #include "formats/pte/read_method.h"
-#include "ingot/checkpoint.h"
 #include "runtime/signature.h"
 
 namespace ingot::cli {
@@ -36,8 +35,7 @@ LoadOptions load_options(const ModelOptions& model) {
   options.precision = precision_from_name(model.precision);
   options.device = Device::open(model.device);
   options.data_files = model.data_files;
-  if (!model.weights.empty())
-    options.weights = checkpoint::File::open(model.weights).load_tensors({.mmap = true});
+  if (!model.weights.empty()) options.weights = read_weights(model.weights);
   return options;
 }
 

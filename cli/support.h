@@ -16,6 +16,8 @@
 namespace ingot::cli {
 
 LoadOptions load_options(const ModelOptions& model);
+/// A checkpoint's tensors by their paths, and also without what training code wraps a state_dict in.
+std::map<std::string, Tensor> read_weights(const std::string& path);
 
 /// The files given with --input.
 std::vector<Tensor> read_inputs(const ModelOptions& model, const Method& method);

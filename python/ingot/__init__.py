@@ -1,6 +1,6 @@
 """Runs PyTorch models on any GPU from one file. Importing this package does not import torch."""
 
-from ingot import _core
+from ingot import _core, checkpoint
 from ingot._core import Tensor
 from ingot._errors import BadInputError, DeviceError, Error, UnsupportedError
 from ingot._export import export
@@ -22,6 +22,7 @@ __all__ = [
     "Tensor",
     "TensorSpec",
     "UnsupportedError",
+    "checkpoint",
     "devices",
     "export",
     "load",

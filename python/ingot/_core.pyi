@@ -1,6 +1,6 @@
 """The native module; its sources are in python/src. Only Tensor is public."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from typing import Any, TypeAlias
 
@@ -129,3 +129,75 @@ def digest(content: bytes, /) -> str: ...
 
 def read_method(path: str, method: str, data_files: Sequence[str], /) -> Function: ...
 def stored_value(variable: Variable, /) -> Tensor | None: ...
+
+# checkpoint.cpp
+
+class TensorKind(Enum):
+    Tensor = 0
+    Parameter = 1
+    Storage = 2
+
+class TensorValue:
+    tensor: Tensor
+    strides: list[int]
+    offset: int
+    storage: Tensor
+    storage_id: int
+    location: str
+    kind: TensorKind
+    requires_grad: bool
+    negated: bool
+    conjugated: bool
+    subclass: int | None
+    attributes: int | None
+    quantizer: int | None
+    def __init__(self, tensor: Tensor, /) -> None: ...
+
+class Checkpoint:
+    format: str
+    @staticmethod
+    def open(path: str, /) -> Checkpoint: ...
+    def tensors(self) -> list[tuple[str, str, list[int], str]]: ...
+    def load(self, device_of: Callable[[str], str], mmap: bool, verify: bool, /) -> tuple[list[Any], int]: ...
+    def load_tensor(
+        self, name: str, device_of: Callable[[str], str], mmap: bool, verify: bool, /
+    ) -> Tensor: ...
+
+def view_storage(
+    content: Tensor, dtype: str, shape: Sequence[int], strides: Sequence[int], offset: int, /
+) -> Tensor: ...
+def save_checkpoint(values: list[Any], root: int, path: str, /) -> list[str]: ...
+
+# torch_device.cpp
+
+class torch_device:
+    @staticmethod
+    def install_allocator(set_allocator: int, /) -> None: ...
+    @staticmethod
+    def name() -> str: ...
+    @staticmethod
+    def has_float64() -> bool: ...
+    @staticmethod
+    def adopt(content: Tensor, /) -> None: ...
+    @staticmethod
+    def view(address: int, size: int, /) -> Tensor: ...
+    @staticmethod
+    def move(target: int, target_on_host: bool, source: int, source_on_host: bool, size: int, /) -> None: ...
+    @staticmethod
+    def allocated_bytes() -> int: ...
+    @staticmethod
+    def peak_bytes() -> int: ...
+    @staticmethod
+    def reset_peak() -> None: ...
+    @staticmethod
+    def reserved_bytes() -> int: ...
+    @staticmethod
+    def empty_cache() -> None: ...
+
+class TorchKernel:
+    def __init__(
+        self, function: Function, device: str, on_host: Sequence[bool], new_outputs: int, /
+    ) -> None: ...
+    def run(self, inputs: Sequence[int], outputs: Sequence[int], stream: int, /) -> None: ...
+
+def is_known_operator(name: str, overload: str, /) -> bool: ...

@@ -10,6 +10,8 @@ namespace nb = nanobind;
 void bind_tensor(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_function(nb::module_& module);
+void bind_checkpoint(nb::module_& module);
+void bind_torch_device(nb::module_& module);
 void bind_recovery(nb::module_& module);
 
 }  // namespace ingot::python

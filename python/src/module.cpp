@@ -37,5 +37,7 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_program(module);
   bind_function(module);
+  bind_checkpoint(module);
+  bind_torch_device(module);
   bind_recovery(module);
 }

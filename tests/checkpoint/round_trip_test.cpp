@@ -59,6 +59,17 @@ TEST(RoundTrip, SafetensorsSaysWhatItLoses) {
   EXPECT_THAT(save({{"x", patterned(DType::Int8, {2})}}, scratch.path("a.safetensors")), ElementsAre());
 }
 
+TEST(RoundTrip, FrozenSetsThawUnlessTheyAreKeys) {
+  const ScratchFolder scratch;
+  Tree tree;
+  const ValueId frozen = tree.add(Sequence{Sequence::Kind::FrozenSet});
+  tree.root = tree.add(Sequence{Sequence::Kind::Tuple, {frozen}});
+  EXPECT_THAT(save(tree, scratch.path("a.pt")), ElementsAre(HasSubstr("frozenset")));
+  tree.root = tree.add(Dict{{{tree.root, frozen}}});
+  EXPECT_THAT(save(tree, scratch.path("a.pt")), ElementsAre());
+  EXPECT_THAT(file_content(scratch.path("a.pt")), HasSubstr("frozenset"));
+}
+
 TEST(RoundTrip, RefusedSaveLeavesTheOldFile) {
   const ScratchFolder scratch;
   const std::string path = scratch.write("a.safetensors", "old");

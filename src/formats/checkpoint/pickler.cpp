@@ -23,6 +23,35 @@ std::string code_points_from_bytes(std::string_view bytes) {
   return text;
 }
 
+/// torch.load(weights_only=True) refuses frozenset. Sets can stand in for them unless one is hashed, and
+/// there is no point if the tree has other classes that it refuses.
+bool can_thaw_sets(const Tree& tree, const std::vector<bool>& reachable) {
+  std::vector<ValueId> hashed;
+  for (std::size_t index = 0; index < reachable.size(); ++index) {
+    if (!reachable[index]) continue;
+    if (const auto* global = std::get_if<Global>(&tree.values[index])) {
+      if (global->module != "torch" && global->module != "builtins" && global->module != "__builtin__")
+        return false;
+    } else if (const auto* dict = std::get_if<Dict>(&tree.values[index])) {
+      for (const auto& entry : dict->entries) hashed.push_back(entry.first);
+    } else if (const auto* set = std::get_if<Sequence>(&tree.values[index]);
+               set && set->kind >= Sequence::Kind::Set) {
+      hashed.insert(hashed.end(), set->items.begin(), set->items.end());
+    }
+  }
+  std::vector<bool> seen(reachable.size());
+  while (!hashed.empty()) {
+    const ValueId id = hashed.back();
+    hashed.pop_back();
+    const auto* sequence = get_if<Sequence>(tree, id);
+    if (sequence == nullptr || seen[index_of(id)]) continue;
+    if (sequence->kind == Sequence::Kind::FrozenSet) return false;
+    seen[index_of(id)] = true;
+    hashed.insert(hashed.end(), sequence->items.begin(), sequence->items.end());
+  }
+  return true;
+}
+
 /// Writes the parts of a pickle that need no knowledge of the tree.
 class PickleStream {
  public:
@@ -110,7 +139,7 @@ class Pickler {
     out_.op<std::uint8_t>(Opcode::Protocol, 2);
     write(tree_.root);
     out_.op(Opcode::Stop);
-    return {std::move(out_.bytes), std::move(storages_)};
+    return {std::move(out_.bytes), std::move(storages_), thawed_a_set_};
   }
 
  private:
@@ -123,6 +152,7 @@ class Pickler {
   /// Finds the values that occur more than once, and how each storage is viewed.
   void survey() {
     const std::vector<bool> reachable = reachable_values(tree_);
+    can_thaw_sets_ = can_thaw_sets(tree_, reachable);
     uses_[index_of(tree_.root)] = 1;
     for (std::size_t index = 0; index < reachable.size(); ++index) {
       if (!reachable[index]) continue;
@@ -204,7 +234,9 @@ class Pickler {
     if (sequence.kind == Sequence::Kind::Tuple) {
       out_.tuple([&] { write_each(sequence.items); });
     } else {
-      out_.call("builtins", sequence.kind == Sequence::Kind::Set ? "set" : "frozenset", [&] {
+      const bool frozen = sequence.kind == Sequence::Kind::FrozenSet;
+      thawed_a_set_ |= frozen && can_thaw_sets_;
+      out_.call("builtins", frozen && !can_thaw_sets_ ? "frozenset" : "set", [&] {
         out_.op(Opcode::EmptyList);
         append(sequence.items);
       });
@@ -364,6 +396,8 @@ class Pickler {
   std::unordered_map<const Storage*, StorageUse> storage_uses_;
   std::vector<std::shared_ptr<const Storage>> storages_;
   int depth_ = 0;
+  bool can_thaw_sets_ = false;
+  bool thawed_a_set_ = false;
 };
 
 }  // namespace

@@ -12,6 +12,8 @@ struct Pickled {
   std::string bytes;
   /// The key of each is its index.
   std::vector<std::shared_ptr<const Storage>> storages;
+  /// A frozenset was written as a set.
+  bool thawed_a_set = false;
 };
 
 /// Uses protocol 2, and for tensors and plain values only what torch.load(weights_only=True) accepts.

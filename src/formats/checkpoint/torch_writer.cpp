@@ -24,8 +24,11 @@ Losses write_torch_zip(const Tree& tree, const SaveOptions& options, const std::
   for (const auto& [key, text] : tree.metadata) {
     if (key != "format") keys += (keys.empty() ? "" : ", ") + key;
   }
-  if (keys.empty()) return {};
-  return {"a torch.save file has no place for safetensors metadata, so this is left out: " + keys};
+  Losses losses;
+  if (!keys.empty()) losses.push_back("torch.save has no place for this safetensors metadata: " + keys);
+  if (pickled.thawed_a_set)
+    losses.emplace_back("frozensets became sets, as torch.load refuses them by default");
+  return losses;
 }
 
 }  // namespace ingot::checkpoint

@@ -1,0 +1,118 @@
+"""Appends calls to a Function (src/ops/function.h), asking the operator table about each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from ingot import _core
+from ingot._core import VariableId
+from ingot.torch._layout import dense_order, span
+
+# PyTorch's numbers for the dtypes that Ingot computes with.
+DTYPE_CODES = {
+    torch.uint8: 0,
+    torch.int8: 1,
+    torch.int16: 2,
+    torch.int32: 3,
+    torch.int64: 4,
+    torch.float16: 5,
+    torch.float32: 6,
+    torch.float64: 7,
+    torch.bool: 11,
+    torch.bfloat16: 15,
+}
+_MAX_RANK = 16
+
+
+class NotRecordableError(Exception):
+    """The work cannot be part of a Function."""
+
+
+def literal(value: Any) -> "_core.Argument":
+    if value is None or isinstance(value, bool | float | str):
+        return value
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return value
+    if isinstance(value, torch.dtype) and value in DTYPE_CODES:
+        return DTYPE_CODES[value]
+    # Layouts are the business of `Builder.load` and `Builder.store`.
+    if isinstance(value, torch.device | torch.memory_format) or value is torch.strided:
+        return None
+    raise NotRecordableError(f"an argument is {value!r}")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.function = _core.Function()
+        self._inputs: list[VariableId] = []
+        self._calls: list[_core.Call] = []
+
+    def finish(self, outputs: Sequence[VariableId]) -> _core.Function:
+        self.function.inputs, self.function.body, self.function.outputs = (
+            self._inputs,
+            self._calls,
+            list(outputs),
+        )
+        return self.function
+
+    def declare(self, dtype: torch.dtype, shape: Sequence[int]) -> VariableId:
+        if dtype not in DTYPE_CODES or len(shape) > _MAX_RANK:
+            raise NotRecordableError(f"Ingot does not compute with {dtype} tensors of {len(shape)} dims")
+        return self.function.add_variable(
+            _core.Kind.Tensor, str(dtype).removeprefix("torch."), shape, False, ""
+        )
+
+    def append(self, name: str, overload: str, arguments: list[Any], results: Sequence[VariableId]) -> None:
+        call = _core.Call(name, overload, arguments, results)
+        if reason := self.function.why_unsupported(call):
+            raise NotRecordableError(reason)
+        self._calls.append(call)
+
+    def apply(self, name: str, arguments: list[Any], dtype: torch.dtype, shape: Sequence[int]) -> VariableId:
+        result = self.declare(dtype, shape)
+        self.append(name, "", arguments, [result])
+        return result
+
+    def number_input(self, number: float) -> VariableId:
+        kind, dtype = (
+            (_core.Kind.Double, "float64") if isinstance(number, float) else (_core.Kind.Int, "int64")
+        )
+        self._inputs.append(self.function.add_variable(kind, dtype, [], False, ""))
+        return self._inputs[-1]
+
+    def load(self, like: torch.Tensor) -> tuple[VariableId, VariableId]:
+        """Adds an input for the memory of a tensor with this layout. Returns that and the tensor's value."""
+        dtype, shape, strides = like.dtype, list(like.shape), list(like.stride())
+        stored = [min(size, 1) if stride == 0 else size for size, stride in zip(shape, strides, strict=True)]
+        order = dense_order(stored, strides)
+        memory = self.declare(
+            dtype, [span(shape, strides)] if order is None else [stored[dim] for dim in order]
+        )
+        self._inputs.append(memory)
+        if order is None:
+            return memory, self.apply("aten::as_strided_copy", [memory, shape, strides, 0], dtype, shape)
+        value = self._permute(memory, sorted(range(len(order)), key=order.__getitem__), dtype, stored)
+        return memory, value if stored == shape else self.apply(
+            "aten::expand", [value, shape, False], dtype, shape
+        )
+
+    def store(self, value: VariableId, like: torch.Tensor, memory: VariableId | None = None) -> VariableId:
+        """The memory of a tensor with this value and layout. Any gaps are taken from the old `memory`."""
+        dtype, shape, strides = like.dtype, list(like.shape), list(like.stride())
+        order = dense_order(shape, strides)
+        if order is not None:
+            return self._permute(value, order, dtype, [shape[dim] for dim in order])
+        if memory is None or any(
+            size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)
+        ):
+            raise NotRecordableError("it writes to a tensor whose elements overlap")
+        size = span(shape, strides)
+        every = self.apply("aten::arange", [size], torch.int64, [size])
+        places = self.apply("aten::as_strided_copy", [every, shape, strides, 0], torch.int64, shape)
+        return self.apply("aten::index_put", [memory, [places], value, False], dtype, [size])
+
+    def _permute(
+        self, value: VariableId, order: list[int], dtype: torch.dtype, shape: list[int]
+    ) -> VariableId:
+        return value if order == sorted(order) else self.apply("aten::permute", [value, order], dtype, shape)
