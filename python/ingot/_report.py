@@ -11,7 +11,7 @@ class NotDelegated:
 
     operator: str
     source: str
-    """The model's line that made the call, as "file:line"; empty if PyTorch did not record it."""
+    """"file:line" in the innermost `forward` around the call, the only lines that PyTorch records; or empty."""
     reason: str
 
 

@@ -74,10 +74,10 @@ class FunctionBuilder:
         """A variable for values like `example`, which comes from a node's metadata."""
         if isinstance(example, torch.Tensor):
             dtype = dtype_name(example.dtype)
-            if example.layout != torch.strided or not _core.is_computable(dtype):
-                raise UnsupportedError(
-                    f"Ingot does not compute with {dtype} tensors of layout {example.layout}"
-                )
+            if example.layout != torch.strided:
+                raise UnsupportedError(f"Ingot does not compute with tensors of layout {example.layout}")
+            if not _core.is_computable(dtype):
+                raise UnsupportedError(f"Ingot does not compute with {dtype}")
             shape = [_upper_bound(size) for size in example.shape]
             dynamic = any(_is_dynamic(size) for size in example.shape)
             return self.function.add_variable(_core.Kind.Tensor, dtype, shape, dynamic, name)

@@ -1,0 +1,51 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+
+from bench import report
+from bench.check import allowed_error, relative_error
+from bench.results import Measurement, ModelResult
+from helpers import BUILD, PROJECT
+
+
+def test_miniatures_are_timed_and_checked(tmp_path):
+    options = [
+        "--miniature",
+        "--device",
+        "cpu",
+        "--peers",
+        "eager",
+        "--jobs",
+        "1",
+        "--ingot",
+        BUILD / "ingot",
+    ]
+    options += ["--models", "resnet50", "llama_135m", "--programs", PROJECT / "tests/data/architectures"]
+    process = subprocess.run(
+        [sys.executable, "-m", "bench", *options, "--work", tmp_path],
+        cwd=PROJECT,
+        capture_output=True,
+        text=True,
+    )
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert "| geometric mean |" in process.stdout
+    for model in json.loads((tmp_path / "results.json").read_text())["models"].values():
+        assert model["ingot"]["cpu"]["median_us"] > 0
+        assert 0 < model["ingot"]["cpu"]["error"] < 5e-3
+
+
+def test_wrong_outputs_are_beyond_the_allowed_error():
+    reference = np.linspace(-1, 1, 100, dtype=np.float32)
+    rounded = reference.astype(np.float16)
+    allowed = allowed_error(relative_error(rounded, reference))
+    for wrong in (rounded * 1.01, rounded[:-1], np.where(reference > 0.99, np.nan, rounded)):
+        assert relative_error(wrong, reference) > allowed
+
+
+def test_the_speed_up_is_over_the_fastest_peer_and_a_wrong_result_has_none():
+    peers = {"slow": Measurement(median_us=90), "fast": Measurement(median_us=30)}
+    ours = {"right": Measurement(median_us=10), "wrong": Measurement(median_us=1, failure="wrong output")}
+    model = ModelResult(0, 0, 0, ingot=ours, pytorch=peers)
+    assert (report.speed_up(model, "right"), report.speed_up(model, "wrong")) == (3, None)
