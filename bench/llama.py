@@ -80,8 +80,8 @@ class Layer(nn.Module):
     def forward(self, x: Tensor, position: Tensor, cos: Tensor, sin: Tensor, mask: Tensor) -> Tensor:
         x = x + self.attention(self.attention_norm(x), position, cos, sin, mask)
         normed = self.mlp_norm(x)
-        update: Tensor = self.down(functional.silu(self.gate(normed)) * self.up(normed))
-        return x + update
+        result: Tensor = x + self.down(functional.silu(self.gate(normed)) * self.up(normed))
+        return result
 
 
 class Llama(nn.Module):

@@ -42,7 +42,7 @@ def call_times_us(call: Callable[[], object], use_cuda: bool, seconds: float) ->
 
 
 def as_cuda_graph(call: Call) -> Call:
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         for _ in range(3):
@@ -72,13 +72,13 @@ def take_turns_at_tuning(lock_path: Path) -> None:
         finally:
             fcntl.flock(lock, fcntl.LOCK_UN)
 
-    benchmarker.benchmark_gpu = locked  # type: ignore[method-assign]
+    benchmarker.benchmark_gpu = locked
 
 
 def make_call(case: Case, peer: Peer, use_cuda: bool) -> Call:
     module, inputs = saved_model(case, torch_device(use_cuda))
     if inputs[0].dim() == 4:
-        module = module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        module = module.to(memory_format=torch.channels_last)
         inputs[0] = inputs[0].contiguous(memory_format=torch.channels_last)
     torch.backends.cudnn.benchmark = True
     if peer in (Peer.EAGER, Peer.EAGER_GRAPH):

@@ -5,6 +5,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import ingot
+import ingot.executorch
 from helpers import WrittenFile, download, module_of
 
 
@@ -43,6 +44,8 @@ def speech_encoder(name):
 )
 @torch.no_grad()
 def test_pretrained_model(make, name, path):
+    from executorch.runtime import Runtime
+
     torch.manual_seed(0)
     model, inputs = make(name)
     ingot.export(model.eval(), inputs, path, require_full_delegation=True)
@@ -52,6 +55,9 @@ def test_pretrained_model(make, name, path):
     assert (file.backends, file.kernels) == (["IngotBackend"], [])
     assert file.argument_counts == [len(inputs) + len(expected)]
     torch.testing.assert_close(list(ingot.load(path)(*inputs)), expected, rtol=1e-3, atol=1e-3)
+    ingot.executorch.register_runtime()
+    outputs = Runtime.get().load_program(path).load_method("forward").execute(inputs)
+    torch.testing.assert_close(list(outputs), expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.large

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch.export import Dim, ExportedProgram
+from torch.utils.dlpack import from_dlpack
 
 from ingot import _core
 from ingot._core import Call, Kind, Variable, VariableId
@@ -126,7 +127,7 @@ class RecoveredMethod(torch.nn.Module):
         for index, variable in enumerate(variables):
             stored = _core.stored_value(variable)
             if stored is not None:
-                names[index] = self._register(index, variable, torch.from_dlpack(stored), index in states)
+                names[index] = self._register(index, variable, from_dlpack(stored), index in states)
             elif index in states:
                 zeros = torch.zeros(variable.shape, dtype=_dtype(variable))
                 names[index] = self._register(index, variable, zeros, is_state=True)

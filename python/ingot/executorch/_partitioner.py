@@ -74,7 +74,7 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
         constants = _parameters.find_constants(exported_program)
         states = _parameters.find_states(exported_program)
 
-        partitions = {}
+        partitions: dict[str, list[Node]] = {}
         for nodes in form_partitions(exported_program.graph, supported, constants, [s.nodes for s in states]):
             if any(_nodes.computes(node) for node in nodes):
                 partitions[f"ingot{len(partitions)}"] = nodes

@@ -13,13 +13,13 @@ from ingot.executorch._translate import FunctionBuilder, dtype_name
 _CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
 
 
-def _typical(number: Any) -> bool | int | float:
+def _typical(number: Any) -> Any:
     """The value of a symbolic number in the example, or else one within its range."""
     if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
-        return number  # type: ignore[no-any-return]
-    symbolic = number.node
+        return number
+    symbolic: Any = number.node
     if symbolic.hint is not None:
-        return symbolic.hint  # type: ignore[no-any-return]
+        return symbolic.hint
     if not isinstance(number, torch.SymInt):
         return True if isinstance(number, torch.SymBool) else 1.0
     ranges = symbolic.shape_env.var_to_range

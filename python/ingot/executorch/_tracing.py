@@ -24,7 +24,7 @@ def _require_bounds(name: str, program: ExportedProgram) -> None:
     """ExecuTorch would take the example's size as the bound, and larger inputs would fail only when run."""
     for node in program.graph.find_nodes(op="placeholder"):
         for dim, size in enumerate(getattr(node.meta.get("val"), "shape", ())):
-            if isinstance(size, torch.SymInt):
+            if isinstance(size, torch.SymInt) and size.node.shape_env:
                 upper = size.node.shape_env.bound_sympy(size.node.expr).upper
                 if not upper.is_Integer:
                     raise BadInputError(
