@@ -16,6 +16,8 @@ OVERRIDES: dict[Any, Decomposition] = {}
 
 
 def decomposition_of(op: Any) -> Decomposition | None:
+    if op is aten._scaled_dot_product_flash_attention_for_cpu.default:
+        return None  # PyTorch's gives a wrong second result, which only export never reads
     if op._can_decompose():
         return op.decompose  # type: ignore[no-any-return]
     # PyTorch's decompositions may end in its "prims", each of which names the ATen code that computes it.

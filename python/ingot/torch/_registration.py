@@ -9,7 +9,7 @@ import torch._dynamo
 from torch.utils import backend_registration
 
 from ingot import _core
-from ingot.torch import _abi, _compile, _copies, _eager, _memory, _module, _schemas
+from ingot.torch import _abi, _compile, _copies, _eager, _memory, _module, _recurrent, _schemas
 from ingot.torch._decompositions import OVERRIDES
 from ingot.torch._memory import aten
 
@@ -25,6 +25,11 @@ _KERNELS: dict[Any, Callable[..., Any]] = {
     aten.copy_.default: _copies.copy,
     aten._to_copy.default: _copies.to_copy,
     aten._local_scalar_dense.default: _copies.item,
+}
+_ABOVE_AUTOGRAD: dict[Any, Callable[..., Any]] = {
+    aten._has_compatible_shallow_copy_type.default: _memory.can_share_identity,
+    aten._thnn_fused_lstm_cell.default: _recurrent.lstm_cell,
+    aten._thnn_fused_gru_cell.default: _recurrent.gru_cell,
 }
 _METADATA_ONLY = (
     aten.as_strided.default,
@@ -68,10 +73,11 @@ def _register_operators() -> None:
     # Code between the graphs of torch.compile calls these too, and Dynamo must not trace into them.
     for op, kernel in kernels.items():
         operators.impl(op, torch.compiler.disable(kernel), _KEY)
-    for key in (_KEY, f"Autograd{_KEY}"):
-        operators.impl(
-            "_has_compatible_shallow_copy_type", torch.compiler.disable(_memory.can_share_identity), key
-        )
+    for op, kernel in _ABOVE_AUTOGRAD.items():
+        for key in (_KEY, f"Autograd{_KEY}"):
+            operators.impl(op, torch.compiler.disable(kernel), key)
+    # PyTorch now asks this device for all pinned memory, as DataLoader does. Its copies need none.
+    operators.impl(aten._pin_memory.default, lambda tensor, device=None: tensor.clone(), "CPU")
     others.fallback(torch.compiler.disable(_eager.run), _KEY)
 
 
@@ -96,4 +102,6 @@ def register() -> None:
     _abi.install_allocator()
     _register_operators()
     _print_from_host()
+    # nn.Transformer would hand this device whole layers, and nested tensors.
+    torch.backends.mha.set_fastpath_enabled(False)
     torch._dynamo.register_backend(_compile.backend, "ingot")

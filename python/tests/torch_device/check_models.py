@@ -32,6 +32,29 @@ def test_distilbert():
         assert_close(model.to("ingot")(tokens.to("ingot"), mask.to("ingot")).last_hidden_state, expected)
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.LSTM(4, 3),
+        lambda: nn.GRU(4, 3),
+        lambda: nn.TransformerEncoderLayer(4, 2, 8, batch_first=True),
+    ],
+)
+def test_layers_that_pytorch_fuses_on_accelerators(make):
+    layer, x = make().eval(), torch.randn(2, 2, 4)
+    moved = copy.deepcopy(layer).to("ingot")
+    with torch.no_grad():
+        assert_close(moved(x.to("ingot")), layer(x))
+    moved(x.to("ingot"))[0].square().sum().backward()
+    layer(x)[0].square().sum().backward()
+    assert_close([part.grad for part in moved.parameters()], [part.grad for part in layer.parameters()])
+
+
+def test_a_data_loader_may_ask_for_pinned_memory():
+    (batch,) = torch.utils.data.DataLoader(torch.arange(3), batch_size=3, pin_memory=True)
+    assert batch.to("ingot", non_blocking=True).tolist() == [0, 1, 2]
+
+
 def small_network():
     return nn.Sequential(
         nn.Conv2d(2, 4, 3, padding=1, bias=False),
