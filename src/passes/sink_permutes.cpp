@@ -17,6 +17,11 @@ Shape unpermuted(const Shape& per_dim, const std::vector<int>& order) {
   return result;
 }
 
+/// Whether it is [0, 2, 3, ..., 1].
+bool moves_channels_last(const std::vector<int>& order) {
+  return order.size() > 2 && order.back() == 1 && std::is_sorted(order.begin(), order.end() - 1);
+}
+
 /// The permuted operand whose order the node should compute in: one with data of its own for every element,
 /// or failing any such operand, a broadcast one.
 std::optional<Value> leading_permute(const Site& site, const std::vector<bool>& is_static) {
@@ -142,6 +147,10 @@ ir::Graph sink_permutes(const ir::Graph& graph) {
     }
     if (!site.node.is<op::Elementwise, op::Cast, op::Concat, op::Slice, op::Pad, op::Window, op::Reduce,
                       op::Expand>()) {
+      return std::nullopt;
+    }
+    // A convolution has asked for channels last here, and its windows must be cut from data that lies so.
+    if (site.node.is<op::Pad, op::Window>() && moves_channels_last(order)) {
       return std::nullopt;
     }
     const Value result = before_permute(site, order);
