@@ -6,6 +6,7 @@
 #include <new>
 
 #include "core/fail.h"
+#include "core/os_memory.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/executable.h"
 #include "devices/cpu/simd/simd.h"
@@ -13,7 +14,11 @@
 namespace ingot::cpu {
 namespace {
 
-constexpr std::align_val_t kCacheLine{64};
+bool is_huge(std::size_t size) { return size >= os::kHugePageBytes; }
+
+std::align_val_t alignment_for(std::size_t size) {
+  return std::align_val_t{is_huge(size) ? os::kHugePageBytes : 64};
+}
 
 /// Counts the bytes that are held, and their peak.
 class MemoryMeter {
@@ -36,17 +41,21 @@ class MemoryMeter {
 class HostBlock {
  public:
   HostBlock(Device device, std::size_t size, MemoryMeter& meter)
-      : storage_{device, ::operator new(std::max<std::size_t>(size, 1), kCacheLine, std::nothrow), size, {}},
+      : storage_{device,
+                 ::operator new(std::max<std::size_t>(size, 1), alignment_for(size), std::nothrow),
+                 size,
+                 {}},
         meter_(meter) {
     if (storage_.address == nullptr) {
       fail_device("cpu: out of memory for {} bytes; use a smaller model or smaller inputs", size);
     }
+    if (is_huge(size)) os::prefer_huge_pages(storage_.address, size);
     meter_.add(size);
   }
   HostBlock(const HostBlock&) = delete;
   HostBlock& operator=(const HostBlock&) = delete;
   ~HostBlock() {
-    ::operator delete(storage_.address, kCacheLine);
+    ::operator delete(storage_.address, alignment_for(storage_.size));
     meter_.remove(storage_.size);
   }
 

@@ -1,5 +1,8 @@
 #include <algorithm>
 
+#include "core/switches.h"
+
+#include "devices/cpu/routines/image.h"
 #include "devices/cpu/routines/panels.h"
 #include "devices/cpu/tiling.h"
 
@@ -19,6 +22,13 @@ constexpr int64_t kSlabDepth = 256;
 constexpr int64_t kSlabColumns = 256;
 constexpr int64_t kStripRows = 24;
 constexpr int64_t kPatchRows = 264;
+/// The last strip takes up to this many rows more, rather than leave a low one.
+constexpr int64_t kStripSlack = 11;
+
+/// Narrow, shallow products get taller strips, to spread what each strip costs.
+int64_t choose_strip_rows(int64_t columns, int64_t depth) {
+  return kStripRows * std::clamp<int64_t>(256 / (columns + depth), 1, 4);
+}
 
 /// The size of the patches of the result that are computed independently.
 struct PatchSize {
@@ -59,14 +69,17 @@ class ContractionRoutine final : public Routine {
         depth_(kernel.extents[kDepth]),
         slab_depth_(even_part(depth_, kSlabDepth, 16)),
         patch_(choose_patch(kernel, target)),
+        strip_rows_(choose_strip_rows(patch_.columns, slab_depth_)),
         // The odd line keeps the rows of a strip in different cache sets.
         left_pitch_(round_up(slab_depth_, 16) | 16),
         sums_pitch_(round_up(patch_.columns, simd_.vector_width)),
         left_(BlockProgram::reader(kernel, kernel.left, kRow, kDepth, simd_, layout_)),
         stores_(BlockProgram::writer(kernel, sizeof(float), simd_, layout_)),
         weights_(pack_weights(kernel, target)) {
-    left_offset_ = layout_.reserve_floats(kStripRows * left_pitch_);
-    sums_offset_ = layout_.reserve_floats((has_one_slab() ? kStripRows : patch_.rows) * sums_pitch_);
+    if (!left_.reads_in_place() && !is_disabled("stencils")) image_ = ImageReader::match(kernel, simd_);
+    const int64_t most_rows = strip_rows_ + kStripSlack;
+    left_offset_ = layout_.reserve_floats(most_rows * left_pitch_);
+    sums_offset_ = layout_.reserve_floats((has_one_slab() ? most_rows : patch_.rows) * sums_pitch_);
     if (!weights_) {
       packer_.emplace(kernel, kernel.right, kColumn, kDepth, simd_, layout_);
       slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
@@ -121,6 +134,13 @@ class ContractionRoutine final : public Routine {
     product.upcoming_count = strip.count * floats_per_row;
   }
 
+  Tile read_left(Call& call, std::byte* scratch, const Block& block) const {
+    const Tile spare = float_tile(reinterpret_cast<float*>(scratch + left_offset_), left_pitch_);
+    if (!image_) return left_.read(call, scratch, block, spare);
+    image_->read(call, block, spare);
+    return spare;
+  }
+
   void multiply_slab(Call& call, std::byte* scratch, const Block& patch, const Interval& depths) const {
     const int64_t width = simd_.panel_width;
     auto* const slab = reinterpret_cast<float*>(scratch + slab_offset_);
@@ -128,11 +148,12 @@ class ContractionRoutine final : public Routine {
       const Interval columns = part_of(patch.lanes.end(), patch.lanes.first + column, width);
       packer_->pack(call, scratch, {patch.batch, depths, columns}, slab + column * depths.count);
     }
-    const Tile spare = float_tile(reinterpret_cast<float*>(scratch + left_offset_), left_pitch_);
-    const int64_t strip_rows = even_part(patch.rows.count, kStripRows);
-    for (int64_t row = 0; row < patch.rows.count; row += strip_rows) {
-      const Interval strip = part_of(patch.rows.end(), patch.rows.first + row, strip_rows);
-      const Tile left = left_.read(call, scratch, {patch.batch, strip, depths}, spare);
+
+    for (Interval strip{patch.rows.first, 0}; strip.end() < patch.rows.end();) {
+      const int64_t rest = patch.rows.end() - strip.end();
+      strip = {strip.end(), rest <= strip_rows_ + kStripSlack ? rest : strip_rows_};
+      const int64_t row = strip.first - patch.rows.first;
+      const Tile left = read_left(call, scratch, {patch.batch, strip, depths});
       float* const sums =
           reinterpret_cast<float*>(scratch + sums_offset_) + (has_one_slab() ? 0 : row * sums_pitch_);
       for (int64_t offset = 0; offset < patch.lanes.count; offset += width) {
@@ -163,9 +184,11 @@ class ContractionRoutine final : public Routine {
   int64_t depth_;
   int64_t slab_depth_;
   PatchSize patch_;
+  int64_t strip_rows_;
   int64_t left_pitch_;
   int64_t sums_pitch_;
   BlockProgram left_;
+  std::optional<ImageReader> image_;  // takes the place of left_
   BlockProgram stores_;
   /// One of these two supplies the right operand.
   std::shared_ptr<const PackedWeights> weights_;

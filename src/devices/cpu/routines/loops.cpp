@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "core/switches.h"
 #include "devices/cpu/routines/routine.h"
 #include "devices/cpu/tiling.h"
 #include "devices/cpu/vm/builder.h"
+#include "devices/cpu/vm/window.h"
 
 namespace ingot::cpu {
 
@@ -61,24 +63,61 @@ bool scatters(const schedule::Kernel& kernel) {
   return found;
 }
 
+/// A way to run a kernel: its tile, and a window for each reduction if all of them have that form.
+struct Strategy {
+  TileAxes axes;
+  std::vector<std::pair<ExprId, std::shared_ptr<const Window>>> windows;
+};
+
+/// Tries the last row digit as the channels, and the one before it as the steps.
+std::optional<Strategy> window_strategy(const DigitKernel& kernel, const Simd& simd) {
+  constexpr int64_t kLeastChannels = 4;
+  constexpr int64_t kTileElements = 2048;
+  constexpr int64_t kTileChannels = 128;
+  const std::vector<Digit> rows = digits_of(kernel, schedule::kRow);
+  const std::vector<std::vector<ExprId>> rounds = reduction_rounds(kernel);
+  if (rows.size() < 2 || rows.back().extent < kLeastChannels || rounds.size() != 1 ||
+      is_disabled("stencils")) {
+    return std::nullopt;
+  }
+  const Digit& step = rows[rows.size() - 2];
+  const int64_t lanes =
+      even_part(rows.back().extent, std::max(kTileChannels, kTileElements / step.extent / 16 * 16), 16);
+  Strategy strategy{
+      {step.variable, rows.back().variable, even_part(step.extent, kTileElements / lanes, 4), lanes}, {}};
+  for (const ExprId reduction : rounds.front()) {
+    auto window = Window::match(kernel.body, reduction, digits_of(kernel, schedule::kColumn), step,
+                                strategy.axes.lane, simd);
+    if (!window) return std::nullopt;
+    strategy.windows.emplace_back(reduction, std::move(window));
+  }
+  return strategy;
+}
+
 class LoopRoutine final : public Routine {
  public:
-  LoopRoutine(const DigitKernel& kernel, const TileAxes& axes, const Simd& simd, int thread_count)
-      : outer_(outer_digits(kernel), axes), inner_(digits_of(kernel, schedule::kColumn), axes) {
+  LoopRoutine(const DigitKernel& kernel, const Strategy& strategy, const Simd& simd, int thread_count)
+      : outer_(outer_digits(kernel), strategy.axes),
+        inner_(digits_of(kernel, schedule::kColumn), strategy.axes) {
     // With a single trip nothing needs computing twice.
     const std::uint32_t loop_variables = inner_.trip_count() == 1 ? 0 : kernel.column_variables;
-    Builder builder(kernel.body, axes, simd);
+    Builder builder(kernel.body, strategy.axes, simd);
     for (const std::vector<ExprId>& round : reduction_rounds(kernel)) {
       builder.begin_stage(loop_variables);
+      if (!strategy.windows.empty()) continue;
       for (const ExprId reduction : round) builder.accumulate(reduction, kernel.column_variables);
     }
     builder.begin_stage(loop_variables);
+    for (const auto& [reduction, window] : strategy.windows) builder.fold_window(reduction, window);
     for (const schedule::Store& store : kernel.stores) builder.store(store);
     program_ = builder.finish();
     layout_.reserve(static_cast<int64_t>(program_.memory_bytes));
-    const int64_t instruction_cycles = 20 + axes.rows * axes.lanes / 4;
+
+    const int64_t trips = inner_.trip_count();
+    const int64_t passes = strategy.windows.empty() ? trips * program_.cost() : trips / 2 + program_.cost();
     share_out(outer_.trip_count(),
-              static_cast<double>(inner_.trip_count() * program_.cost() * instruction_cycles), thread_count);
+              static_cast<double>(passes * (20 + strategy.axes.rows * strategy.axes.lanes / 6)),
+              thread_count);
   }
 
   void run(Call& call, int64_t task, std::byte* scratch) const override {
@@ -107,7 +146,9 @@ class LoopRoutine final : public Routine {
 
 std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target) {
   const DigitKernel split(kernel);
-  return std::make_unique<LoopRoutine>(split, choose_tile(split, target.simd), target.simd,
+  std::optional<Strategy> strategy = window_strategy(split, target.simd);
+  if (!strategy) strategy = Strategy{choose_tile(split, target.simd), {}};
+  return std::make_unique<LoopRoutine>(split, *strategy, target.simd,
                                        scatters(kernel) ? 1 : target.thread_count);
 }
 

@@ -30,6 +30,16 @@ HWY_INLINE Floats fold_step(Floats total, const float* a, const float* b, int64_
   return Fold::step(total, hn::LoadU(kFloat, a + lane), hn::LoadU(kFloat, b + lane));
 }
 
+/// A matrix that is multiplied by a vector comes from memory, and the processor alone stops at each page.
+template <class Fold>
+HWY_INLINE void prefetch_ahead(const float* at) {
+  if constexpr (std::is_same_v<Fold, DotFolder>) {
+    constexpr int64_t kDistance = 1024;
+#pragma GCC unroll 4
+    for (int64_t line = 0; line < 4 * kLanes; line += 16) prefetch_to_second_level(at + kDistance + line);
+  }
+}
+
 template <class Fold>
 HWY_INLINE Floats fold_one_row(const float* a, const float* b, int64_t lanes) {
   constexpr auto kCombine = binary<Fold::kOp, float>;
@@ -41,6 +51,7 @@ HWY_INLINE Floats fold_one_row(const float* a, const float* b, int64_t lanes) {
     Floats third = total;
     Floats fourth = total;
     for (; lane + 4 * kLanes <= lanes; lane += 4 * kLanes) {
+      prefetch_ahead<Fold>(a + lane);
       total = fold_step<Fold>(total, a, b, lane);
       second = fold_step<Fold>(second, a, b, lane + kLanes);
       third = fold_step<Fold>(third, a, b, lane + 2 * kLanes);

@@ -4,8 +4,6 @@
 constexpr int kBlockRows = 6;
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
-HWY_INLINE void prefetch_to_second_level(const char* address) { __builtin_prefetch(address, 0, 2); }
-
 /// Prefetches `step` more bytes at each depth.
 template <int Rows, int Vectors>
 void multiply_block(const PanelProduct& product, int64_t first_row, const char* upcoming, int64_t step) {

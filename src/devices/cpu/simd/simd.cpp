@@ -12,8 +12,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "devices/cpu/simd/simd.cpp"
 #include <hwy/foreach_target.h>
-// These must follow it.
-#include <hwy/cache_control.h>
+// This must follow it.
+
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -25,8 +25,10 @@ namespace {
 #include "devices/cpu/simd/vectors.inc"
 #include "devices/cpu/simd/math.inc"
 #include "devices/cpu/simd/elementwise.inc"
+#include "devices/cpu/simd/fused.inc"
 #include "devices/cpu/simd/convert.inc"
 #include "devices/cpu/simd/fold.inc"
+#include "devices/cpu/simd/taps.inc"
 #include "devices/cpu/simd/multiply.inc"
 // clang-format on
 
@@ -40,7 +42,13 @@ const Simd& functions() {
                          .conversion = conversion,
                          .float_fold = float_fold,
                          .float_dot = float_dot,
+                         .tap_fold = tap_fold,
                          .multiply_add = map_tile<multiply_add, float, float, float, float>,
+                         .scale = scale_tile<false>,
+                         .scale_and_clamp = scale_tile<true>,
+                         .clamp = clamp_tile,
+                         .divide = divide_tile,
+                         .copy_floats = copy_floats,
                          .transpose = transpose,
                          .multiply = multiply,
                          .exponentiate = exponentiate};

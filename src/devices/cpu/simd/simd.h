@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "devices/cpu/tile.h"
 #include "ir/element_op.h"
 
@@ -23,6 +25,22 @@ struct PanelProduct {
   int64_t upcoming_count = 0;
 };
 
+/// out[row, lane] = the fold over the taps of values[row * row_stride + lane], times weights[lane] if
+/// weighted.
+struct TapFold {
+  struct Tap {
+    const float* values;
+    const float* weights;
+  };
+  int64_t rows;
+  int64_t lanes;
+  std::span<const Tap> taps;
+  int64_t row_stride;
+  float* out;
+  int64_t out_pitch;
+};
+using TapFunction = void (*)(const TapFold& work);
+
 /// Which way a fold runs over a tile. Both combine into the elements that `out` already has.
 enum class FoldAxis : std::uint8_t { Lanes, Rows };
 
@@ -38,7 +56,18 @@ struct Simd {
   TileFunction (*float_fold)(ir::ReduceOp op, FoldAxis axis);
   /// Sums the products of two inputs.
   TileFunction (*float_dot)(FoldAxis axis);
+  /// Only a sum may be weighted, and there is no product.
+  TapFunction (*tap_fold)(ir::ReduceOp op, bool is_weighted);
   TileFunction multiply_add;
+  /// Input 0, which is not broadcast, times input 1 plus input 2, which are the same for all rows.
+  TileFunction scale;
+  /// These two limit their results to between the constants.
+  TileFunction scale_and_clamp;
+  TileFunction clamp;
+  /// The constants are the divisor and its reciprocal.
+  TileFunction divide;
+  /// Does not broadcast.
+  TileFunction copy_floats;
   /// For 4-byte elements. The counts are those of `out`.
   TileFunction transpose;
 

@@ -18,6 +18,8 @@ constexpr bool kHasMaskedAccess = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AV
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloat, value); }
 
+HWY_INLINE void prefetch_to_second_level(const void* address) { __builtin_prefetch(address, 0, 2); }
+
 /// The other lanes are zero.
 template <class T>
 HWY_INLINE Vector<T> load_first(const T* from, int64_t count) {

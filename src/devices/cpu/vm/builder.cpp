@@ -44,6 +44,7 @@ Builder::Builder(const schedule::Body& body, const TileAxes& axes, const Simd& s
     : body_(body),
       axes_(axes),
       simd_(simd),
+      chains_(body, axes, simd),
       values_(2, {.variables = tile_bits()}),
       slot_of_expr_(body.size(), kNoSlot),
       accumulator_of_expr_(body.size(), kNoSlot) {}
@@ -70,8 +71,10 @@ void Builder::accumulate(ExprId reduction, std::uint32_t column_variables) {
   const Expr& term = body_[expr.operands[0]];
   const bool is_dot = op == ir::ReduceOp::Sum && working == DType::Float32 &&
                       term.kind == Expr::Kind::Apply && term.op == ElementOp::Mul;
-  const Slot first = value(is_dot ? term.operands[0] : expr.operands[0]);
-  const Slot second = is_dot ? value(term.operands[1]) : kNoSlot;
+  Slot first = value(is_dot ? term.operands[0] : expr.operands[0]);
+  Slot second = is_dot ? value(term.operands[1]) : kNoSlot;
+  // The matrix goes first, where it is prefetched.
+  if (is_dot && (values_[second].variables & ~values_[first].variables) != 0) std::swap(first, second);
   Instruction step{.element_size = element_bytes(working), .destination = total};
   if ((tile_bits() & column_variables) != 0) {
     const FoldAxis axis = (bit_of(axes_.lane) & column_variables) != 0 ? FoldAxis::Lanes : FoldAxis::Rows;
@@ -87,6 +90,10 @@ void Builder::accumulate(ExprId reduction, std::uint32_t column_variables) {
     step.operands = {total, first, kNoSlot};
   }
   append(std::move(step), tile_bits(), &program_.stages.back().loop);
+}
+
+void Builder::fold_window(ExprId reduction, std::shared_ptr<const Window> window) {
+  accumulator_of_expr_[reduction] = emit({.code = Code::Window, .window = std::move(window)}, tile_bits());
 }
 
 void Builder::store(const schedule::Store& store) {
@@ -142,7 +149,10 @@ Slot Builder::compile(ExprId id) {
     case Expr::Kind::Position: return index_instruction(Code::Position, expr.index, 0);
     case Expr::Kind::InRange: return index_instruction(Code::InRange, expr.index, expr.extent);
     case Expr::Kind::Load: return load(expr);
-    case Expr::Kind::Apply: return apply(expr);
+    case Expr::Kind::Apply: {
+      const std::optional<Chain> chain = chains_.find(id);
+      return chain ? apply(*chain) : apply(expr);
+    }
     case Expr::Kind::Cast: return cast(value(expr.operands[0]), body_[expr.operands[0]].dtype, expr.dtype);
     case Expr::Kind::Checked:
       return emit({.code = Code::Check,
@@ -190,6 +200,17 @@ Slot Builder::apply(const Expr& expr) {
   const Slot result =
       compute(element_function(simd_, op, working), size_of(working_type(expr.dtype)), operands);
   return !is_float(expr.dtype) && may_overflow(op) ? limit_to(result, expr.dtype) : result;
+}
+
+Slot Builder::apply(const Chain& chain) {
+  Operands operands{value(chain.source), kNoSlot, kNoSlot};
+  if (chain.scales) {
+    operands[1] = chain.factor == kNoExpr ? literal(DType::Float32, 1.0) : value(chain.factor);
+    operands[2] = chain.offset == kNoExpr ? literal(DType::Float32, -0.0) : value(chain.offset);
+    operands[0] = with_lanes(operands[0], values_[operands[0]].variables | values_[operands[1]].variables |
+                                              values_[operands[2]].variables);
+  }
+  return emit({.constants = chain.constants, .operands = operands, .function = chain.function});
 }
 
 Slot Builder::cast(Slot source, DType from, DType to) {

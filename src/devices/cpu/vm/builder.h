@@ -1,8 +1,8 @@
 #pragma once
 
-#include <functional>
 #include <vector>
 
+#include "devices/cpu/vm/chains.h"
 #include "devices/cpu/vm/program.h"
 #include "schedule/plan.h"
 
@@ -19,6 +19,8 @@ class Builder {
   void begin_stage(std::uint32_t loop_variables = 0);
   /// Folds a Reduce over `column_variables` in this stage's loop. Later stages may use its value.
   void accumulate(schedule::ExprId reduction, std::uint32_t column_variables);
+  /// Instead, has the window compute the Reduce at once.
+  void fold_window(schedule::ExprId reduction, std::shared_ptr<const Window> window);
   void store(const schedule::Store& store);
   /// Writes every element of the tile to kOutputSlot, in the working type.
   void output(schedule::ExprId id);
@@ -46,6 +48,7 @@ class Builder {
   Slot literal(DType dtype, Scalar number);
   Slot load(const schedule::Expr& expr);
   Slot apply(const schedule::Expr& expr);
+  Slot apply(const Chain& chain);
   Slot cast(Slot source, DType from, DType to);
   Slot convert(Slot source, DType from, DType to);
   Slot to_stored(Slot source, DType dtype);
@@ -78,6 +81,7 @@ class Builder {
   const schedule::Body& body_;
   const TileAxes axes_;
   const Simd& simd_;
+  const ChainFinder chains_;
   Program program_;
   std::uint32_t loop_variables_ = 0;
   std::vector<Value> values_;

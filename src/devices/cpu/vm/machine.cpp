@@ -1,6 +1,7 @@
 #include "devices/cpu/vm/machine.h"
 
 #include "devices/cpu/vm/access.h"
+#include "devices/cpu/vm/window.h"
 
 namespace ingot::cpu {
 namespace {
@@ -44,6 +45,7 @@ void Machine::run(const std::vector<Instruction>& instructions) {
     tiles.rows = instruction.spread == Spread::Full ? rows : 1;
     tiles.lanes = lanes_by_spread[static_cast<std::size_t>(instruction.spread)];
     tiles.broadcast = instruction.broadcast;
+    tiles.constants = instruction.constants;
     for (std::size_t i = 0; i < tiles.in.size(); ++i) {
       tiles.in[i] = instruction.operands[i] == kNoSlot ? Tile{} : tiles_[instruction.operands[i]];
     }
@@ -59,6 +61,7 @@ inline void Machine::execute(const Instruction& instruction, TileOperands& tiles
   using enum Instruction::Code;
   if (instruction.code == Compute) join_rows(instruction, tiles);
   if (instruction.code == Compute || instruction.code == Fold) return instruction.function(tiles);
+  if (instruction.window) return instruction.window->fold(values_.data(), call_.buffers, tiles);
   if (instruction.code == Check) return check(tiles, instruction.extent);
 
   Offsets offsets(instruction.address, base_of(instruction.address), tiles_, tiles.lanes,

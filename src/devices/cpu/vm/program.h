@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,8 @@
 // interpreting one is spread over hundreds of elements. Two loop variables span the tile. A value has only
 // the elements that differ: one, one for each row, one for each lane, or all.
 namespace ingot::cpu {
+
+class Window;
 
 /// Names a value of a program.
 using Slot = std::int32_t;
@@ -57,6 +60,7 @@ struct Instruction {
   enum class Code : std::uint8_t {
     Compute,    // `function` of the operands, element by element
     Fold,       // `function` of the operands, along an axis
+    Window,     // the value of `window`
     Position,   // `address`, as int64
     Quotient,   // `address` / `extent`
     Remainder,  // `address` % `extent`
@@ -71,6 +75,7 @@ struct Instruction {
   std::uint8_t element_size = 4;
   std::uint8_t broadcast = 0;  // as in TileOperands
   std::array<std::uint8_t, 3> operand_sizes{};
+  std::array<float, 2> constants{};
   std::array<Slot, 3> operands{kNoSlot, kNoSlot, kNoSlot};
   Slot result = kNoSlot;
   /// If given, the result is written over this tile rather than to a register.
@@ -80,6 +85,7 @@ struct Instruction {
   schedule::BufferId buffer = -1;
   int64_t extent = 0;
   Address address;
+  std::shared_ptr<const Window> window;
 };
 
 /// `setup` runs once, and then `loop` for each trip of the inner loops.

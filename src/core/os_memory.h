@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+namespace ingot::os {
+
+inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+
+/// Asks for huge pages, where the system has them, for memory that is aligned to one. They take fewer faults
+/// to fill and fewer address translations to stream through.
+void prefer_huge_pages(void* address, std::size_t size);
+
+}  // namespace ingot::os
