@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 #include <set>
 
 #include "codegen/scalar_text.h"
@@ -13,7 +14,12 @@ using schedule::Expr;
 using schedule::Store;
 
 Emitter::Emitter(const Context& context, const schedule::Kernel& kernel, Source& source)
-    : context_(context), kernel_(kernel), source_(source) {}
+    : context_(context), kernel_(kernel), source_(source) {
+  for (const schedule::Variable variable : {schedule::kColumn, schedule::kDepth}) {
+    if (context.varies(kernel, variable))
+      widest_vector_ = std::gcd(widest_vector_, context.granule(kernel, variable));
+  }
+}
 
 schedule::Substitution Emitter::at(Point point, ExprId mask) {
   schedule::Substitution substitution(kernel_.body, body_);
@@ -41,9 +47,10 @@ std::vector<Store> Emitter::stores_at(Point point, ExprId result, ExprId mask) {
 }
 
 ExprId Emitter::named(DType dtype, std::string name, bool is_early) {
-  names_.emplace_back(std::move(name), is_early);
+  const auto [entry, is_new] = slot_of_name_.try_emplace(name, names_.size());
+  if (is_new) names_.emplace_back(std::move(name), is_early);
   return body_.add(
-      {.kind = Expr::Kind::Result, .dtype = dtype, .extent = static_cast<int64_t>(names_.size() - 1)});
+      {.kind = Expr::Kind::Result, .dtype = dtype, .extent = static_cast<int64_t>(entry->second)});
 }
 
 Index Emitter::declare_index(const std::string& text, int64_t extent) {
@@ -61,6 +68,20 @@ Emitter::Guarded Emitter::clamp(const Index& wanted, int64_t extent) {
   const std::string name = source_.new_name('i');
   source_.line("const index_t {} = {} ? {} : index_t(0);", name, valid, text);
   return {Index::computed(named(DType::Int64, name, true), extent), named(DType::Bool, valid, true)};
+}
+
+ExprId Emitter::is_inside(const Index& position, schedule::Variable variable) {
+  const int64_t extent = kernel_.extents[variable];
+  if (!context_.varies(kernel_, variable)) return body_.in_range(position, extent);
+  // Named, so that nothing is simplified with this plan's extent. Lanes within a granule share one test.
+  const int64_t granule = std::gcd(context_.granule(kernel_, variable), position.common_factor());
+  const std::string text = index(position / granule * granule);
+  const ExprId start = body_.position(position / granule * granule);
+  if (written(start).inside.empty()) {
+    remember(start, &Written::inside, source_.new_name('g'));
+    source_.line("const bool {} = {} < {};", written(start).inside, text, source_.number(extent));
+  }
+  return named(DType::Bool, written(start).inside, true);
 }
 
 Index Emitter::open_loop(int64_t count) {

@@ -7,22 +7,14 @@
 #include <string>
 #include <vector>
 
+#include "codegen/context.h"
 #include "codegen/source.h"
-#include "schedule/plan.h"
 
 namespace ingot::codegen {
 
 using schedule::ExprId;
 using schedule::Index;
 using schedule::kNoExpr;
-
-/// What the generator needs to know besides the kernel.
-struct Context {
-  const schedule::Plan& plan;
-  const Capabilities& device;
-  /// Keeps the text the same for other sizes: edges are guarded even where this size needs no guard.
-  bool shapes_vary = false;
-};
 
 /// Writes a kernel's scalar program as statements.
 ///
@@ -57,6 +49,9 @@ class Emitter {
     ExprId valid = kNoExpr;
   };
   Guarded clamp(const Index& index, int64_t extent);
+
+  /// Whether `index` is below the extent of `variable`.
+  ExprId is_inside(const Index& index, schedule::Variable variable);
 
   /// Opens `for (index_t i = 0; i < count; ++i)` and returns i.
   Index open_loop(int64_t count);
@@ -101,6 +96,7 @@ class Emitter {
     std::string value;
     std::string unpack;  // of a load that has been started
     std::string index;   // of a Position, as index_t
+    std::string inside;  // of a Position, whether it is below a varying extent
   };
 
   std::vector<Vector> group(std::span<const Access> accesses);
@@ -120,7 +116,10 @@ class Emitter {
   const schedule::Kernel& kernel_;
   Source& source_;
   schedule::Body body_;
+  /// Caps vectors at what stays aligned when sizes change.
+  int64_t widest_vector_ = 16;
   std::vector<std::pair<std::string, bool>> names_;
+  std::map<std::string, std::size_t> slot_of_name_;
   std::vector<Readiness> readiness_;
   std::vector<Written> written_;
   std::vector<std::vector<std::pair<ExprId, std::string Written::*>>> blocks_{1};

@@ -30,7 +30,7 @@ std::vector<Emitter::Vector> Emitter::group(std::span<const Access> accesses) {
           kWidestBytes / static_cast<int64_t>(size_of(context_.plan.buffers[first.buffer].dtype));
       int64_t present = 1;
       while (present < most && run.contains(start + present)) ++present;
-      int64_t width = most;
+      int64_t width = std::min(most, widest_vector_);
       while (width > present || start % width != 0 || first.index.common_factor() % width != 0) width /= 2;
       Vector& vector = vectors.emplace_back();
       for (; width > 0; --width) vector.members.push_back(next++->second);

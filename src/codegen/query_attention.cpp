@@ -27,7 +27,7 @@ class QueryAttentionWriter {
     teams_ = threads / lanes_;
     const int64_t per_lane = ceil_div(static_cast<int64_t>(vectors), lanes_);
     keys_at_once_ = std::clamp<int64_t>((threads > 512 ? 4 : 8) / per_lane, 1, 8);
-    if (!emitter.context().shapes_vary)
+    if (!emitter.context().varies(kernel_, schedule::kKey))
       keys_at_once_ = std::min(keys_at_once_, ceil_div(kernel_.extents[schedule::kKey], teams_));
   }
 

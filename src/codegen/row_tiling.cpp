@@ -73,11 +73,11 @@ void add_distinct(std::vector<RowTiling>& tilings, const RowTiling& tiling) {
 }
 
 std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
-  const int64_t rows = kernel.extents[kRow];
+  const int64_t rows = context.granule(kernel, kRow);
   const auto bytes = static_cast<int64_t>(size_of(context.plan.buffers[kernel.stores[0].buffer].dtype));
   int vector = dividing(rows, std::min<int64_t>(16 / bytes, 8));
   // A small kernel is over soonest with little work in each thread.
-  if (!context.shapes_vary && rows < context.device.processor_count * kThreadsPerProcessor)
+  if (!context.varies(kernel, kRow) && rows < context.device.processor_count * kThreadsPerProcessor)
     vector = std::min(vector, 2);
   return {{.threads = threads, .rows = vector}};
 }
@@ -86,18 +86,18 @@ std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kerne
 std::vector<RowTiling> strided_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
                                        const MainOperand& main) {
   constexpr int64_t kShortRow = 32;
-  const int64_t rows = kernel.extents[kRow];
-  const int64_t columns = kernel.extents[kColumn];
+  const int64_t rows = context.typical(kernel, kRow);
+  const int64_t columns = context.typical(kernel, kColumn);
   const int64_t wanted = context.device.processor_count * kThreadsPerProcessor;
   const auto tiling_for = [&](int64_t vector) {
-    RowTiling tiling{.threads = threads, .rows = dividing(rows, vector)};
+    RowTiling tiling{.threads = threads, .rows = dividing(context.granule(kernel, kRow), vector)};
     if (columns > kShortRow) {
       tiling.lanes = covering(std::min(ceil_div(columns, 2), ceil_div(wanted, rows / tiling.rows)), threads);
     }
     return tiling;
   };
   const bool fills_device =
-      context.shapes_vary || rows * ceil_div(columns, kShortRow) >= wanted * main.vector_length / 2;
+      context.varies(kernel, kRow) || rows * ceil_div(columns, kShortRow) >= wanted * main.vector_length / 2;
   std::vector<RowTiling> tilings{tiling_for(fills_device ? main.vector_length : 2)};
   for (const int64_t vector : {main.vector_length, int64_t{4}, int64_t{2}, int64_t{1}}) {
     add_distinct(tilings, tiling_for(std::min(vector, main.vector_length)));
@@ -107,20 +107,20 @@ std::vector<RowTiling> strided_tilings(const Context& context, const schedule::K
 
 std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
                                           const MainOperand& main) {
-  const int64_t rows = kernel.extents[kRow];
-  const int vector = dividing(kernel.extents[kColumn], main.vector_length);
-  const int64_t vectors = kernel.extents[kColumn] / vector;
+  const int64_t rows = context.typical(kernel, kRow);
+  const int vector = dividing(context.granule(kernel, kColumn), main.vector_length);
+  const int64_t vectors = context.typical(kernel, kColumn) / vector;
   const auto tiling_for = [&](int64_t steps, int64_t rows_per_thread) {
     return RowTiling{.threads = threads,
                      .lanes = covering(ceil_div(vectors, steps), threads),
                      .columns = vector,
-                     .rows = dividing(rows, rows_per_thread),
+                     .rows = dividing(context.granule(kernel, kRow), rows_per_thread),
                      .rows_adjacent = false};
   };
-  const bool fills_device =
-      !context.shapes_vary && rows * vectors >= 4 * kThreadsPerProcessor * context.device.processor_count;
+  const bool fills_device = !context.varies(kernel, kRow) &&
+                            rows * vectors >= 4 * kThreadsPerProcessor * context.device.processor_count;
   const int64_t shared_rows = main.shared_by_rows ? 4 : main.is_constant && fills_device ? 2 : 1;
-  std::vector<RowTiling> tilings{tiling_for(main.is_constant || fills_device ? 4 : 2, shared_rows)};
+  std::vector<RowTiling> tilings{tiling_for(fills_device ? 4 : 2, shared_rows)};
   for (const int64_t steps : {1, 2, 4, 8}) {
     for (const int64_t rows_per_thread : {1, 2, 4}) {
       if (steps * rows_per_thread <= 8 && (main.is_constant || rows_per_thread == 1)) {

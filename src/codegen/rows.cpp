@@ -88,7 +88,8 @@ class RowWriter {
     constexpr int64_t kMaxElements = 256;
     constexpr int64_t kMaxSteps = 49;
     const int64_t most_steps = tiling_.lanes == 1 ? kMaxSteps : 16;
-    return steps_ <= most_steps && steps_ * tiling_.columns * tiling_.rows <= kMaxElements;
+    return !emitter_.context().varies(kernel_, schedule::kColumn) && steps_ <= most_steps &&
+           steps_ * tiling_.columns * tiling_.rows <= kMaxElements;
   }
 
   /// A reduction's phase is the number of reductions that must finish, one after another, before it starts.
@@ -142,7 +143,10 @@ class RowWriter {
   Slices column_slices(const Index& first_step, int64_t count) {
     Slices slices;
     for (int64_t step = 0; step < count; ++step) {
-      const Emitter::Guarded vector = emitter_.clamp((first_step + step) * tiling_.lanes + lane_, vectors_);
+      const Index wanted = (first_step + step) * tiling_.lanes + lane_;
+      const bool always_inside = is_unrolled() && wanted.range().high < vectors_;
+      const Emitter::Guarded vector =
+          always_inside ? Emitter::Guarded{wanted} : emitter_.clamp(wanted, vectors_);
       for (int row = 0; row < tiling_.rows; ++row) {
         for (int column = 0; column < tiling_.columns; ++column) {
           slices.push_back({row, point(row, vector.index * tiling_.columns + column), vector.valid});

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "codegen/context.h"
 #include "codegen/source.h"
 #include "core/backend.h"
 #include "core/digest.h"
@@ -27,6 +29,10 @@ class Specializer : public CompileMemory {
   /// The method's own, made on first use. Null if the shapes do not vary.
   static Specializer* of(const CompileOptions& options);
 
+  /// Notes the extents of a new plan. `specializer` is null where shapes do not vary.
+  static Context context_for(Specializer* specializer, const schedule::Plan& plan,
+                             const Capabilities& device);
+
   /// `site` tells apart kernels of one plan that may have the same text with other sizes.
   Specialized specialize(const Source& source, int site);
 
@@ -36,6 +42,10 @@ class Specializer : public CompileMemory {
     std::vector<bool> has_changed;
   };
   std::map<std::pair<int, Digest>, Seen> seen_;
+  /// By the number of kernels, since the smallest sizes can give a plan another form.
+  std::map<std::size_t, std::vector<KernelHistory>> histories_;
+  /// The sizes that every text of a site has had.
+  std::map<int, std::set<int64_t>> constant_numbers_;
 };
 
 }  // namespace ingot::codegen

@@ -22,7 +22,7 @@ std::vector<ExprId> operand_elements(Emitter& emitter, const MatrixOperand& oper
   schedule::Body& body = emitter.body();
   std::vector<ExprId> elements;
   for (int lane = 0; lane < count; ++lane) {
-    const ExprId inside = body.in_range(inner + lane, emitter.kernel().extents[operand.inner]);
+    const ExprId inside = emitter.is_inside(inner + lane, operand.inner);
     const ExprId wanted = body.both(mask, inside);
     ExprId element =
         emitter.at({{schedule::kBatch, batch}, {operand.outer, outer}, {operand.inner, inner + lane}},

@@ -33,13 +33,15 @@ double median(std::vector<double> samples) {
 
 /// How many microseconds `challenger` saves. The two take turns, so that a drifting clock favours neither.
 double saving(const std::function<double()>& holder, const std::function<double()>& challenger) {
-  constexpr double kMicrosecondsPerDuel = 3000;
-  constexpr int kFirstLook = 3;
-  const int rounds = std::clamp(static_cast<int>(kMicrosecondsPerDuel / challenger()), 5, 15);
+  constexpr double kMicrosecondsPerDuel = 1000;
+  constexpr int kFirstLook = 2;
+  const int rounds = std::clamp(static_cast<int>(kMicrosecondsPerDuel / challenger()), 3, 7);
   std::vector<double> savings;
   for (int round = 0; round < rounds; ++round) {
-    const double held = holder();
-    savings.push_back(held - challenger());
+    // Whichever goes second tends to be a little faster.
+    const double first = holder();
+    const double challenged = challenger() + challenger();
+    savings.push_back((first + holder() - challenged) / 2);
     if (round + 1 == kFirstLook && *std::max_element(savings.begin(), savings.end()) < 0) break;
   }
   return median(savings);

@@ -120,7 +120,4 @@ FUNCTION void await_inputs() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-#ifdef LATE_TRIGGER
-  let_next_kernel_start();
-#endif
 }

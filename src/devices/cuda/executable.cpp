@@ -35,7 +35,8 @@ class GraphExecutable : public Executable {
         fixed_{constants_, errors_.get()} {
     const ContextScope scope(gpu.context);
     codegen::Specializer* const specializer = codegen::Specializer::of(options);
-    const codegen::Context context{plan, gpu.target.capabilities, specializer != nullptr};
+    const codegen::Context context =
+        codegen::Specializer::context_for(specializer, plan, gpu.target.capabilities);
     const std::vector<Launch> launches = group_launches(context, gpu.target, options.allow_tf32);
     steps_ = specializer != nullptr ? general_steps(gpu, context, launches, *specializer)
                                     : tuned_steps(gpu, context, launches, fixed_);
@@ -95,8 +96,7 @@ std::vector<double> GraphExecutable::profile(const Bindings& bindings) {
     const LaunchGraph prefix({steps_.data(), count}, fixed_, trial, gpu_.target.overlaps_launches);
     std::array<double, kRuns> samples{};
     for (double& sample : samples) {
-      whole.launch(thread_stream());  // leaves the caches as the previous call would
-      sample = stopwatch.microseconds(prefix);
+      sample = stopwatch.microseconds(prefix, whole);
     }
     std::sort(samples.begin(), samples.end());
     elapsed.push_back(samples[kRuns / 2]);

@@ -1,5 +1,4 @@
 #include "devices/cuda/kernel_library.h"
-#include "core/switches.h"
 
 namespace ingot::cuda {
 
@@ -43,8 +42,6 @@ std::vector<LoadedKernel> KernelLibrary::load(std::span<const KernelText* const>
     check(driver().set_function_attribute(kernel.function, FunctionAttribute::MaxDynamicSharedBytes,
                                           kernels[i]->shared_bytes),
           "give a kernel its shared memory");
-    if (is_disabled("l1"))
-      driver().set_function_attribute(kernel.function, static_cast<FunctionAttribute>(9), 100);
   }
   return loaded;
 }

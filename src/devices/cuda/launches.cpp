@@ -113,7 +113,7 @@ KernelText write_launch(const codegen::Context& context, const Launch& launch,
   const std::string function = fmt::format(
       "({}) {{\n  using index_t = {};\n  const int thread = threadIdx.x;\n  __builtin_assume(thread >= 0 && "
       "thread < {});\n"
-      "  EARLY_TRIGGER\n{}}}\n",
+      "  let_next_kernel_start();\n{}}}\n",
       parameter_list(source, statements.arguments.size()), source.wide_indices ? "i64" : "int",
       variant.threads, statements.text);
   text.digest = Digest::of(attributes + function);
@@ -125,9 +125,7 @@ KernelText write_launch(const codegen::Context& context, const Launch& launch,
 }
 
 std::string kernel_prelude(const Target& target) {
-  std::string prelude = is_disabled("early") ? "#define LATE_TRIGGER\n#define EARLY_TRIGGER\n"
-                                             : "#define EARLY_TRIGGER let_next_kernel_start();\n";
-  prelude +=
+  std::string prelude =
 #include "dialect.cuh.inc"
       ;
   prelude += codegen::common_prelude();

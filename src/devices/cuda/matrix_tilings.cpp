@@ -1,6 +1,7 @@
 // Ranks tile shapes for a product by a rough model, so that the tuner need only try a few.
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "core/switches.h"
 #include "devices/cuda/tensor_cores.h"
@@ -10,7 +11,7 @@ namespace {
 
 using Kernels = std::span<const schedule::Kernel* const>;
 
-constexpr std::size_t kMostVariants = 10;
+constexpr std::size_t kMostVariants = 14;
 constexpr int kMostStages = 16;
 
 // rows, columns, then the warps along rows, columns and depth
@@ -74,9 +75,12 @@ class Ranking {
     std::stable_sort(ranked_.begin(), ranked_.end(),
                      [](const auto& a, const auto& b) { return a.first < b.first; });
     std::vector<codegen::Variant> variants;
+    std::map<std::array<int, 3>, int> taken;
     for (const auto& entry : ranked_) {
       const MatrixTiling& tiling = entry.second;
+      // Near twins would crowd out tilings on which the model errs the other way.
       const bool prunes = !is_disabled("pruning");
+      if (prunes && ++taken[{tiling.rows, tiling.columns, tiling.splits}] > 2) continue;
       if (variants.size() == (prunes ? kMostVariants : 64) ||
           entry.first > (prunes ? 2 : 3) * ranked_[0].first)
         break;
@@ -92,18 +96,12 @@ class Ranking {
   }
 
  private:
-  /// With shapes that vary, three sizes stand for all, so that new ones seldom choose a new kernel.
-  int64_t rows_of(const schedule::Kernel& kernel) const {
-    const int64_t rows = kernel.extents[schedule::kRow];
-    if (!context_.shapes_vary) return rows;
-    return rows <= 1024 ? 128 : rows <= 8192 ? 2048 : 16384;
-  }
-
   int64_t blocks(const MatrixTiling& tiling) const {
     int64_t tiles = 0;
     for (const schedule::Kernel* kernel : kernels_) {
-      tiles += kernel->extents[schedule::kBatch] * ceil_div(rows_of(*kernel), tiling.rows) *
-               ceil_div(kernel->extents[schedule::kColumn], tiling.columns);
+      tiles += context_.typical(*kernel, schedule::kBatch) *
+               ceil_div(context_.typical(*kernel, schedule::kRow), tiling.rows) *
+               ceil_div(context_.typical(*kernel, schedule::kColumn), tiling.columns);
     }
     return tiles * tiling.splits;
   }
@@ -128,11 +126,11 @@ class Ranking {
     const double area = tiling.rows * tiling.columns;
     const double step = std::max({waves * std::max(tiling.on_warpgroups ? 180 : 130,
                                                    1200 / tiling.ahead(ceil_div(steps_, tiling.splits))),
-                                  load * bytes / 52, count * bytes / (30.0 * processors),
+                                  load * bytes / 64, count * bytes / (45.0 * processors),
                                   load * area / (tiling.on_warpgroups ? 56 : 30)});
     const double finish =
-        load * area * (0.06 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_warps);
-    return steps * step + finish + waves * (tiling.splits > 1 ? 1800 : 1200);
+        load * area * (0.1 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_warps);
+    return steps * step + finish + waves * (tiling.splits > 1 ? 2200 : 1200);
   }
 
   const codegen::Context& context_;

@@ -91,18 +91,20 @@ int64_t write_tiled_attention(Emitter& emitter, const AttentionTiling& tiling) {
 std::vector<codegen::Variant> tiled_attention_variants(const codegen::Context& context,
                                                        const schedule::Kernel& kernel) {
   constexpr auto kForFewQueries = std::to_array<AttentionTiling>(
-      {{2, 4, 32}, {1, 4, 32}, {2, 4, 64}, {1, 8, 16}, {1, 8, 32}, {2, 8, 32}, {4, 2, 64}, {1, 1, 16}});
+      {{2, 4, 64}, {2, 4, 32}, {1, 4, 32}, {1, 8, 16}, {1, 8, 32}, {2, 8, 32}, {4, 2, 64}, {1, 1, 16}});
   constexpr auto kForManyQueries =
       std::to_array<AttentionTiling>({{4, 1, 64}, {8, 1, 64}, {4, 2, 32}, {4, 1, 32}, {4, 1, 16}});
-  const int64_t warps = kernel.extents[schedule::kBatch] *
-                        ceil_div(context.shapes_vary ? 256 : kernel.extents[schedule::kRow], 16);
+  const int64_t warps =
+      context.typical(kernel, schedule::kBatch) *
+      ceil_div(context.varies(kernel, schedule::kRow) ? 256 : kernel.extents[schedule::kRow], 16);
   using Tilings = std::span<const AttentionTiling>;
   std::vector<codegen::Variant> variants;
   for (AttentionTiling tiling :
        warps < 4 * context.device.processor_count ? Tilings(kForFewQueries) : Tilings(kForManyQueries)) {
     tiling.depth = static_cast<int>(round_up(kernel.extents[schedule::kDepth], 16));
     tiling.width = static_cast<int>(round_up(kernel.extents[schedule::kColumn], 16));
-    if (!context.shapes_vary && kernel.extents[schedule::kKey] <= tiling.keys()) tiling.stages = 1;
+    if (!context.varies(kernel, schedule::kKey) && kernel.extents[schedule::kKey] <= tiling.keys())
+      tiling.stages = 1;
     if (tiling.shared_bytes() > context.device.shared_memory_bytes) continue;
     variants.push_back({fmt::format("attention, {}x{} warps of {} keys", tiling.row_warps, tiling.key_warps,
                                     tiling.warp_keys),

@@ -72,7 +72,7 @@ class PlanTuning : public codegen::TuningTarget {
     const auto assembly = std::make_shared<Assembly>();
     assembly->steps = steps_for(choices);
     assembly->graph.emplace(assembly->steps, fixed_, scratch_->bindings(), gpu_.target.overlaps_launches);
-    return [this, assembly] { return stopwatch_.microseconds(*assembly->graph); };
+    return [this, assembly] { return stopwatch_.microseconds(*assembly->graph, *assembly->graph); };
   }
 
  private:
@@ -183,7 +183,8 @@ std::vector<GraphStep> tuned_steps(Gpu& gpu, const codegen::Context& context,
 
 Stopwatch::Stopwatch() : start_(new_event()), end_(new_event()) {}
 
-double Stopwatch::microseconds(const LaunchGraph& graph) const {
+double Stopwatch::microseconds(const LaunchGraph& graph, const LaunchGraph& before) const {
+  before.launch(thread_stream());
   check(driver().record_event(start_.get(), thread_stream()), "record an event");
   graph.launch(thread_stream());
   check(driver().record_event(end_.get(), thread_stream()), "record an event");

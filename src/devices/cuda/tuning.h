@@ -13,7 +13,9 @@ std::vector<GraphStep> tuned_steps(Gpu& gpu, const codegen::Context& context,
 class Stopwatch {
  public:
   Stopwatch();
-  double microseconds(const LaunchGraph& graph) const;
+  /// `before` runs first, untimed: it leaves the caches as a previous call would, and hides the host's
+  /// delays.
+  double microseconds(const LaunchGraph& graph, const LaunchGraph& before) const;
 
  private:
   std::unique_ptr<EventTag, Status (*)(Event)> start_;

@@ -70,7 +70,8 @@ class PlanCompiler final : public codegen::TuningTarget {
                const CompileOptions& options)
       : workshop_(workshop),
         features_(workshop.gpu.features()),
-        context_{plan, features_.capabilities, options.shapes_vary},
+        context_(codegen::Specializer::context_for(codegen::Specializer::of(options), plan,
+                                                   features_.capabilities)),
         constants_(constants),
         specializer_(codegen::Specializer::of(options)) {
     std::map<Digest, std::size_t> group_with;
