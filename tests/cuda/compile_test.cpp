@@ -1,0 +1,87 @@
+// NVRTC needs no GPU, so these run everywhere.
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <set>
+
+#include "devices/cuda/compiler.h"
+#include "devices/cuda/nvrtc.h"
+#include "ingot/error.h"
+#include "passes/optimize.h"
+#include "support/architectures.h"
+#include "support/corpus.h"
+
+namespace ingot::testing {
+namespace {
+
+cuda::Target hopper() { return cuda::Target::describe(90, 132, 227 << 10); }
+
+/// Gathers the CUDA kernels of many graphs, to compile each once.
+class KernelSet {
+ public:
+  explicit KernelSet(cuda::Target target) : target_(target) {}
+
+  /// Takes the variant of this rank, or the last if there are fewer.
+  void add(const ir::Graph& graph, std::size_t rank = 0, bool allow_tf32 = false) {
+    const Capabilities& device = target_.capabilities;
+    const schedule::Plan plan = schedule::make_plan(passes::optimize(graph, device), device);
+    const codegen::Context context{plan, device};
+    for (const cuda::Launch& launch : cuda::group_launches(context, target_, allow_tf32)) {
+      cuda::KernelText text =
+          cuda::write_launch(context, launch, launch.variants[std::min(rank, launch.variants.size() - 1)]);
+      EXPECT_LE(text.shared_bytes, device.shared_memory_bytes) << text.definition;
+      if (seen_.insert(text.digest).second) pointers_.push_back(&texts_.emplace_back(std::move(text)));
+    }
+  }
+
+  void expect_compiles() const {
+    ASSERT_FALSE(pointers_.empty());
+    for (const auto& binary : cuda::Compiler(target_).compile(pointers_)) {
+      ASSERT_NE(binary, nullptr);
+      EXPECT_TRUE(binary->code.starts_with("\177ELF"));
+    }
+  }
+
+ private:
+  cuda::Target target_;
+  std::set<Digest> seen_;
+  std::deque<cuda::KernelText> texts_;
+  std::vector<const cuda::KernelText*> pointers_;
+};
+
+class NvrtcCompiles : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      cuda::Nvrtc::get();
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+
+TEST_F(NvrtcCompiles, EveryKernelOfTheCorpus) {
+  KernelSet kernels(hopper());
+  for (const ProgramCase& program : program_cases()) kernels.add(program.lower());
+  kernels.expect_compiles();
+}
+
+TEST_F(NvrtcCompiles, TensorCoreKernelsForHopper) {
+  KernelSet kernels(hopper());
+  for (const char* name : {"resnet50", "bert_base", "llama_135m"}) kernels.add(miniature(name));
+  kernels.add(miniature("vit_b16"), 3);
+  kernels.expect_compiles();
+}
+
+TEST_F(NvrtcCompiles, KernelsForOlderGpus) {
+  for (const cuda::Target& target :
+       {cuda::Target::describe(75, 40, 64 << 10), cuda::Target::describe(86, 82, 99 << 10)}) {
+    KernelSet kernels(target);
+    kernels.add(miniature("bert_base"));
+    kernels.add(frozen_case("mps/conv2d").lower(), 0, /*allow_tf32=*/true);
+    kernels.expect_compiles();
+  }
+}
+
+}  // namespace
+}  // namespace ingot::testing

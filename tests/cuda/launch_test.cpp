@@ -1,0 +1,94 @@
+// What makes a model fast, checked without a GPU.
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "devices/cuda/launches.h"
+#include "ir/build.h"
+#include "passes/optimize.h"
+#include "support/architectures.h"
+
+namespace ingot::testing {
+namespace {
+
+const cuda::Target& h100() {
+  static const cuda::Target target = cuda::Target::describe(90, 132, 227 << 10);
+  return target;
+}
+
+schedule::Plan plan_on_h100(const ir::Graph& graph) {
+  return schedule::make_plan(passes::optimize(graph, h100().capabilities), h100().capabilities);
+}
+
+struct Pinned {
+  const char* architecture;
+  std::size_t kernels;
+  std::size_t launches;
+};
+
+TEST(Launches, NoArchitectureLosesAFusion) {
+  for (const Pinned& pinned :
+       {Pinned{"mobilenet_v3_small", 16, 16}, Pinned{"resnet50", 12, 11}, Pinned{"vit_b16", 17, 17},
+        Pinned{"bert_base", 19, 15}, Pinned{"llama_135m", 18, 13}, Pinned{"llama_1b", 18, 13},
+        Pinned{"convnext_tiny", 18, 18}, Pinned{"gpt2_prefill", 16, 16}}) {
+    const schedule::Plan plan = plan_on_h100(miniature(pinned.architecture));
+    EXPECT_EQ(plan.kernels.size(), pinned.kernels) << pinned.architecture;
+    EXPECT_EQ(cuda::group_launches({plan, h100().capabilities}, h100(), false).size(), pinned.launches)
+        << pinned.architecture;
+    EXPECT_LE(plan.arena_bytes, plan.peak_live_bytes * 13 / 10) << pinned.architecture;
+  }
+}
+
+/// An encoder layer with a padding mask, and a mean over the tokens.
+ir::Graph encoder(DType dtype, int64_t batch, int64_t length) {
+  constexpr int64_t kHeads = 4;
+  constexpr int64_t kWidth = 256;
+  ir::Graph graph;
+  const ir::Value x = ir::input(graph, {dtype, {batch, length, kWidth}});
+  const ir::Value present = ir::input(graph, {DType::Bool, {batch, 1, 1, length}});
+  const auto linear = [&](ir::Value rows) {
+    return ir::matmul_transposed(rows, ir::input(graph, {dtype, {kWidth, kWidth}}));
+  };
+  const auto heads = [&] {
+    return ir::transpose(ir::reshape(linear(x), {batch, length, kHeads, kWidth / kHeads}), 1, 2);
+  };
+  const ir::Value zero = ir::full(graph, {DType::Float32, {}}, 0);
+  const ir::Value bias = ir::select(present, zero, ir::full_like(zero, lowest_value(DType::Float32)));
+  const ir::Value attended = ir::attention(heads(), heads(), heads(),
+                                           ir::full(graph, {DType::Bool, {}}, true), bias, {0.125, false});
+  const ir::Value y = ir::softmax(x + linear(ir::reshape(ir::transpose(attended, 1, 2), x.shape())), 2);
+  graph.outputs = {y.id, (ir::reduce(ir::ReduceOp::Sum, y, {1}) / length).id};
+  return graph;
+}
+
+class VaryingShapes : public ::testing::TestWithParam<DType> {};
+
+TEST_P(VaryingShapes, NeedNoNewKernelAfterAFewSizes) {
+  codegen::Specializer specializer;
+  std::set<Digest> compiled;
+  const auto new_kernels = [&](int64_t batch, int64_t length) {
+    const schedule::Plan plan = plan_on_h100(encoder(GetParam(), batch, length));
+    const codegen::Context context =
+        codegen::Specializer::context_for(&specializer, plan, h100().capabilities);
+    std::string texts;
+    int site = 0;
+    for (const cuda::Launch& launch : cuda::group_launches(context, h100(), false)) {
+      const cuda::KernelText text =
+          cuda::write_launch(context, launch, launch.variants[0], &specializer, site++);
+      if (compiled.insert(text.digest).second) texts += fmt::format("launch {} ", site - 1);
+    }
+    return texts;
+  };
+  for (const int64_t batch : {1, 2}) {
+    for (const int64_t length : {512, 5, 100, 37}) new_kernels(batch, length);
+  }
+  for (int64_t length = 5; length <= 512; length += length < 12 ? 1 : 29) {
+    for (const int64_t batch : {1, 2}) EXPECT_EQ(new_kernels(batch, length), "") << batch << " by " << length;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Launches, VaryingShapes, ::testing::Values(DType::Float16, DType::Float32),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
+
+}  // namespace
+}  // namespace ingot::testing
