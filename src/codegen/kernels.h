@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "codegen/emitter.h"
+#include "codegen/variants.h"
 
 // The kernels that every GPU runs. Each writer appends one kernel's statements to the emitter's source, for
 // workgroups of the given size, and returns how many workgroups to launch.
@@ -26,16 +26,8 @@ struct RowTiling {
 std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads);
 int64_t write_rows(Emitter& emitter, const RowTiling& tiling);
 
-/// A Contraction in registers and shared memory, without matrix units, on 16 by 16 threads.
-struct ProductTiling {
-  static constexpr int kThreads = 256;
-  int rows_per_thread = 4;
-  int columns_per_thread = 4;
-  int depth = 16;
-};
-
-std::vector<ProductTiling> product_tilings(const Context& context, const schedule::Kernel& kernel);
-int64_t write_product(Emitter& emitter, const ProductTiling& tiling);
+/// A Contraction in registers and shared memory, without matrix units. Never empty.
+std::vector<Variant> register_product_variants(const Context& context, const schedule::Kernel& kernel);
 
 /// Attention with one workgroup per query, for decoding. It reads no key or value that the bias masks out.
 int64_t write_query_attention(Emitter& emitter, int threads);

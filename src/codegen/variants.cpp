@@ -33,13 +33,7 @@ std::vector<Variant> portable_variants(const Context& context, const schedule::K
       add_row_variants(context, kernel, usual_threads, variants);
       add_row_variants(context, kernel, usual_threads / 2, variants);
       break;
-    case schedule::KernelKind::Contraction:
-      for (const ProductTiling& tiling : product_tilings(context, kernel)) {
-        variants.push_back(
-            {fmt::format("product {}x{}x{}", tiling.rows_per_thread, tiling.columns_per_thread, tiling.depth),
-             ProductTiling::kThreads, [tiling](Emitter& emitter) { return write_product(emitter, tiling); }});
-      }
-      break;
+    case schedule::KernelKind::Contraction: return register_product_variants(context, kernel);
     case schedule::KernelKind::Attention:
       for (const int threads : {512, 256, 1024, 128}) {
         const int64_t subtotal_bytes =

@@ -98,9 +98,9 @@ void choose_subgroup_size(Adapter& adapter, const FeatureChain& offered, const P
   capabilities.subgroup_size = static_cast<int>(size);
 }
 
-/// The largest shape that divides 16 by 16 by 16.
-std::optional<MatrixShape> choose_matrix_shape(const Adapter& adapter) {
-  std::optional<MatrixShape> best;
+/// The largest shape that divides 16 by 16 by 16; zeros if there is none.
+MatrixShape choose_matrix_shape(const Adapter& adapter) {
+  MatrixShape best;
   for (const VkCooperativeMatrixPropertiesKHR& offer :
        enumerate(VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
                  api().GetPhysicalDeviceCooperativeMatrixPropertiesKHR, adapter.handle)) {
@@ -113,7 +113,7 @@ std::optional<MatrixShape> choose_matrix_shape(const Adapter& adapter) {
     if (!fits(offer.MSize) || !fits(offer.NSize) || !fits(offer.KSize)) continue;
     const MatrixShape shape{static_cast<int>(offer.MSize), static_cast<int>(offer.NSize),
                             static_cast<int>(offer.KSize)};
-    if (!best || shape.rows * shape.columns * shape.depth > best->rows * best->columns * best->depth) {
+    if (shape.rows * shape.columns * shape.depth > best.rows * best.columns * best.depth) {
       best = shape;
     }
   }
@@ -145,6 +145,7 @@ void read_features(Adapter& adapter) {
   if (offered.matrix.cooperativeMatrix == VK_TRUE && offered.v12.vulkanMemoryModel == VK_TRUE &&
       has_float16 && capabilities.subgroup_size > 0) {
     features.matrix = choose_matrix_shape(adapter);
+    features.has_matrices = features.matrix.rows > 0;
   }
   features.rounds_float16 = has_float16 && floats.shaderRoundingModeRTEFloat16 == VK_TRUE &&
                             floats.shaderDenormPreserveFloat16 == VK_TRUE &&
@@ -154,6 +155,7 @@ void read_features(Adapter& adapter) {
                                                     32 * floats.shaderSignedZeroInfNanPreserveFloat32 +
                                                     64 * floats.shaderSignedZeroInfNanPreserveFloat64);
   features.has_unified_memory = adapter.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+  features.unrolls_loops = !adapter.is_software();
   features.push_constant_bytes = static_cast<int>(std::min(limits.maxPushConstantsSize, 256U));
   features.max_grid_width = std::min<int64_t>(limits.maxComputeWorkGroupCount[0], INT_MAX);
   features.max_allocation_bytes = properties.v11.maxMemoryAllocationSize;
@@ -213,7 +215,7 @@ const std::vector<Adapter>& adapters() {
 
 VkDevice create_device(const Adapter& adapter, const Features& features) {
   const bool has_subgroups = features.capabilities.subgroup_size > 0;
-  const bool has_matrices = features.matrix.has_value();
+  const bool has_matrices = features.has_matrices;
   FeatureChain wanted(has_subgroups, has_matrices);
   wanted.base.features.shaderInt64 = VK_TRUE;
   wanted.base.features.shaderFloat64 = static_cast<VkBool32>(features.capabilities.has_float64);

@@ -82,13 +82,14 @@ Features usable_features(int index) {
     fail_device("{} cannot be used: {}", adapter.description, adapter.shortcoming);
   require_shader_compiler();
   Features features = as_configured(adapter.features);
-  if (features.matrix && !compiles_cooperative_matrices()) {
+  if (features.has_matrices && !compiles_cooperative_matrices()) {
     notice(
         fmt::format("{} runs without its matrix units: install shaderc 2023.5 or later, or set INGOT_SHADERC "
                     "to its library",
                     name_of_device(index)));
-    features.matrix.reset();
+    features.has_matrices = false;
   }
+  features.capabilities.has_tiled_attention = features.has_matrices;
   return features;
 }
 

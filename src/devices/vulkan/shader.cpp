@@ -20,11 +20,22 @@ constexpr std::string_view kMath =
 
 /// The macros that dialect.glsl reads.
 std::string switches_of(const Features& features, const Shader& shader) {
-  return fmt::format(
-      "#version 460\n#define SUBGROUP_SIZE {}\n#define ROUNDS_FLOAT16 {:d}\n"
-      "#define HAS_FLOAT64 {:d}\n#define USES_MATRICES {:d}\n#define REREADS_MEMORY {:d}\n",
-      features.capabilities.subgroup_size, features.rounds_float16, shader.uses_float64, shader.uses_matrices,
-      shader.rereads_memory);
+  std::string text = "#version 460\n";
+  const auto define = [&](std::string_view name, auto value) {
+    text += fmt::format("#define {} {:d}\n", name, value);
+  };
+  define("SUBGROUP_SIZE", features.capabilities.subgroup_size);
+  define("ROUNDS_FLOAT16", features.rounds_float16);
+  define("UNROLLS_LOOPS", features.unrolls_loops);
+  define("HAS_FLOAT64", shader.uses_float64);
+  define("REREADS_MEMORY", shader.rereads_memory);
+  define("USES_MATRICES", shader.uses_matrices);
+  if (shader.uses_matrices) {
+    define("MATRIX_ROWS", features.matrix.rows);
+    define("MATRIX_COLUMNS", features.matrix.columns);
+    define("MATRIX_DEPTH", features.matrix.depth);
+  }
+  return text;
 }
 
 /// Lays the workgroups out in rows that the device can dispatch, and returns the text of `block`.
@@ -110,7 +121,7 @@ Shader write_shader(const Features& features, const codegen::Context& context, i
       variant.threads, block, arguments.statements(), body.text);
 
   shader.uses_float64 = text.find("double") != std::string::npos;
-  shader.uses_matrices = text.find("coopmat") != std::string::npos;
+  shader.uses_matrices = text.find("coopMatMulAdd") != std::string::npos;
   shader.rereads_memory = kind == schedule::KernelKind::Sort || kind == schedule::KernelKind::Accumulate;
   shader.digest = Digest::of(switches_of(features, shader) + text);
   return shader;

@@ -16,7 +16,11 @@
 #endif
 
 #define FUNCTION
+#if UNROLLS_LOOPS
 #define UNROLL [[unroll]]
+#else
+#define UNROLL [[dont_unroll]]
+#endif
 #define i64 int64_t
 #define u64 uint64_t
 #define pointer uint64_t
@@ -74,6 +78,18 @@ float nearest_float16(float value) {
   return uintBitsToFloat((rounded > 65504.0 ? 0x7f800000u : floatBitsToUint(rounded)) | bits & 0x80000000u);
 }
 uint pack_float16(float low, float high) { return packHalf2x16(vec2(nearest_float16(low), nearest_float16(high))); }
+#endif
+
+#if USES_MATRICES
+#define LeftMatrix coopmat<float16_t, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_DEPTH, gl_MatrixUseA>
+#define RightMatrix coopmat<float16_t, gl_ScopeSubgroup, MATRIX_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
+#define SumMatrix coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
+// `first` and `pitch` count the uvec4 of a shared array.
+#define load_rows(matrix, array, first, pitch) coopMatLoad(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
+#define load_columns(matrix, array, first, pitch) \
+  coopMatLoad(matrix, array, first, pitch, gl_CooperativeMatrixLayoutColumnMajor)
+#define store_rows(matrix, array, first, pitch) \
+  coopMatStore(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
 #endif
 
 #if SUBGROUP_SIZE > 0
