@@ -87,7 +87,9 @@ formats::pte::TestCase chosen_test_case(const std::string& path, const std::stri
 
 std::vector<Tensor> all_ones(const std::vector<TensorSpec>& specs) {
   std::vector<TensorSpec> as_integers = specs;
-  for (TensorSpec& spec : as_integers) spec.dtype = DType::UInt8;
+  for (TensorSpec& spec : as_integers) {
+    if (!spec.fixed_value) spec.dtype = DType::UInt8;
+  }
   std::vector<Tensor> inputs = runtime::sample_inputs(as_integers, 1);
   for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = runtime::converted(inputs[i], specs[i].dtype);
   return inputs;

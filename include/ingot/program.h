@@ -44,6 +44,8 @@ struct TensorSpec {
   /// The extents are upper bounds.
   bool dynamic = false;
   bool is_number = false;
+  /// The only value that a number input may have, if export built it into the program.
+  std::optional<double> fixed_value;
 };
 
 /// Of the plan that ran last.

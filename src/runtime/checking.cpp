@@ -101,6 +101,7 @@ std::vector<Tensor> sample_inputs(std::span<const TensorSpec> specs, int integer
       const Scalar value = is_float(spec.dtype) ? Scalar(random * 0x1p-31 - 1) : Scalar(integer);
       value.store(spec.dtype, element_address(input, position));
     }
+    if (spec.fixed_value) Scalar(*spec.fixed_value).store(spec.dtype, input.data());
   }
   return inputs;
 }

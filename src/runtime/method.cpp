@@ -14,14 +14,14 @@ class Method::Impl {
  public:
   using Entry = runtime::PlanCache::Entry;
 
-  Impl(std::string name, std::string context, ops::Function function,
+  Impl(std::string name, std::string context, formats::Routine routine,
        std::shared_ptr<runtime::ConstantCache> constants, Precision precision)
       : name(std::move(name)),
         context(std::move(context)),
         device(constants->device()),
-        inputs(runtime::input_specs(function)),
-        outputs(runtime::output_specs(function)),
-        function_(std::move(function)),
+        inputs(runtime::input_specs(routine)),
+        outputs(runtime::output_specs(routine.function)),
+        function_(std::move(routine.function)),
         constants_(std::move(constants)),
         precision_(precision),
         staging_(device) {}
@@ -165,8 +165,8 @@ Method runtime::make_method(std::string name, std::string context, formats::Rout
   if (precision == Precision::Default && constants->device().backend().capabilities().is_gpu) {
     precision = routine.gpu_precision;
   }
-  return Method(std::make_unique<Method::Impl>(std::move(name), std::move(context),
-                                               std::move(routine.function), std::move(constants), precision));
+  return Method(std::make_unique<Method::Impl>(std::move(name), std::move(context), std::move(routine),
+                                               std::move(constants), precision));
 }
 
 Method::Method(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

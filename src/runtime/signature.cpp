@@ -1,8 +1,12 @@
 #include "runtime/signature.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
+#include "core/backend.h"
 #include "core/fail.h"
+#include "core/scalar.h"
 
 namespace ingot::runtime {
 namespace {
@@ -37,13 +41,25 @@ bool spec_allows(const TensorSpec& spec, const Tensor& tensor) {
                     });
 }
 
+void check_fixed_value(const TensorSpec& spec, const Tensor& input, std::size_t position) {
+  if (!spec.fixed_value) return;
+  std::array<std::byte, sizeof(int64_t)> bytes{};
+  input.device().backend().download(bytes.data(), input.data(), input.byte_count());
+  const double given = Scalar::load(input.dtype(), bytes.data()).to_double();
+  if (given == *spec.fixed_value || (std::isnan(given) && std::isnan(*spec.fixed_value))) return;
+  fail("input {} is {}, but export fixed it at {}; to vary it, export it as a tensor or as dynamic", position,
+       given, *spec.fixed_value);
+}
+
 }  // namespace
 
-std::vector<TensorSpec> input_specs(const ops::Function& function) {
+std::vector<TensorSpec> input_specs(const formats::Routine& routine) {
+  const ops::Function& function = routine.function;
   std::vector<TensorSpec> specs;
   specs.reserve(function.inputs.size());
   for (const ops::VariableId input : function.inputs)
     specs.push_back(spec_of_variable(function.variables[input.index]));
+  for (const auto& [position, value] : routine.fixed_inputs) specs[position].fixed_value = value;
   return specs;
 }
 
@@ -61,7 +77,7 @@ std::string describe(const TensorSpec& spec) {
 
 void check_input(const TensorSpec& spec, const Tensor& input, std::size_t position) {
   if (!input.defined()) fail("input {} is an undefined tensor", position);
-  if (spec_allows(spec, input)) return;
+  if (spec_allows(spec, input)) return check_fixed_value(spec, input, position);
   fail("input {} is {}, but must be {}", position, to_string(TensorType{input.dtype(), input.shape()}),
        describe(spec));
 }

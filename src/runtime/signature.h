@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "formats/common/routine.h"
 #include "ingot/program.h"
-#include "ops/function.h"
 
 namespace ingot::runtime {
 
-std::vector<TensorSpec> input_specs(const ops::Function& function);
+std::vector<TensorSpec> input_specs(const formats::Routine& routine);
 std::vector<TensorSpec> output_specs(const ops::Function& function);
 
 /// As "float32[2, 3]", "float32[2, 8] at most" or "int64 number".

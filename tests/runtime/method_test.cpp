@@ -194,6 +194,16 @@ TEST(Program, NamesWrongInputs) {
   EXPECT_EQ(difference_from(test, method.run(test.inputs())), "");
 }
 
+TEST(Program, TakesAnyValueForADynamicNumberAndOneForAFixedOne) {
+  const ProgramCase test = frozen_case("current/number_inputs");
+  Method method = cpu_method(test);
+  const std::vector<Tensor> inputs = runtime::sample_inputs(method.inputs(), 7);
+  EXPECT_EQ(*static_cast<const int64_t*>(method.run(inputs)[1].data()), 8);
+  *static_cast<int64_t*>(inputs[2].data()) = 6;
+  EXPECT_THAT([&] { method.run(inputs); },
+              ThrowsMessage<Error>(HasSubstr("input 2 is 6, but export fixed it at 5")));
+}
+
 TEST(Program, HoldsDynamicShapesToTheirBounds) {
   Method method = cpu_method(frozen_case("plain/dynamic_shapes"));
   std::vector<TensorSpec> specs = method.inputs();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@ struct Routine {
   ops::Function function;
   /// What Precision::Default stands for on a GPU. Default itself means that the file does not care.
   Precision gpu_precision = Precision::Default;
+  /// By position, the number inputs whose value was built into the function at export.
+  std::map<std::size_t, double> fixed_inputs;
 };
 
 /// Checks a dtype code and a shape that came from a file.

@@ -1,5 +1,7 @@
 // Nodes that move elements. Those with one source convert afterwards, so that weights stay as they are
 // stored.
+#include <algorithm>
+
 #include "formats/mps/node.h"
 
 namespace ingot::formats::mps {
@@ -9,13 +11,22 @@ namespace {
 namespace moved { enum : std::uint8_t { Input, Output, First, Second, Third, Fourth }; }
 // clang-format on
 
-ops::Argument index_list(const Node& node, int slot) {
+/// A bool index is a mask, or has lost its conversion to int64. It is taken for a mask if it is shaped like
+/// the dims of `masked` that it stands at.
+ops::Argument index_list(const Node& node, int slot, std::span<const int64_t> masked) {
   std::vector<ops::Argument> indices;
   for (const int64_t id : node.integers(slot)) {
     ops::Argument& index = indices.emplace_back();
-    if (id == -1) continue;
-    const bool is_mask = node.translator.declared(id).dtype == DType::Bool;
-    index.value = node.translator.read(id, is_mask ? DType::Bool : DType::Int64);
+    std::size_t dims = 1;
+    if (id != -1) {
+      const TensorType& type = node.translator.declared(id);
+      const bool is_mask = type.dtype == DType::Bool && !masked.empty() &&
+                           type.shape.size() <= masked.size() &&
+                           std::equal(type.shape.begin(), type.shape.end(), masked.begin());
+      index.value = node.translator.read(id, is_mask ? DType::Bool : DType::Int64);
+      if (is_mask) dims = type.shape.size();
+    }
+    masked = masked.subspan(std::min(dims, masked.size()));
   }
   return {std::move(indices)};
 }
@@ -110,14 +121,15 @@ void embedding(const Node& node) {
 
 void index(const Node& node) {
   enum : std::uint8_t { Input, Indices, Output };
-  node.emit({node.operand(Input), index_list(node, Indices)}, Output);
+  // Reading through a mask gives a shape that no blob can declare.
+  node.emit({node.operand(Input), index_list(node, Indices, {})}, Output);
 }
 
 void index_put(const Node& node) {
   enum : std::uint8_t { Input, Indices, Values = 3, Output };
   const DType dtype = node.type(Output).dtype;
   node.emit({node.operand(Input, dtype),
-             index_list(node, Indices),
+             index_list(node, Indices, node.type(Input).shape),
              node.operand(Values, dtype),
              {/*accumulate=*/false}},
             Output);

@@ -108,6 +108,23 @@ std::vector<Instruction> decode_chain(const FlatTable& chain) {
   return instructions;
 }
 
+std::vector<bool> find_used_values(const Listing& listing) {
+  std::vector<bool> used(listing.values.size());
+  const auto mark = [&](const std::vector<int64_t>& indices) {
+    for (const int64_t index : indices) {
+      if (static_cast<std::uint64_t>(index) < used.size()) used[index] = true;
+    }
+  };
+  for (const Value& value : listing.values) {
+    if (const auto* list = std::get_if<ValueList>(&value)) mark(list->items);
+  }
+  for (const Instruction& instruction : listing.instructions) {
+    const bool is_call = instruction.kind <= Instruction::Kind::Delegate;
+    mark(is_call ? instruction.arguments : std::vector<int64_t>{instruction.subject});
+  }
+  return used;
+}
+
 }  // namespace
 
 std::optional<DType> number_dtype(const Value& value) {
@@ -159,6 +176,12 @@ Listing decode_listing(const FlatTable& method) {
         fmt::format("{}{}{}", table.text(slot::operation::Name), overload.empty() ? "" : ".", overload));
   }
   listing.delegates = decode_delegates(method);
+  listing.is_used = find_used_values(listing);
+  for (const int64_t input : listing.inputs) {
+    // An integer that was exported as dynamic has no value, and so is written as None.
+    const bool is_none = std::holds_alternative<std::monostate>(listing.value(input));
+    if (is_none && listing.is_used[input]) listing.values[input] = int64_t{0};
+  }
   return listing;
 }
 

@@ -70,6 +70,8 @@ struct Listing {
   /// As "aten::add.out".
   std::vector<std::string> operators;
   std::vector<Delegate> delegates;
+  /// For each value, whether an instruction or a list names it.
+  std::vector<bool> is_used;
 
   const Value& value(int64_t index) const { return checked_at(values, index, "value"); }
   const TensorValue* tensor(int64_t index) const { return std::get_if<TensorValue>(&value(index)); }

@@ -15,6 +15,12 @@ constexpr int kMaxNesting = 64;
 
 bool is_number(const Value& value) { return number_dtype(value).has_value(); }
 
+double as_double(const Value& number) {
+  if (const auto* integer = std::get_if<int64_t>(&number)) return static_cast<double>(*integer);
+  if (const auto* flag = std::get_if<bool>(&number)) return *flag ? 1 : 0;
+  return std::get<double>(number);
+}
+
 /// A kernel call's arguments, less its out arguments and the return value that follows them.
 struct Operands {
   std::vector<int64_t> arguments;
@@ -71,6 +77,9 @@ class MethodReader {
   void declare_inputs(ops::Block& body) {
     for (const int64_t input : listing_.inputs) {
       if (listing_.tensor(input) == nullptr && !is_number(listing_.value(input))) continue;
+      if (is_number(listing_.value(input)) && !listing_.is_used[input]) {
+        routine_.fixed_inputs[routine_.function.inputs.size()] = as_double(listing_.value(input));
+      }
       routine_.function.inputs.push_back(variables_.target(input));
       variables_.written(input, body);
     }

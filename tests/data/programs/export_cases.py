@@ -87,6 +87,13 @@ def write_current():
     write_case(
         "shape_from_data", "A value that decides a shape", Model(prefix), (torch.randn(6, 2), torch.tensor(4))
     )
+    write_case(
+        "number_inputs",
+        "A dynamic integer and a fixed one",
+        Model(lambda _, x, dynamic, fixed: (x * dynamic + fixed, dynamic + 1)),
+        (x, 3, 5),
+        dynamic_shapes=((None, torch.export.Dim.DYNAMIC, None),),
+    )
 
 
 def write_mps():
