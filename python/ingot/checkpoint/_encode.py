@@ -21,7 +21,7 @@ _PLAIN = (type(None), bool, float, str, bytes)
 def _global_of(value: Any, name: str) -> Global:
     if "<" in name:
         raise BadInputError(f"{name} cannot be saved, as no import reaches it")
-    return Global(pickle.whichmodule(value, name), name)
+    return Global(pickle.whichmodule(value, name), name)  # type: ignore[attr-defined]
 
 
 def _recipe_of(value: Any) -> Global | Object:
@@ -35,7 +35,8 @@ def _recipe_of(value: Any) -> Global | Object:
         raise BadInputError(f"a {type(value).__name__} cannot be saved: {error}") from None
     if isinstance(steps, str):
         return _global_of(value, steps)
-    function, arguments, state, items, entries = (*steps, None, None, None)[:5]
+    function, arguments = steps[:2]
+    state, items, entries = (*steps[2:], None, None, None)[:3]
     uses_new = getattr(function, "__name__", "") == "__newobj__"
     if uses_new:
         function, arguments = arguments[0], arguments[1:]

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from ingot import _core, _interop
 from ingot._errors import BadInputError, UnsupportedError
@@ -79,7 +80,7 @@ class Torch(Framework):
                 _core.torch_device.adopt(content)
                 storage = torch.UntypedStorage(content.shape[0], device=device)
             else:
-                storage = torch.from_dlpack(content.__dlpack__()).untyped_storage()
+                storage = from_dlpack(content.__dlpack__()).untyped_storage()
             self._storages[value.storage_id] = storage
         return self._storages[value.storage_id]
 
@@ -117,7 +118,7 @@ class TorchEncoder:
     def describe(self, value: Any, encode: Any) -> _core.TensorValue | None:
         """None for what is no dense tensor or storage. `encode` numbers the values inside."""
         if isinstance(value, torch.UntypedStorage | torch.TypedStorage):
-            storage = getattr(value, "_untyped_storage", value)
+            storage: Any = getattr(value, "_untyped_storage", value)
             dtype = getattr(value, "dtype", torch.uint8)
             described = self._view(storage, dtype, [storage.nbytes() // dtype.itemsize], [1], 0)
             described.kind = _Kind.Storage

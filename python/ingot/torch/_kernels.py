@@ -23,7 +23,7 @@ def signature(value: Any, tensors: list[torch.Tensor]) -> Hashable:
     if isinstance(value, list | tuple):
         return tuple([signature(item, tensors) for item in value])
     # Python takes 1, 1.0 and True for equal, as it does 0.0 and -0.0.
-    return (type(value), repr(value)) if isinstance(value, float | bool | complex) else value
+    return ("number", repr(value)) if isinstance(value, float | bool | complex) else value
 
 
 class _Result(NamedTuple):

@@ -34,7 +34,7 @@ class Memory:
 
 class Recorder(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.builder = Builder()
         self.memories: dict[int, Memory] = {}
         self._input_count = 0

@@ -66,6 +66,7 @@ def _table_operators() -> list[Any]:
 
 
 def _register_operators() -> None:
+    kernels: dict[Any, Callable[..., Any]]
     kernels = {op: functools.partial(_eager.run, op) for op in (*_table_operators(), *OVERRIDES)}
     kernels |= {op: _memory.metadata_kernel(op) for op in _METADATA_ONLY} | _KERNELS
     operators, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
@@ -83,7 +84,7 @@ def _register_operators() -> None:
 
 def _print_from_host() -> None:
     """PyTorch would compile a dozen kernels for each shape, just to choose a number format."""
-    stock = torch._tensor_str._tensor_str
+    stock: Any = torch._tensor_str._tensor_str
 
     def tensor_str(self: torch.Tensor, indent: int) -> Any:
         is_real = type(self) in (torch.Tensor, torch.nn.Parameter)

@@ -21,7 +21,7 @@ def _restore(storage: Any, location: str) -> Any:
 def _install() -> None:
     torch.serialization.register_package(_PRIORITY, lambda storage: None, _restore)
     # Files of torch 1.12 hold MPS tensors without storages, whose device no deserializer sees.
-    stock = torch._utils._get_restore_location
+    stock: Any = torch._utils._get_restore_location
 
     def restore_location(device: object) -> object:
         location = stock(device)
