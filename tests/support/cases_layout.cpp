@@ -13,7 +13,7 @@ void add_view_cases(CaseList& list) {
   const std::vector<DType> sizes{DType::UInt8, kF16, kF32, kI64};
   list.add("transpose", sizes, [](Sample& s, DType dtype) {
     s.expect(ir::transpose(s.input(dtype, {67, 133}), 0, 1));
-    s.expect(ir::transpose(s.input(dtype, {64, 96}), 0, 1));
+    s.expect(ir::transpose(s.input(dtype, {256, 40}), 0, 1));
   });
   list.add("channels first and last", {kF32, kF16}, [](Sample& s, DType dtype) {
     s.expect(ir::permute(s.input(dtype, {2, 3, 19, 23}), {0, 2, 3, 1}));

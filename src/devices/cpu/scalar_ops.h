@@ -91,6 +91,17 @@ template <class T>
   }
 }
 
+/// As Scalar::cast.
+template <class To, class From>
+To convert_scalar(From value) {
+  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    const bool fits = value >= From(-0x1p63) && value < From(0x1p63);
+    return static_cast<To>(fits ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min());
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
 /// Calls `visit` with the operation that does `op`, as a std::integral_constant. It suits bools too.
 template <class Visit>
 decltype(auto) visit_combiner(ir::ReduceOp op, const Visit& visit) {

@@ -23,7 +23,7 @@ constexpr int64_t kReduceTileElements = 2048;
 constexpr int64_t kSquareTileLanes = 32;
 
 // Rough costs, in cycles.
-constexpr double kInstructionCycles = 25;
+constexpr double kInstructionCycles = 50;
 constexpr double kRowCycles = 3;
 constexpr double kVectorCycles = 1.5;
 constexpr double kScalarCycles = 1.5;
@@ -60,7 +60,9 @@ class TileCosts {
     const auto rows = static_cast<double>(axes.rows);
     const auto vectors = static_cast<double>(ceil_div(axes.lanes, vector_width_));
     double cycles = (operations_ + 1) * (kInstructionCycles + rows * (kRowCycles + vectors * kVectorCycles));
-    if ((kernel_.column_variables & bit_of(axes.lane)) != 0) cycles += reductions_ * rows * kLaneFoldCycles;
+    if ((kernel_.column_variables & bit_of(axes.lane)) != 0 && !folds_late(kernel_, axes)) {
+      cycles += reductions_ * rows * kLaneFoldCycles;
+    }
     for (const Access& access : accesses_) cycles += access_cycles(access, axes) * frequency(access, axes);
     return cycles / (rows * static_cast<double>(axes.lanes));
   }
@@ -138,7 +140,8 @@ TileAxes choose_tile(const DigitKernel& kernel, const Simd& simd) {
   for (const Digit& lane : kernel.digits) {
     for (const Digit& row : row_digits) {
       if (row.variable == lane.variable) continue;
-      for (const int64_t lane_limit : {kSquareTileLanes, budget}) {
+      for (const int64_t lane_limit :
+           {kSquareTileLanes, std::max(kSquareTileLanes, budget / row.extent / 16 * 16), budget}) {
         const int64_t lanes = even_part(lane.extent, lane_limit, 16);
         const TileAxes axes{row.variable, lane.variable, even_part(row.extent, budget / lanes), lanes};
         // Ties go to the later, less significant digits.
@@ -150,6 +153,22 @@ TileAxes choose_tile(const DigitKernel& kernel, const Simd& simd) {
     }
   }
   return best;
+}
+
+bool folds_late(const DigitKernel& kernel, const TileAxes& axes) {
+  constexpr int64_t kShortLanes = 64;
+  int64_t trips = 1;
+  bool spans_lanes = false;
+  for (const Digit& digit : kernel.digits) {
+    if (digit.origin != kColumn) continue;
+    if (digit.variable == axes.row) return false;
+    if (digit.variable == axes.lane) {
+      spans_lanes = digit.extent == axes.lanes;
+    } else {
+      trips *= digit.extent;
+    }
+  }
+  return spans_lanes && axes.lanes <= kShortLanes && trips >= 4;
 }
 
 LoopNest::LoopNest(const std::vector<Digit>& digits, const TileAxes& axes) {

@@ -20,6 +20,9 @@ struct DigitKernel {
 /// The two digits, and the sizes, of the tile with the least estimated time for an element.
 TileAxes choose_tile(const DigitKernel& kernel, const Simd& simd);
 
+/// Whether reductions should add up the tiles of all trips before they fold short lanes.
+bool folds_late(const DigitKernel& kernel, const TileAxes& axes);
+
 /// The size that cuts `extent` into the fewest nearly equal parts of at most `limit`, which `unit` divides.
 constexpr int64_t even_part(int64_t extent, int64_t limit, int64_t unit = 1) {
   return extent <= limit ? extent : round_up(ceil_div(extent, ceil_div(extent, limit)), unit);

@@ -94,29 +94,52 @@ std::optional<Strategy> window_strategy(const DigitKernel& kernel, const Simd& s
   return strategy;
 }
 
-class LoopRoutine final : public Routine {
- public:
-  LoopRoutine(const DigitKernel& kernel, const Strategy& strategy, const Simd& simd, int thread_count)
-      : outer_(outer_digits(kernel), strategy.axes),
-        inner_(digits_of(kernel, schedule::kColumn), strategy.axes) {
-    // With a single trip nothing needs computing twice.
-    const std::uint32_t loop_variables = inner_.trip_count() == 1 ? 0 : kernel.column_variables;
-    Builder builder(kernel.body, strategy.axes, simd);
+Program build_program(const DigitKernel& kernel, const Strategy& strategy, const Simd& simd) {
+  // With a single trip nothing needs computing twice.
+  const bool is_one_trip = LoopNest(digits_of(kernel, schedule::kColumn), strategy.axes).trip_count() == 1;
+  const std::uint32_t loop_variables = is_one_trip ? 0 : kernel.column_variables;
+  Builder builder(kernel.body, strategy.axes, simd);
+  if (strategy.windows.empty()) {
     for (const std::vector<ExprId>& round : reduction_rounds(kernel)) {
       builder.begin_stage(loop_variables);
-      if (!strategy.windows.empty()) continue;
-      for (const ExprId reduction : round) builder.accumulate(reduction, kernel.column_variables);
+      for (const ExprId reduction : round)
+        builder.accumulate(reduction, kernel.column_variables, folds_late(kernel, strategy.axes));
     }
-    builder.begin_stage(loop_variables);
-    for (const auto& [reduction, window] : strategy.windows) builder.fold_window(reduction, window);
-    for (const schedule::Store& store : kernel.stores) builder.store(store);
-    program_ = builder.finish();
+  }
+  builder.begin_stage(loop_variables);
+  for (const auto& [reduction, window] : strategy.windows) builder.fold_window(reduction, window);
+  for (const schedule::Store& store : kernel.stores) builder.store(store);
+  return builder.finish();
+}
+
+/// A product of a matrix and a vector reads the matrix where it lies, so its tile can have many more rows.
+void add_rows_if_room(Program& program, const DigitKernel& kernel, const Target& target) {
+  constexpr std::size_t kRoomBytes = 16 << 10;
+  constexpr int64_t kMostRows = 32;
+  TileAxes axes = program.axes;
+  for (const Digit& digit : digits_of(kernel, schedule::kRow)) {
+    if (digit.variable != axes.row || program.stages.size() != 2) continue;
+    const auto room = static_cast<int64_t>(kRoomBytes / std::max<std::size_t>(program.register_bytes, 1));
+    const int64_t rows =
+        std::min({axes.rows * room, kMostRows, digit.extent / (4 * int64_t{target.thread_count})});
+    if (rows <= axes.rows) return;
+    axes.rows = rows;
+    program = build_program(kernel, {axes, {}}, target.simd);
+  }
+}
+
+class LoopRoutine final : public Routine {
+ public:
+  LoopRoutine(const DigitKernel& kernel, Program program, bool has_windows, int thread_count)
+      : outer_(outer_digits(kernel), program.axes),
+        inner_(digits_of(kernel, schedule::kColumn), program.axes),
+        program_(std::move(program)) {
     layout_.reserve(static_cast<int64_t>(program_.memory_bytes));
 
     const int64_t trips = inner_.trip_count();
-    const int64_t passes = strategy.windows.empty() ? trips * program_.cost() : trips / 2 + program_.cost();
+    const int64_t passes = has_windows ? trips / 2 + program_.cost() : trips * program_.cost();
     share_out(outer_.trip_count(),
-              static_cast<double>(passes * (20 + strategy.axes.rows * strategy.axes.lanes / 6)),
+              static_cast<double>(passes * (20 + program_.axes.rows * program_.axes.lanes / 6)),
               thread_count);
   }
 
@@ -146,9 +169,11 @@ class LoopRoutine final : public Routine {
 
 std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target) {
   const DigitKernel split(kernel);
-  std::optional<Strategy> strategy = window_strategy(split, target.simd);
-  if (!strategy) strategy = Strategy{choose_tile(split, target.simd), {}};
-  return std::make_unique<LoopRoutine>(split, *strategy, target.simd,
+  const std::optional<Strategy> windows = window_strategy(split, target.simd);
+  Program program =
+      build_program(split, windows ? *windows : Strategy{choose_tile(split, target.simd), {}}, target.simd);
+  add_rows_if_room(program, split, target);
+  return std::make_unique<LoopRoutine>(split, std::move(program), windows.has_value(),
                                        scatters(kernel) ? 1 : target.thread_count);
 }
 

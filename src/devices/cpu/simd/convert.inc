@@ -18,6 +18,20 @@ HWY_INLINE Vector<Unsigned> narrow_integer(Ints x) {
 
 HWY_INLINE Floats integer_to_float(Ints x) { return hn::ConvertTo(kFloat, x); }
 
+template <class Out, class In>
+Vector<Out> map_lanes(Vector<In> x, Out (*function)(In)) {
+  In in[kLanes];
+  Out out[kLanes];
+  hn::StoreU(x, Tag<In>(), in);
+  std::transform(in, in + kLanes, out, function);
+  return hn::LoadU(Tag<Out>(), out);
+}
+
+HWY_INLINE Ints float_to_integer(Floats x) {
+  const bool fits = hn::AllTrue(kFloat, hn::Lt(hn::Abs(x), splat(0x1p30F)));
+  return fits ? hn::ConvertTo(kInt, x) : map_lanes(x, convert_scalar<int32_t, float>);
+}
+
 HWY_INLINE Floats widen_bfloat16(Vector<uint16_t> x) {
   return hn::BitCast(kFloat, hn::ShiftLeft<16>(hn::PromoteTo(kInt, x)));
 }
@@ -41,15 +55,6 @@ HWY_INLINE Vector<uint16_t> narrow_float16(Floats x) {
   return hn::BitCast(Tag<uint16_t>(), hn::DemoteTo(Tag<hwy::float16_t>(), x));
 }
 #else
-template <class Out, class In>
-HWY_INLINE Vector<Out> map_lanes(Vector<In> x, Out (*function)(In)) {
-  In in[kLanes];
-  Out out[kLanes];
-  hn::StoreU(x, Tag<In>(), in);
-  std::transform(in, in + kLanes, out, function);
-  return hn::LoadU(Tag<Out>(), out);
-}
-
 HWY_INLINE Floats widen_float16(Vector<uint16_t> x) { return map_lanes(x, float16_to_float); }
 HWY_INLINE Vector<uint16_t> narrow_float16(Floats x) { return map_lanes(x, float_to_float16); }
 #endif
@@ -73,6 +78,7 @@ TileFunction conversion(DType from, DType to) {
     case DType::BFloat16: return map_tile<narrow_bfloat16, uint16_t, float>;
     default: break;
   }
+  if (from == DType::Float32 && to == DType::Int32) return map_tile<float_to_integer, int32_t, float>;
   return from == DType::Int32 && to == DType::Float32 ? map_tile<integer_to_float, float, int32_t> : nullptr;
 }
 
@@ -98,16 +104,39 @@ HWY_INLINE void transpose_block(Tile in, Tile out, int64_t row, int64_t lane) {
 #endif
 }
 
+constexpr int64_t kLineElements = 16;
+
+/// Turns a square of whole cache lines by way of the stack. Lines that are a power of two apart evict each
+/// other, so each is visited once.
+HWY_INLINE void transpose_square(Tile in, Tile out, int64_t first_row, int64_t first_lane) {
+  HWY_ALIGN float square[kLineElements * kLineElements];
+  const Tile staged = float_tile(square, kLineElements);
+  const Tile corner{reinterpret_cast<std::byte*>(in.row<float>(first_lane) + first_row), in.pitch};
+  for (int64_t lane = 0; lane < kLineElements; lane += kTransposeBlock) {
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < kLineElements; row += kTransposeBlock)
+      transpose_block(corner, staged, row, lane);
+  }
+  for (int64_t row = 0; row < kLineElements; ++row) {
+    std::memcpy(out.row<float>(first_row + row) + first_lane, staged.row<float>(row),
+                kLineElements * sizeof(float));
+  }
+}
+
 void transpose(const TileOperands& tiles) {
   const Tile in = tiles.in[0];
   const Tile out = tiles.out;
   const int64_t block_rows = tiles.rows / kTransposeBlock * kTransposeBlock;
   const int64_t block_lanes = tiles.lanes / kTransposeBlock * kTransposeBlock;
-  // Bands of one cache line of `in`, so that neither side is revisited after it has left the cache.
-  constexpr int64_t kBand = 16;
-  for (int64_t band = 0; band < block_rows; band += kBand) {
-    const int64_t band_end = std::min(band + kBand, block_rows);
-    for (int64_t lane = 0; lane < block_lanes; lane += kTransposeBlock) {
+  const bool lines_collide = out.pitch % 1024 == 0;
+  for (int64_t band = 0; band < block_rows; band += kLineElements) {
+    const int64_t band_end = std::min(band + kLineElements, block_rows);
+    int64_t lane = 0;
+    for (; lines_collide && band_end - band == kLineElements && lane + kLineElements <= block_lanes;
+         lane += kLineElements) {
+      transpose_square(in, out, band, lane);
+    }
+    for (; lane < block_lanes; lane += kTransposeBlock) {
       for (int64_t row = band; row < band_end; row += kTransposeBlock) transpose_block(in, out, row, lane);
     }
   }

@@ -25,23 +25,32 @@ HWY_INLINE Floats combine_lanes(Floats x) {
   }
 }
 
-template <class Fold>
-HWY_INLINE Floats fold_step(Floats total, const float* a, const float* b, int64_t lane) {
-  return Fold::step(total, hn::LoadU(kFloat, a + lane), hn::LoadU(kFloat, b + lane));
+/// How the first input lies in memory.
+template <class T, auto Widen>
+struct Stored {
+  using Element = T;
+  static HWY_INLINE Floats load(const T* from) { return Widen(hn::LoadU(Tag<T>(), from)); }
+  static HWY_INLINE Floats load(const T* from, int64_t count) { return Widen(load_first(from, count)); }
+};
+HWY_INLINE Floats as_it_is(Floats x) { return x; }
+using StoredFloats = Stored<float, as_it_is>;
+
+template <class Fold, class First = StoredFloats>
+HWY_INLINE Floats fold_step(Floats total, const typename First::Element* a, const float* b, int64_t lane) {
+  return Fold::step(total, First::load(a + lane), hn::LoadU(kFloat, b + lane));
 }
 
 /// A matrix that is multiplied by a vector comes from memory, and the processor alone stops at each page.
-template <class Fold>
-HWY_INLINE void prefetch_ahead(const float* at) {
-  if constexpr (std::is_same_v<Fold, DotFolder>) {
-    constexpr int64_t kDistance = 1024;
+template <class T>
+HWY_INLINE void prefetch_page_ahead(const T* at) {
 #pragma GCC unroll 4
-    for (int64_t line = 0; line < 4 * kLanes; line += 16) prefetch_to_second_level(at + kDistance + line);
+  for (std::size_t byte = 0; byte < 4 * kLanes * sizeof(T); byte += 64) {
+    prefetch_to_second_level(reinterpret_cast<const char*>(at) + 4096 + byte);
   }
 }
 
-template <class Fold>
-HWY_INLINE Floats fold_one_row(const float* a, const float* b, int64_t lanes) {
+template <class Fold, class First>
+HWY_INLINE Floats fold_one_row(const typename First::Element* a, const float* b, int64_t lanes) {
   constexpr auto kCombine = binary<Fold::kOp, float>;
   Floats total = Fold::identity();
   int64_t lane = 0;
@@ -51,17 +60,17 @@ HWY_INLINE Floats fold_one_row(const float* a, const float* b, int64_t lanes) {
     Floats third = total;
     Floats fourth = total;
     for (; lane + 4 * kLanes <= lanes; lane += 4 * kLanes) {
-      prefetch_ahead<Fold>(a + lane);
-      total = fold_step<Fold>(total, a, b, lane);
-      second = fold_step<Fold>(second, a, b, lane + kLanes);
-      third = fold_step<Fold>(third, a, b, lane + 2 * kLanes);
-      fourth = fold_step<Fold>(fourth, a, b, lane + 3 * kLanes);
+      if constexpr (std::is_same_v<Fold, DotFolder>) prefetch_page_ahead(a + lane);
+      total = fold_step<Fold, First>(total, a, b, lane);
+      second = fold_step<Fold, First>(second, a, b, lane + kLanes);
+      third = fold_step<Fold, First>(third, a, b, lane + 2 * kLanes);
+      fourth = fold_step<Fold, First>(fourth, a, b, lane + 3 * kLanes);
     }
     total = kCombine(kCombine(total, second), kCombine(third, fourth));
   }
-  for (; lane + kLanes <= lanes; lane += kLanes) total = fold_step<Fold>(total, a, b, lane);
+  for (; lane + kLanes <= lanes; lane += kLanes) total = fold_step<Fold, First>(total, a, b, lane);
   if (const int64_t rest = lanes - lane; rest != 0) {
-    const Floats stepped = Fold::step(total, load_first(a + lane, rest), load_first(b + lane, rest));
+    const Floats stepped = Fold::step(total, First::load(a + lane, rest), load_first(b + lane, rest));
     total = hn::IfThenElse(hn::FirstN(kFloat, rest), stepped, total);
   }
   return combine_lanes<Fold::kOp>(total);
@@ -72,11 +81,12 @@ HWY_INLINE Tile second_input(const TileOperands& tiles) {
   return tiles.in[std::is_same_v<Fold, DotFolder> ? 1 : 0];
 }
 
-template <class Fold>
+template <class Fold, class First = StoredFloats>
 void fold_lanes(const TileOperands& tiles) {
   const Tile second = second_input<Fold>(tiles);
   for (int64_t row = 0; row < tiles.rows; ++row) {
-    const Floats total = fold_one_row<Fold>(tiles.in[0].row<float>(row), second.row<float>(row), tiles.lanes);
+    const Floats total = fold_one_row<Fold, First>(tiles.in[0].row<typename First::Element>(row),
+                                                   second.row<float>(row), tiles.lanes);
     float& out = *tiles.out.row<float>(row);
     out = hn::GetLane(binary<Fold::kOp, float>(splat(out), total));
   }
@@ -119,3 +129,8 @@ TileFunction float_fold(ir::ReduceOp op, FoldAxis axis) {
 }
 
 TileFunction float_dot(FoldAxis axis) { return fold_along<DotFolder>(axis); }
+
+TileFunction half_dot(DType stored) {
+  if (stored == DType::Float16) return fold_lanes<DotFolder, Stored<uint16_t, widen_float16>>;
+  return fold_lanes<DotFolder, Stored<uint16_t, widen_bfloat16>>;
+}

@@ -7,6 +7,7 @@
 
 #include "core/half.h"
 #include "core/switches.h"
+#include "devices/cpu/scalar_ops.h"
 
 // Highway compiles this file once for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -42,6 +43,7 @@ const Simd& functions() {
                          .conversion = conversion,
                          .float_fold = float_fold,
                          .float_dot = float_dot,
+                         .half_dot = half_dot,
                          .tap_fold = tap_fold,
                          .multiply_add = map_tile<multiply_add, float, float, float, float>,
                          .scale = scale_tile<false>,

@@ -56,6 +56,8 @@ struct Simd {
   TileFunction (*float_fold)(ir::ReduceOp op, FoldAxis axis);
   /// Sums the products of two inputs.
   TileFunction (*float_dot)(FoldAxis axis);
+  /// Likewise along the lanes, with the first input in half precision.
+  TileFunction (*half_dot)(DType stored);
   /// Only a sum may be weighted, and there is no product.
   TapFunction (*tap_fold)(ir::ReduceOp op, bool is_weighted);
   TileFunction multiply_add;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <optional>
 
 namespace ingot::cpu {
 namespace {
@@ -18,6 +19,16 @@ class MaskRows {
   }
   Coverage coverage(int64_t row) const { return mask_.pitch == 0 ? first_ : measure(row); }
   const std::int32_t* lanes(int64_t row) const { return mask_.row<std::int32_t>(row); }
+  /// The first and the end of the lanes that a row with some lets through, if they are neighbours.
+  std::optional<std::pair<int64_t, int64_t>> single_run(int64_t row) const {
+    const std::int32_t* const wanted = lanes(row);
+    int64_t first = 0;
+    int64_t end = lanes_;
+    while (wanted[first] == 0) ++first;
+    while (wanted[end - 1] == 0) --end;
+    if (std::accumulate(wanted + first, wanted + end, 0) != end - first) return std::nullopt;
+    return std::pair(first, end);
+  }
   bool covers_all(int64_t rows) const {
     for (int64_t row = 0; row < (mask_.pitch == 0 ? 1 : rows); ++row) {
       if (coverage(row) != Coverage::All) return false;
@@ -48,6 +59,10 @@ void fetch_rows(const T* buffer, Offsets& offsets, const MaskRows& mask, const T
       std::memset(out, 0, lanes * sizeof(T));
     } else if (coverage == Coverage::All && offsets.is_contiguous(row)) {
       std::memcpy(out, buffer + offsets.of_first_lane(row), lanes * sizeof(T));
+    } else if (const auto run = offsets.is_contiguous(row) ? mask.single_run(row) : std::nullopt) {
+      const auto [first, end] = *run;
+      std::memset(out, 0, lanes * sizeof(T));
+      std::memcpy(out + first, buffer + (offsets.of_first_lane(row) + first), (end - first) * sizeof(T));
     } else {
       const int64_t start = offsets.of_row(row);
       const int64_t* const table = offsets.of_lanes(row);
@@ -129,6 +144,20 @@ void map_offsets(Offsets& offsets, const TileOperands& tiles, const Function fun
   }
 }
 
+/// InRange where the index counts up along the lanes, so that those in range are one run.
+void mark_runs(const Offsets& offsets, int64_t extent, const TileOperands& tiles) {
+  const int64_t lanes = tiles.lanes;
+  for (int64_t row = 0; row < tiles.rows; ++row) {
+    const int64_t start = offsets.of_row(row);
+    const int64_t first = std::clamp<int64_t>(-start, 0, lanes);
+    const int64_t end = std::clamp(extent - start, first, lanes);
+    auto* const out = tiles.out.row<std::int32_t>(row);
+    std::fill(out, out + first, 0);
+    std::fill(out + first, out + end, 1);
+    std::fill(out + end, out + lanes, 0);
+  }
+}
+
 }  // namespace
 
 void Offsets::fill_table(int64_t row) {
@@ -183,6 +212,9 @@ void evaluate_index(const Instruction& instruction, Offsets& offsets, const Tile
     case Instruction::Code::Position:
       return map_offsets<int64_t>(offsets, tiles, [](int64_t value) { return value; });
     case Instruction::Code::InRange:
+      if (instruction.address.is_affine_in_lanes() && instruction.address.lane_stride == 1) {
+        return mark_runs(offsets, instruction.extent, tiles);
+      }
       return map_offsets<std::int32_t>(
           offsets, tiles, [limit = static_cast<std::uint64_t>(instruction.extent)](int64_t value) {
             return static_cast<std::uint64_t>(value) < limit;

@@ -57,39 +57,64 @@ void Builder::begin_stage(std::uint32_t loop_variables) {
   std::erase_if(slot_of_atom_, [&](const auto& entry) { return expires(entry.second); });
   loop_variables_ = loop_variables;
   program_.stages.emplace_back();
+  for (Instruction& fold : std::exchange(late_folds_, {}))
+    append(std::move(fold), tile_bits(), &program_.stages.back().setup);
 }
 
-void Builder::accumulate(ExprId reduction, std::uint32_t column_variables) {
+void Builder::accumulate(ExprId reduction, std::uint32_t column_variables, bool folds_late) {
   const Expr& expr = body_[reduction];
   const DType working = working_type(expr.dtype);
   const ir::ReduceOp op = reduction_for(expr.reduction, expr.dtype);
-  const Slot total = compute(copy_function(size_of(working)), size_of(working),
-                             {literal(expr.dtype, ir::identity_of(op, expr.dtype)), kNoSlot, kNoSlot},
-                             tile_bits() & ~column_variables);
-  accumulator_of_expr_[reduction] = total;
-
+  const std::uint32_t folded = tile_bits() & column_variables;
+  const FoldAxis axis = (folded & bit_of(axes_.lane)) != 0 ? FoldAxis::Lanes : FoldAxis::Rows;
+  const Slot total = accumulator_of_expr_[reduction] = start_total(op, expr.dtype, tile_bits() & ~folded);
   const Expr& term = body_[expr.operands[0]];
   const bool is_dot = op == ir::ReduceOp::Sum && working == DType::Float32 &&
                       term.kind == Expr::Kind::Apply && term.op == ElementOp::Mul;
-  Slot first = value(is_dot ? term.operands[0] : expr.operands[0]);
-  Slot second = is_dot ? value(term.operands[1]) : kNoSlot;
-  // The matrix goes first, where it is prefetched.
-  if (is_dot && (values_[second].variables & ~values_[first].variables) != 0) std::swap(first, second);
-  Instruction step{.element_size = element_bytes(working), .destination = total};
-  if ((tile_bits() & column_variables) != 0) {
-    const FoldAxis axis = (bit_of(axes_.lane) & column_variables) != 0 ? FoldAxis::Lanes : FoldAxis::Rows;
-    step.code = Code::Fold;
-    step.function = is_dot ? simd_.float_dot(axis) : fold_function(simd_, op, working, axis);
-    step.operands = {with_lanes(first, tile_bits()), is_dot ? with_lanes(second, tile_bits()) : kNoSlot,
-                     kNoSlot};
-  } else if (is_dot) {
-    step.function = simd_.multiply_add;
-    step.operands = {first, second, total};
-  } else {
-    step.function = element_function(simd_, ir::combiner_of(op, working), working);
-    step.operands = {total, first, kNoSlot};
+  const Slot first = value(is_dot ? term.operands[0] : expr.operands[0]);
+  const Slot second = is_dot ? value(term.operands[1]) : kNoSlot;
+
+  Instruction fold{.code = Code::Fold,
+                   .element_size = element_bytes(working),
+                   .destination = total,
+                   .function = fold_function(simd_, op, working, axis)};
+  if (folded != 0 && !folds_late) {
+    fold.operands[0] = with_lanes(first, tile_bits());
+    if (is_dot) make_dot(fold, with_lanes(second, tile_bits()), axis);
+    return append(std::move(fold), tile_bits(), &program_.stages.back().loop);
   }
-  append(std::move(step), tile_bits(), &program_.stages.back().loop);
+  const Slot running = folded == 0 ? total : start_total(op, expr.dtype, tile_bits());
+  append({.element_size = element_bytes(working),
+          .operands = is_dot ? Operands{first, second, running} : Operands{running, first, kNoSlot},
+          .destination = running,
+          .function =
+              is_dot ? simd_.multiply_add : element_function(simd_, ir::combiner_of(op, working), working)},
+         tile_bits(), &program_.stages.back().loop);
+  fold.operands[0] = running;
+  if (folded != 0) late_folds_.push_back(std::move(fold));
+}
+
+Slot Builder::start_total(ir::ReduceOp op, DType dtype, std::uint32_t variables) {
+  const std::uint8_t size = element_bytes(working_type(dtype));
+  const Slot identity = literal(dtype, ir::identity_of(op, dtype));
+  const Slot total = new_slot({.element_size = size});
+  append({.element_size = size,
+          .operands = {identity, kNoSlot, kNoSlot},
+          .result = total,
+          .function = copy_function(size)},
+         variables, &program_.stages.back().setup);
+  return total;
+}
+
+void Builder::make_dot(Instruction& fold, Slot other, FoldAxis axis) {
+  Slot matrix = fold.operands[0];
+  // The matrix goes first, where it is prefetched and may stay in half precision.
+  if ((values_[other].variables & ~values_[matrix].variables) != 0) std::swap(matrix, other);
+  const Value& known = values_[matrix];
+  const bool is_stored_half =
+      axis == FoldAxis::Lanes && known.stored != kNoSlot && is_half(known.stored_dtype);
+  fold.function = is_stored_half ? simd_.half_dot(known.stored_dtype) : simd_.float_dot(axis);
+  fold.operands = {is_stored_half ? known.stored : matrix, other, kNoSlot};
 }
 
 void Builder::fold_window(ExprId reduction, std::shared_ptr<const Window> window) {

@@ -18,7 +18,8 @@ class Builder {
   /// What depends on `loop_variables` goes into the stage's loop, and is computed again by later stages.
   void begin_stage(std::uint32_t loop_variables = 0);
   /// Folds a Reduce over `column_variables` in this stage's loop. Later stages may use its value.
-  void accumulate(schedule::ExprId reduction, std::uint32_t column_variables);
+  /// With `folds_late`, for trips whose tiles are all alike, the tile itself is folded only once, after them.
+  void accumulate(schedule::ExprId reduction, std::uint32_t column_variables, bool folds_late);
   /// Instead, has the window compute the Reduce at once.
   void fold_window(schedule::ExprId reduction, std::shared_ptr<const Window> window);
   void store(const schedule::Store& store);
@@ -56,6 +57,10 @@ class Builder {
   /// Rounds or wraps a value of the working type.
   Slot limit_to(Slot source, DType dtype) { return from_stored(to_stored(source, dtype), dtype); }
 
+  Slot start_total(ir::ReduceOp op, DType dtype, std::uint32_t variables);
+  /// Makes a sum of one operand the sum of its products with `other`.
+  void make_dot(Instruction& fold, Slot other, FoldAxis axis);
+
   LinearIndex linear_index(const schedule::Index& index);
   Slot atom_value(const std::shared_ptr<const schedule::Atom>& atom);
   Address address_for(const LinearIndex& index, std::uint32_t variables) const;
@@ -87,6 +92,7 @@ class Builder {
   std::vector<Value> values_;
   std::vector<Slot> slot_of_expr_;
   std::vector<Slot> accumulator_of_expr_;
+  std::vector<Instruction> late_folds_;
   std::vector<std::pair<schedule::Index, Slot>> slot_of_atom_;
 };
 

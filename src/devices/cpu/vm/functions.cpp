@@ -78,17 +78,6 @@ TileFunction find_plain_function(ElementOp op, std::integer_sequence<int, Op...>
   return kFunctions[static_cast<std::size_t>(op)];
 }
 
-/// As Scalar::cast.
-template <class To, class From>
-To convert_scalar(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
-    const bool fits = value >= From(-0x1p63) && value < From(0x1p63);
-    return static_cast<To>(fits ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min());
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 template <ElementOp Op, class T, FoldAxis Axis>
 void fold_elements(const TileOperands& tiles) {
   for (int64_t row = 0; row < tiles.rows; ++row) {

@@ -117,8 +117,10 @@ void finish_program(Program& program) {
   ScratchLayout layout;
   layout.reserve(program.slot_count * int64_t{sizeof(Tile)});
   program.table_offset = layout.reserve(std::max(program.axes.rows, program.axes.lanes) * 8);
+  const std::size_t first_register = layout.size();
   assign_registers(program, layout);
   program.memory_bytes = layout.size();
+  program.register_bytes = layout.size() - first_register;
 }
 
 }  // namespace ingot::cpu

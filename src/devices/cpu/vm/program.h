@@ -101,6 +101,7 @@ struct Program {
   Slot slot_count = 0;
   /// A machine's memory holds a Tile for each slot, a table of offsets, and the registers.
   std::size_t table_offset = 0;
+  std::size_t register_bytes = 0;
   std::size_t memory_bytes = 0;
 
   /// The instructions that work on whole tiles: a rough measure of the time an element takes.
