@@ -201,3 +201,9 @@ class TorchKernel:
     def run(self, inputs: Sequence[int], outputs: Sequence[int], stream: int, /) -> None: ...
 
 def is_known_operator(name: str, overload: str, /) -> bool: ...
+
+# operators.cpp
+
+def operator_names() -> list[str]: ...
+def run_function(function: Function, inputs: Sequence[Tensor], device: str, /) -> list[Tensor]:
+    """Compiles and runs it once, on a device or on "interpreter"."""

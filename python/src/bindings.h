@@ -13,5 +13,6 @@ void bind_function(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_torch_device(nb::module_& module);
 void bind_recovery(nb::module_& module);
+void bind_operators(nb::module_& module);
 
 }  // namespace ingot::python

@@ -40,4 +40,5 @@ NB_MODULE(_core, module) {
   bind_checkpoint(module);
   bind_torch_device(module);
   bind_recovery(module);
+  bind_operators(module);
 }

@@ -4,6 +4,7 @@ import pytest
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also export the large pretrained models")
     parser.addoption("--device", action="append", help="test on these devices only")
+    parser.addoption("--opinfo-samples", metavar="N|all", help="per operator and dtype, in every dtype")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -24,6 +25,8 @@ def pytest_generate_tests(metafunc):
 def device(request):
     import ingot
 
+    if request.param == "interpreter":
+        return request.param
     if not any(found.available and found.name.startswith(request.param) for found in ingot.devices()):
         pytest.skip(f"there is no {request.param} device")
     return request.param

@@ -9,7 +9,7 @@
 namespace ingot::ops {
 
 /// The most elements that a table computed while lowering may have.
-inline constexpr int64_t kMaxTableSize = int64_t{1} << 24;
+inline constexpr int64_t kMaxTableSize = int64_t{1} << 25;
 
 /// A constant whose elements `element` gives, by row-major position.
 Value host_table(ir::Graph& graph, TensorType type, const std::function<Scalar(int64_t)>& element);

@@ -121,6 +121,7 @@ Values batch_norm(Context& context, Value x, OptionalValue weight, OptionalValue
 Values batch_norm_updating(Context& context, Value x, OptionalValue weight, OptionalValue bias,
                            OptionalValue mean, OptionalValue variance, bool training, double momentum,
                            double epsilon, Unused /*cudnn_enabled*/) {
+  if (x.element_count() == 0 && context.result_count() == 1) return {x};
   Values results = batch_norm(context, x, weight, bias, mean, variance, training, momentum, epsilon);
   if (training && mean && variance) {
     context.overwrite(3, results[3]);

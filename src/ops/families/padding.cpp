@@ -1,4 +1,5 @@
-#include "ops/indices.h"
+#include <algorithm>
+
 #include "ops/table.h"
 
 namespace ingot::ops {
@@ -48,7 +49,10 @@ Value pad_from_edges(Context& context, Value x, const Shape& pairs) {
     } else if (mode == PadMode::Replicate) {
       indices.push_back(clamp(position, 0, last));
     } else if (mode == PadMode::Circular) {
-      indices.push_back(floor_modulo(position, full_like(position, last + 1)));
+      // What a negative amount crops does not come round again.
+      const int64_t first = std::max<int64_t>(-before[dim], 0);
+      const int64_t period = x.size(dim) - first + std::min<int64_t>(after[dim], 0);
+      indices.push_back(shifted(floor_modulo(shifted(position, -first), full_like(position, period)), first));
     } else {
       if (before[dim] > last || after[dim] > last)
         fail("a reflection must be shorter than dim {} of {}", dim, to_string(x.type()));

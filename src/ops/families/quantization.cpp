@@ -22,6 +22,24 @@ Value unpack_fields(Value packed, int bits, bool lowest_first) {
   return reshape((cast(unsqueeze(packed, -1), DType::Int32) >> shifts) & ((1 << bits) - 1), shape);
 }
 
+Value unpack_int4(Value packed, bool low_nibble_first) {
+  return (unpack_fields(packed, 4, low_nibble_first) ^ 8) - 8;
+}
+
+/// The same integers, read from half as many bytes if `x` is a weight whose range fits four bits. Exporters
+/// store those one to a byte.
+Value packed_if_int4(Value x, std::optional<double> lowest, std::optional<double> highest) {
+  const auto* stored = x.node().as<ir::op::Constant>();
+  const bool fits = lowest.value_or(-kInfinity) >= -8 && highest.value_or(kInfinity) <= 7;
+  if (stored == nullptr || !fits || x.dtype() != DType::Int8 || x.rank() == 0 || x.size(-1) % 2 != 0)
+    return x;
+  ir::Graph recipe;
+  const Value bytes = cast(constant(recipe, stored->weight), DType::UInt8);
+  const auto every_other = [&](int first) { return slice(bytes, x.rank() - 1, first, x.size(-1) / 2, 2); };
+  recipe.outputs = {((every_other(0) & 15) | (every_other(1) << 4)).id};
+  return cast(unpack_int4(constant(*x.graph, ir::Weight::derive(std::move(recipe))), true), DType::Int8);
+}
+
 /// A tensor cut into blocks that each share a scale and a zero point.
 class QuantBlocks {
  public:
@@ -96,10 +114,13 @@ Value quantized(Value x, const Shape& block, Value scale, const OptionalValue& z
   return blocks.merged(clamp(rounded, blocks.parameter(lowest, dtype), blocks.parameter(highest, dtype)));
 }
 
-/// The result is in float32 where `result` is half precision.
+/// The caller rounds the product to `result`.
 Value dequantized(Value x, const Shape& block, Value scale, const OptionalValue& zero, DType result) {
   const QuantBlocks blocks(x, block);
-  const DType dtype = promote(result, DType::Float32);
+  // Half precision holds the difference of two bytes exactly, and its scales then need no wider copy.
+  const bool is_exact = size_of(x.dtype()) == 1 && !(zero && is_float(zero->dtype()));
+  const DType dtype =
+      is_exact && is_half(result) && scale.dtype() == result ? result : promote(result, DType::Float32);
   Value steps = blocks.split(cast(x, dtype));
   if (zero && zero->element_count() > 0 && uniform_value(*zero).value_or(1).to_bool()) {
     steps = steps - blocks.parameter(*zero, dtype);
@@ -136,8 +157,9 @@ Value dequantize_per_tensor(Context& context, Value x, Value scale, Value zero,
 }
 
 Value dequantize_per_channel(Context& context, Value x, Value scale, OptionalValue zero, int64_t axis,
-                             UnusedRest /*range and dtypes*/) {
-  return dequantized(x, channel_block(x, axis), scale, zero, context.result_dtype());
+                             double lowest, double highest, UnusedRest /*dtypes*/) {
+  return dequantized(packed_if_int4(x, lowest, highest), channel_block(x, axis), scale, zero,
+                     context.result_dtype());
 }
 
 Value dequantize_per_token(Context& context, Value x, Value scale, OptionalValue zero,
@@ -145,15 +167,16 @@ Value dequantize_per_token(Context& context, Value x, Value scale, OptionalValue
   return dequantized(x, group_block(x, x.size(-1)), scale, zero, context.result_dtype());
 }
 
-Value dequantize_per_group(Context& context, Value x, Value scale, OptionalValue zero, Unused /*lowest*/,
-                           Unused /*highest*/, Unused /*dtype*/, int64_t group_size,
-                           Unused /*result dtype*/) {
-  return dequantized(x, group_block(x, group_size), scale, zero, context.result_dtype());
+Value dequantize_per_group(Context& context, Value x, Value scale, OptionalValue zero, double lowest,
+                           double highest, Unused /*dtype*/, int64_t group_size, Unused /*result dtype*/) {
+  return dequantized(packed_if_int4(x, lowest, highest), group_block(x, group_size), scale, zero,
+                     context.result_dtype());
 }
 
 Value dequantize_affine(Context& context, Value x, const Shape& block, Value scale, OptionalValue zero,
-                        UnusedRest /*range and dtypes*/) {
-  return dequantized(x, block, scale, zero, context.result_dtype());
+                        Unused /*dtype*/, std::optional<double> lowest, std::optional<double> highest,
+                        Unused /*result dtype*/) {
+  return dequantized(packed_if_int4(x, lowest, highest), block, scale, zero, context.result_dtype());
 }
 
 /// The extremes of each block, widened to take in zero.
@@ -259,9 +282,7 @@ Value quantized_add(Value a, Value a_scale, Value a_zero, Unused /*a_lowest*/, U
 }  // namespace
 
 void add_quantization_operators(Table& table) {
-  table.add("ingot::unpack_int4", [](Value packed, bool low_nibble_first) {
-    return (unpack_fields(packed, 4, low_nibble_first) ^ 8) - 8;
-  });
+  table.add("ingot::unpack_int4", unpack_int4);
   table.add("torchao::quantize_affine", quantize_affine);
   table.add("torchao::dequantize_affine", dequantize_affine);
   table.add("torchao::choose_qparams_affine", choose_affine);

@@ -1,0 +1,78 @@
+"""PyTorch's own samples for each operator, against eager. docs/operators.md describes the comparison."""
+
+import random
+import warnings
+
+import pytest
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+
+import opinfo_exceptions
+from operator_check import DTYPE_CODES, TABLE, Recorder, difference, run_calls
+
+CALLS_PER_PROGRAM = 24
+SAMPLES_IN_SUBSET = 3
+LARGEST_IN_SUBSET = 20_000
+
+NAMES = {entry.split("::")[1].split(".")[0] for entry in TABLE}
+# These lead to operators of the table that have other names.
+NAMES |= {"__getitem__", "__rpow__", "cdist", "embedding_bag", "grid_sample", "instance_norm", "interpolate"}
+NAMES |= {"pdist", "selu", "to", "vector_norm"}
+# The samples of these never reach the dispatcher, or are complex.
+NAMES -= {"contiguous", "view_as_real"}
+OTHER_VARIANTS = ("complex", "without_cudnn")
+INFOS = [i for i in op_db if i.name.split(".")[-1] in NAMES and not i.name.startswith(("masked.", "sparse."))]
+INFOS = [info for info in INFOS if info.variant_test_name not in OTHER_VARIANTS]
+
+
+def input_size(sample):
+    return sample.input.numel() if isinstance(sample.input, torch.Tensor) else 0
+
+
+def chosen_samples(info, amount):
+    """Without an amount: a few in float32 and in one other dtype. The choice is the same in every run."""
+    chooser = random.Random(info.full_name)
+    dtypes = [dtype for dtype in DTYPE_CODES if dtype in info.supported_dtypes("cpu")]
+    if amount is None:
+        dtypes = sorted(dtypes, key=lambda dtype: (dtype != torch.float32, chooser.random()))[:2]
+    for dtype in dtypes:
+        torch.default_generator.manual_seed(0)
+        # Seeding every device again for each sample takes longer than all the rest.
+        samples = list(info.sample_inputs("cpu", dtype, set_seed=False))
+        if amount != "all":
+            samples = [sample for sample in samples if input_size(sample) <= LARGEST_IN_SUBSET] or samples[:1]
+        count = len(samples) if amount == "all" else int(amount or SAMPLES_IN_SUBSET)
+        yield from chooser.sample(samples, min(count, len(samples)))
+
+
+def recorded_calls(info, amount):
+    calls = []
+    # In inference mode the recorder sees composite operators whole, as the partitioner keeps some of them.
+    with torch.inference_mode(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for sample in chosen_samples(info, amount):
+            with Recorder() as recorder:
+                info(sample.input, *sample.args, **sample.kwargs)
+            calls += recorder.calls
+    for call in calls[1::2]:
+        call.as_out_variant = True
+    return calls
+
+
+def failure(call, results):
+    found = str(results) if isinstance(results, Exception) else difference(results, call.expected)
+    return None if found is None or opinfo_exceptions.excuse(call, results) else found
+
+
+@pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
+def test_samples_match_eager(info, device, request):
+    calls = recorded_calls(info, request.config.getoption("--opinfo-samples"))
+    assert calls, "its samples call no operator of the table"
+    failures = []
+    for start in range(0, len(calls), CALLS_PER_PROGRAM):
+        batch = calls[start : start + CALLS_PER_PROGRAM]
+        for call, results in zip(batch, run_calls(batch, device), strict=True):
+            if found := failure(call, results):
+                failures.append(f"{call}: {found}")
+    if failures:
+        pytest.fail(f"{len(failures)} of {len(calls)} calls differ:\n" + "\n".join(failures), pytrace=False)
