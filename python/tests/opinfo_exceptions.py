@@ -1,8 +1,15 @@
 """Where a result may miss eager's at PyTorch's default tolerances, why, and what it must meet instead."""
 
-import torch
+import re
 
-from operator_check import difference
+import torch
+from torch.utils._pytree import tree_map_only
+
+from operator_check import RecordedCall, difference
+
+# PyTorch's defaults.
+RELATIVE_TOLERANCE = {torch.float32: 1.3e-6, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
+SUMS_OF_PRODUCTS = r"aten::(conv\w+|linear|matmul|b?mm|mv|dot|addm[mv]|baddbmm|sum|cumsum)"
 
 
 def is_unspecified(call, results):
@@ -52,6 +59,19 @@ def is_closer_to_float64(call, results):
     return exact is not None and difference(results, exact) is None
 
 
+def sums_in_another_order(call, results):
+    """Where terms cancel, a float32 sum errs in proportion to the terms and not to the result, in eager too.
+
+    Against eager in float64, float32's relative tolerance therefore applies to the sum of their magnitudes.
+    """
+    if not re.fullmatch(SUMS_OF_PRODUCTS, call.name) or results[0].dtype not in RELATIVE_TOLERANCE:
+        return False
+    magnitudes = tree_map_only((torch.Tensor, float), abs, call.arguments)
+    exact, terms = call.in_float64()[0], RecordedCall(call.operator, magnitudes).in_float64()[0]
+    allowed = RELATIVE_TOLERANCE[results[0].dtype] * exact.abs() + RELATIVE_TOLERANCE[torch.float32] * terms
+    return ((results[0] - exact).abs() <= 1e-5 + allowed).all()
+
+
 EXCEPTIONS = [
     is_unspecified,
     orders_ties_differently,
@@ -59,6 +79,7 @@ EXCEPTIONS = [
     omits_training_results,
     has_float32_mask,
     is_closer_to_float64,
+    sums_in_another_order,
 ]
 # Calls that Ingot refuses with these words.
 REFUSALS = ["attention with dropout is for training"]

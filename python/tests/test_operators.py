@@ -172,3 +172,41 @@ def test_convolution_backward(device, transposed, stride, dilation, groups):
     )
     gradient = torch.randn_like(aten.convolution(x, weight, None, *geometry)) / 4
     check(device, call(aten.convolution_backward.default, gradient, x, weight, [4], *geometry, [True] * 3))
+
+
+def test_overloads_without_samples(device):
+    x, image = torch.randn(2, 8, 9), torch.randn(1, 2, 9, 7)
+    channels = (torch.randn(8), torch.randn(8), torch.randn(8), torch.rand(8) + 0.5)
+    check(
+        device,
+        call(aten.col2im.default, x, [4, 4], [2, 2], [1, 1], [0, 1], [1, 2]),
+        call(aten._upsample_bicubic2d_aa.default, image, [4, 11], False),
+        call(aten._native_batch_norm_legit_no_training.default, x, *channels, 0.1, 1e-3),
+        call(aten._native_batch_norm_legit_functional.default, x, *channels, True, 0.1, 1e-3),
+        call(aten.split_copy.Tensor, x, 4, -1),
+        call(aten.view_copy.dtype, integers(3, 4), torch.uint8),
+    )
+
+
+def test_arithmetic_on_numbers():
+    binary = [
+        "add",
+        "sub",
+        "mul",
+        "floordiv",
+        "truediv",
+        "mod",
+        "eq",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "sym_min",
+        "sym_max",
+    ]
+    calls = [
+        call(getattr(prim, name).Scalar, *pair) for name in binary for pair in [(-7, 2), (7, -7), (3, 3)]
+    ]
+    unary = ["neg", "ceil", "round", "trunc", "sym_int"]
+    calls += [call(getattr(prim, name).Scalar, number) for name in unary for number in (-2.5, 3.5, 4)]
+    check("interpreter", *calls)
