@@ -16,6 +16,8 @@ foreach(folder IN LISTS folders)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     add_executable(${folder}_tests ${sources})
     target_link_libraries(${folder}_tests PRIVATE test_support GTest::gtest_main)
+    # The time goes into the library; optimising the tests themselves would only slow the build.
+    target_compile_options(${folder}_tests PRIVATE -O0)
     gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
   endif()
 endforeach()
