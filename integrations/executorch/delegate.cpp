@@ -17,6 +17,7 @@
 namespace ingot::delegate {
 namespace {
 
+using EtSize = ::executorch::aten::SizesType;
 using EtTensor = ::executorch::aten::Tensor;
 
 formats::SharedBytes share(et::FreeableBuffer buffer) {
@@ -144,9 +145,8 @@ void hand_over_number(const Tensor& result, et::EValue& value) {
 }
 
 void hand_over_tensor(const Tensor& result, const EtTensor& destination) {
-  const std::vector<::executorch::aten::SizesType> sizes(result.shape().begin(), result.shape().end());
-  if (et::resize_tensor(destination, ::executorch::aten::ArrayRef(sizes.data(), sizes.size())) !=
-      et::Error::Ok) {
+  const std::vector<EtSize> sizes(result.shape().begin(), result.shape().end());
+  if (et::resize_tensor(destination, et::ArrayRef<EtSize>(sizes.data(), sizes.size())) != et::Error::Ok) {
     fail("an output of shape {} does not fit the tensor that ExecuTorch planned", to_string(result.shape()));
   }
   Tensor view;

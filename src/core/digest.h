@@ -16,7 +16,7 @@ struct Digest {
   static Digest of(const void* bytes, std::size_t size);
   static Digest of(std::string_view text) { return of(text.data(), text.size()); }
   std::string hex() const;
-  auto operator<=>(const Digest&) const = default;
+  auto operator<=>(const Digest&) const = default;  // NOLINT(modernize-use-nullptr): clang 14 errs
 };
 
 /// Folds `value` into a hash for an in-memory table.
