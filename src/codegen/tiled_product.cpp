@@ -120,12 +120,9 @@ class TilingFitter {
  public:
   TilingFitter(const Context& context, const schedule::Kernel& kernel, const Multiplier::Unit& unit)
       : context_(context), extents_(kernel.extents), dtype_(kernel.body[kernel.left].dtype), unit_(unit) {
-    if (!context.shapes_vary) return;
-    // A few sizes stand for all, so that new ones seldom choose a new kernel.
-    for (const auto variable : {schedule::kRow, schedule::kColumn, schedule::kDepth}) {
-      extents_[variable] = extents_[variable] <= 256 ? 128 : extents_[variable] <= 8192 ? 1024 : 16384;
+    for (const auto variable : {schedule::kBatch, schedule::kRow, schedule::kColumn, schedule::kDepth}) {
+      extents_[variable] = context.typical(kernel, variable);
     }
-    extents_[schedule::kBatch] = 1;
   }
 
   std::optional<ProductTiling> fit(ProductTiling tiling) const {

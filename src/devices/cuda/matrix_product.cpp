@@ -74,7 +74,7 @@ class MatrixProductWriter {
     }
     emitter_.start_loads(epilogue.roots());
     source_.line("product.deliver(split);");
-    epilogue.write("product");
+    epilogue.write(reader_of(emitter_, "product"));
     return place_.count * tiling_.splits;
   }
 

@@ -1,7 +1,5 @@
 #include "devices/cuda/tile_io.h"
 
-#include <numeric>
-
 #include "codegen/scalar_text.h"
 
 namespace ingot::cuda {
@@ -10,7 +8,6 @@ namespace {
 using codegen::kNoExpr;
 
 constexpr int kChunkBytes = 16;
-constexpr int64_t kMostUnrolledRounds = 8;
 
 bool copy_chunk_async(Emitter& emitter, std::span<const ExprId> elements, const std::string& destination) {
   for (int bytes = kChunkBytes; bytes >= 4; bytes /= 2) {
@@ -71,54 +68,12 @@ void write_tile_loader(Emitter& emitter, const std::string& name, int threads, i
   emitter.close(";");
 }
 
-Epilogue::Epilogue(Emitter& emitter, int threads, Tile tile)
-    : emitter_(emitter),
-      threads_(threads),
-      tile_(std::move(tile)),
-      vector_(static_cast<int>(std::gcd(emitter.kernel().extents[schedule::kColumn], 8))),
-      thread_(emitter.declare_index("thread", threads)) {
-  // A small tile is done soonest when every thread has a part in it.
-  while (vector_ > 2 && tile_.rows * tile_.columns < threads * vector_) vector_ /= 2;
-  rounds_ = ceil_div(tile_.rows * tile_.columns / vector_, threads);
-  for (int64_t round = 0; rounds_ <= kMostUnrolledRounds && round < rounds_; ++round) plan_round(round);
-}
-
-void Epilogue::plan_round(const Index& round) {
-  const auto& extents = emitter_.kernel().extents;
-  schedule::Body& body = emitter_.body();
-  const int across = tile_.columns / vector_;
-  const Index item = round * threads_ + thread_;
-  const Read read{emitter_.source().new_name('r'), item / across % tile_.rows, item % across * vector_};
-  const Emitter::Guarded row = emitter_.clamp(tile_.first_row + read.row, extents[schedule::kRow]);
-  const Index wanted = (tile_.first_column + read.column) / vector_;
-  const ExprId has_column = body.in_range(wanted, extents[schedule::kColumn] / vector_);
-  const ExprId valid =
-      body.both(body.both(row.valid, has_column), body.in_range(item, int64_t{tile_.rows} * across));
-  for (int lane = 0; lane < vector_; ++lane) {
-    const Index column = wanted % (extents[schedule::kColumn] / vector_) * vector_ + lane;
-    const ExprId result = emitter_.named(DType::Float32, fmt::format("{}[{}]", read.array, lane));
-    for (schedule::Store& store : emitter_.stores_at(
-             {{schedule::kBatch, tile_.batch}, {schedule::kRow, row.index}, {schedule::kColumn, column}},
-             result, valid)) {
-      stores_.push_back(std::move(store));
-    }
-  }
-  reads_.push_back(read);
-}
-
-void Epilogue::write(const std::string& reader, const std::string& extra_arguments) {
-  const bool loops = rounds_ > kMostUnrolledRounds;
-  if (loops) plan_round(emitter_.open_loop(rounds_));
-  const std::size_t per_round = stores_.size() / reads_.size();
-  for (std::size_t round = 0; round < reads_.size(); ++round) {
-    const Read& read = reads_[round];
-    const std::string row = emitter_.index(read.row);
-    const std::string column = emitter_.index(read.column);
-    emitter_.source().line("float {}[{}];", read.array, vector_);
-    emitter_.source().line("{}.read({}, {}, {}{});", reader, read.array, row, column, extra_arguments);
-    emitter_.store(std::span(stores_).subspan(round * per_round, per_round));
-  }
-  if (loops) emitter_.close();
+Epilogue::Reader reader_of(Emitter& emitter, const std::string& object, const std::string& extra_arguments) {
+  return [=, &emitter](const std::string& array, const Index& row, const Index& column, int /*count*/) {
+    const std::string row_text = emitter.index(row);
+    emitter.source().line("{}.read({}, {}, {}{});", object, array, row_text, emitter.index(column),
+                          extra_arguments);
+  };
 }
 
 }  // namespace ingot::cuda

@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "codegen/epilogue.h"
 #include "codegen/tiles.h"
 
 // How the tensor-core kernels move tiles in and out.
 namespace ingot::cuda {
 
 using codegen::Emitter;
+using codegen::Epilogue;
 using codegen::ExprId;
 using codegen::Index;
 
@@ -30,41 +32,8 @@ struct OperandTile {
 void write_tile_loader(Emitter& emitter, const std::string& name, int threads, int64_t steps,
                        const std::function<OperandTile(const Index& step)>& tile);
 
-/// The stores of a tile of results that lie in shared memory, a few adjacent columns to a thread.
-class Epilogue {
- public:
-  struct Tile {
-    Index batch;
-    Index first_row;
-    int rows;
-    Index first_column;
-    int columns;
-  };
-  Epilogue(Emitter& emitter, int threads, Tile tile);
-
-  /// What the stores need, so that its loads can start before the results are there. Empty for a tile that
-  /// takes a loop.
-  std::vector<ExprId> roots() const { return codegen::roots_of(stores_); }
-  int64_t rounds() const { return rounds_; }
-  /// `reader` is the object whose `read(results, row, column<extra_arguments>)` gives the results.
-  void write(const std::string& reader, const std::string& extra_arguments = "");
-
- private:
-  struct Read {
-    std::string array;
-    Index row;
-    Index column;
-  };
-  void plan_round(const Index& round);
-
-  Emitter& emitter_;
-  int threads_;
-  Tile tile_;
-  int vector_;
-  int64_t rounds_;
-  Index thread_;
-  std::vector<Read> reads_;
-  std::vector<schedule::Store> stores_;
-};
+/// Gives an Epilogue its results through `object.read(results, row, column<extra_arguments>)`.
+codegen::Epilogue::Reader reader_of(Emitter& emitter, const std::string& object,
+                                    const std::string& extra_arguments = "");
 
 }  // namespace ingot::cuda

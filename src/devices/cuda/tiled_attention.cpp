@@ -82,7 +82,7 @@ int64_t write_tiled_attention(Emitter& emitter, const AttentionTiling& tiling) {
   source.line("attention.deliver();");
   Epilogue(emitter, tiling.threads(),
            {place.batch, place.row_tile * tiling.rows(), tiling.rows(), 0, tiling.width})
-      .write("attention", kernel.attention.zero_masked_rows ? ", true" : ", false");
+      .write(reader_of(emitter, "attention", kernel.attention.zero_masked_rows ? ", true" : ", false"));
   return place.count;
 }
 

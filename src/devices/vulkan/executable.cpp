@@ -88,11 +88,9 @@ class PlanCompiler final : public codegen::TuningTarget {
   }
 
   std::vector<Dispatch> compile() {
-    // Times on a software rasteriser are noise, and a method with varying shapes would tune at every new one.
-    const Adapter& adapter = workshop_.gpu.adapter();
-    const bool tunes = !adapter.is_software() && adapter.timestamp_bits > 0 && !context_.shapes_vary;
-    return dispatches(tunes ? codegen::choose_variants(groups_, *this)
-                            : std::vector<std::size_t>(groups_.size()));
+    // A method with varying shapes would tune at every new one.
+    return dispatches(context_.shapes_vary ? std::vector<std::size_t>(groups_.size())
+                                           : codegen::choose_variants(groups_, *this));
   }
 
   std::vector<bool> prepare(const std::vector<codegen::Trial>& trials, Deadline deadline) override {
@@ -107,6 +105,9 @@ class PlanCompiler final : public codegen::TuningTarget {
   }
 
   std::function<double()> assemble(const std::vector<std::size_t>& choices) override {
+    // Times on a software rasteriser are noise. A plan that takes no time is not tuned.
+    const Adapter& adapter = workshop_.gpu.adapter();
+    if (adapter.is_software() || adapter.timestamp_bits == 0) return [] { return 0.0; };
     if (scratch_addresses_.empty()) allocate_scratch();
     const auto recording = std::make_shared<Recording>(workshop_.gpu, workshop_.tables, dispatches(choices),
                                                        Recording::Timing::Whole);

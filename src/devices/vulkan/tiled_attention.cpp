@@ -147,7 +147,7 @@ class TiledAttentionWriter {
     std::vector<ExprId> roots;
     for (int64_t i = 0; i < tiling_.keys / lanes_; ++i) {
       const Index key = first + i / kKeysInChunk * kKeysInChunk * lanes_ + i % kKeysInChunk;
-      const ExprId is_key = emitter_.body().in_range(key, kernel_.extents[schedule::kKey]);
+      const ExprId is_key = emitter_.is_inside(key, schedule::kKey);
       schedule::Substitution point = emitter_.at(
           {{schedule::kBatch, place_.batch}, {schedule::kRow, row}, {schedule::kKey, key}}, is_key);
       masks.push_back({point(kernel_.keep), point(kernel_.bias), is_key});
@@ -265,8 +265,8 @@ std::vector<codegen::Variant> tiled_attention_variants(const Features& features,
   constexpr auto kForManyQueries = std::to_array<AttentionTiling>(
       {{32, 64, 4}, {64, 64, 8}, {32, 64, 8}, {32, 32, 4}, {16, 32, 2}, {16, 16, 1}});
   const Capabilities& device = context.device;
-  const int64_t tiles = kernel.extents[schedule::kBatch] *
-                        ceil_div(context.shapes_vary ? 256 : kernel.extents[schedule::kRow], 16);
+  const int64_t tiles =
+      context.typical(kernel, schedule::kBatch) * ceil_div(context.typical(kernel, schedule::kRow), 16);
   std::vector<codegen::Variant> variants;
   for (const AttentionTiling& tiling :
        tiles < 3 * int64_t{device.processor_count} ? kForFewQueries : kForManyQueries) {
