@@ -10,7 +10,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PROGRAMS := ingot_cli mps_executor_runner
 BUILD := cmake --build build --parallel $(JOBS)
 
-.PHONY: all configure demo python test test-cpp test-python bench lint format clean
+.PHONY: all configure demo python test test-cpp test-vulkan test-python bench lint format clean
 .NOTPARALLEL:
 
 all: configure
@@ -32,10 +32,14 @@ python: configure
 	$(BUILD)
 	@echo $(CURDIR)/python >"$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/ingot.pth"
 
-test: test-cpp test-python
+test: test-cpp test-vulkan test-python
 
 test-cpp: python
-	INGOT_NVRTC=$$(scripts/find-nvrtc) ctest --test-dir build --parallel $(JOBS) --output-on-failure
+	INGOT_NVRTC=$$(scripts/find-nvrtc) ctest --test-dir build --parallel $(JOBS) --output-on-failure -E '[Vv]ulkan'
+
+test-vulkan: python
+	@scripts/install-packages vulkan
+	scripts/test-vulkan
 
 test-python: python
 	@scripts/python-env oldest

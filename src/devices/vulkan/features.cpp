@@ -27,11 +27,11 @@ Features under_profile(Features features, std::string_view profile) {
 
 Features as_configured(const Features& features) {
   Features kept = under_profile(features, os::environment("INGOT_VULKAN_PROFILE"));
-  if (is_disabled("vulkan-subgroups")) kept.capabilities.subgroup_size = 0;
-  if (is_disabled("vulkan-matrices") || kept.capabilities.subgroup_size == 0) kept.has_matrices = false;
-  if (is_disabled("vulkan-float16")) kept.rounds_float16 = false;
-  if (is_disabled("vulkan-mapping")) kept.has_unified_memory = false;
-  if (is_disabled("vulkan-overlap")) kept.overlaps_kernels = false;
+  if (is_disabled("subgroups")) kept.capabilities.subgroup_size = 0;
+  if (is_disabled("matrix_units") || kept.capabilities.subgroup_size == 0) kept.has_matrices = false;
+  if (is_disabled("native_float16")) kept.rounds_float16 = false;
+  if (is_disabled("mapping")) kept.has_unified_memory = false;
+  if (is_disabled("overlap")) kept.overlaps_kernels = false;
   return kept;
 }
 
