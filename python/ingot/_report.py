@@ -11,7 +11,7 @@ class NotDelegated:
 
     operator: str
     source: str
-    """"file:line" in the innermost `forward` around the call, the only lines that PyTorch records; or empty."""
+    """"file:line" in the innermost `forward` around the call, as PyTorch records no others; or empty."""
     reason: str
 
 

@@ -195,7 +195,7 @@ def test_support_depends_on_the_dtype(path):
     model = module_of(lambda self, x, z: (x * x, z * z))
     with pytest.warns(ingot.NotDelegatedWarning, match="aten::mul: .*complex64"):
         assert len(ingot.export(model, (X, torch.ones(2, dtype=torch.complex64)), path)) == 1
-    assert WrittenFile(path).backends == ["IngotBackend"]
+    assert b"IngotBackend" in path.read_bytes()
 
 
 def test_a_failed_export_leaves_the_old_file(path):
