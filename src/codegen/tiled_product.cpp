@@ -127,13 +127,15 @@ class TilingFitter {
 
   std::optional<ProductTiling> fit(ProductTiling tiling) const {
     constexpr int64_t kMostBytesInFlight = 128;  // for each thread
+    constexpr int kAreaThatFillsRegisters = 128 * 128;
     const int64_t room = context_.device.shared_memory_bytes / 16;
     const int64_t threads = int64_t{unit_.threads} * tiling.workers();
     if (threads > context_.device.max_workgroup_size) return std::nullopt;
 
     // A step takes at least the latency of memory, so a few tiles should take few steps. Many tiles hide each
     // other's waits if they are small enough to share a processor.
-    const bool is_crowded = tiles(tiling) > 2 * int64_t{context_.device.processor_count};
+    const bool is_crowded = tiles(tiling) > 2 * int64_t{context_.device.processor_count} &&
+                            tiling.rows * tiling.columns < kAreaThatFillsRegisters;
     const int64_t budget = std::min<int64_t>(room, (is_crowded ? 24 << 10 : 48 << 10) / 16);
     tiling.depth = std::max(unit_.depth * tiling.depth_workers, 8);
     while (tiling.depth < extents_[schedule::kDepth]) {
