@@ -1,5 +1,8 @@
 """Operators for which PyTorch has no OpInfo samples, against their own eager kernels."""
 
+import builtins
+import math
+import operator
 import re
 from importlib.resources import files
 
@@ -188,25 +191,19 @@ def test_overloads_without_samples(device):
     )
 
 
+class NumberCall(RecordedCall):
+    """The prim operators stand for Python's own, and their eager kernels take only symbolic numbers."""
+
+    def run_eagerly(self, arguments):
+        name = self.name.split("::")[1].removeprefix("sym_")
+        function = next(getattr(home, name) for home in (operator, math, builtins) if hasattr(home, name))
+        return [function(*arguments.values())]
+
+
 def test_arithmetic_on_numbers():
-    binary = [
-        "add",
-        "sub",
-        "mul",
-        "floordiv",
-        "truediv",
-        "mod",
-        "eq",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "sym_min",
-        "sym_max",
-    ]
-    calls = [
-        call(getattr(prim, name).Scalar, *pair) for name in binary for pair in [(-7, 2), (7, -7), (3, 3)]
-    ]
-    unary = ["neg", "ceil", "round", "trunc", "sym_int"]
-    calls += [call(getattr(prim, name).Scalar, number) for name in unary for number in (-2.5, 3.5, 4)]
-    check("interpreter", *calls)
+    binary = ["add", "sub", "mul", "floordiv", "truediv", "mod", "sym_min", "sym_max"]
+    binary += ["eq", "lt", "le", "gt", "ge"]
+    unary = ["neg", "ceil", "round", "trunc", "sym_float"]
+    cases = [(name, pair) for name in binary for pair in [(-7, 2), (7, -2), (3, 3)]]
+    cases += [(name, [number]) for name in unary for number in (-2.5, 3.5, 4)]
+    check("interpreter", *(NumberCall.of(getattr(prim, name).Scalar, *numbers) for name, numbers in cases))

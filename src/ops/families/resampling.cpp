@@ -106,7 +106,8 @@ Value resize_smoothing(Context& context, Value x, int dim, const ResizeAxis& axi
   const double support = (cubic ? 2 : 1) * width;
   const int64_t taps = axis.inside(2 * std::ceil(support)) + 1;
   const auto centre = [&](int64_t entry) {
-    return axis.rounded(axis.ratio() * (static_cast<double>(entry / taps) + 0.5));
+    const int64_t pixel = entry / taps;
+    return axis.rounded(axis.ratio() * (static_cast<double>(pixel) + 0.5));
   };
   const auto position = [&](int64_t entry) {
     return axis.inside(centre(entry) - support + 0.5) + entry % taps;
