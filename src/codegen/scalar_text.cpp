@@ -86,6 +86,8 @@ std::string apply_text(ElementOp op, DType dtype, std::span<const std::string> o
     // GLSL does not order bools.
     if (dtype == DType::Bool && ir::is_comparison(op))
       return fmt::format("int({}) {} int({})", operands[0], symbol, operands[1]);
+    if (dtype == DType::Int64 && ir::is_comparison(op))
+      return fmt::format("comparable({}) {} comparable({})", operands[0], symbol, operands[1]);
     return fmt::format("{} {} {}", operands[0], symbol, operands[1]);
   }
   if (op == ElementOp::Neg && is_float(dtype)) return "-" + operands[0];

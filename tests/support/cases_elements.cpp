@@ -88,6 +88,12 @@ void add_element_cases(CaseList& list) {
     const Value x = s.input(dtype, {300});
     s.expect(ir::cast(x * 101 * 103 / 3, kI32));
   });
+  list.add("widened, then compared with a constant", {kI32}, [](Sample& s, DType dtype) {
+    const Value x = ir::cast(s.input_of(dtype, {5}, {-3, -1, 0, 1, 2}), kI64);
+    s.expect(ir::apply(ElementOp::Lt, {x, ir::full_like(x, 1)}));
+    s.expect(ir::apply(ElementOp::Le, {ir::full_like(x, 0), x}));
+    s.expect(ir::apply(ElementOp::Abs, {x}));
+  });
 
   list.begin_family("broadcasts");
   list.add("long chain", {kF32, kF16, kBF16}, [](Sample& s, DType dtype) {

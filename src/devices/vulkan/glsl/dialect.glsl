@@ -28,6 +28,9 @@
 #define make_uvec4 uvec4
 #define make_vec4 vec4
 
+// Mesa 22.3 gets a widened int wrong when it is compared with a constant as a signed number.
+#define comparable(value) (u64(value) ^ (u64(1) << 63))
+
 // Barriers between dispatches order all memory, and GLSL has no hint to fetch.
 #define await_inputs()
 #define prefetch(address)
