@@ -32,6 +32,8 @@ std::vector<Emitter::Vector> Emitter::group(std::span<const Access> accesses) {
       while (present < most && run.contains(start + present)) ++present;
       int64_t width = std::min(most, widest_vector_);
       while (width > present || start % width != 0 || first.index.common_factor() % width != 0) width /= 2;
+      // NVIDIA's Vulkan compiler stores zeros for two bytes that change places.
+      if (width == 2 && most == kWidestBytes) width = 1;
       Vector& vector = vectors.emplace_back();
       for (; width > 0; --width) vector.members.push_back(next++->second);
     }

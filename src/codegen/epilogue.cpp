@@ -13,7 +13,7 @@ Epilogue::Epilogue(Emitter& emitter, int threads, Tile tile)
     : emitter_(emitter),
       threads_(threads),
       tile_(std::move(tile)),
-      vector_(static_cast<int>(std::gcd(emitter.kernel().extents[schedule::kColumn], 8))),
+      vector_(static_cast<int>(std::gcd(emitter.context().granule(emitter.kernel(), schedule::kColumn), 8))),
       thread_(emitter.declare_index("thread", threads)) {
   // A small tile is done soonest when every thread has a part in it.
   while (vector_ > 2 && tile_.rows * tile_.columns < threads * vector_) vector_ /= 2;

@@ -69,18 +69,21 @@ i64 double_to_bits(double value) { return i64(packUint2x32(unpackDouble2x32(valu
 float float16_low(uint word) { return unpackHalf2x16(word).x; }
 float float16_high(uint word) { return unpackHalf2x16(word).y; }
 
-#if ROUNDS_FLOAT16
-uint pack_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
-#else
-// packHalf2x16 may round either way, so it is given only values that it can hold. Adding a number 2^13 times
-// as large pushes the surplus bits out.
-float nearest_float16(float value) {
+// In arithmetic, because drivers drop a conversion to float16 and back. Adding a number 2^13 times as large
+// pushes the surplus bits out.
+#define HAS_TO_FLOAT16
+float to_float16(float value) {
   const uint bits = floatBitsToUint(value);
   const float large = uintBitsToFloat(clamp(bits & 0x7f800000u, 0x38800000u, 0x47800000u) + (13u << 23));
   precise float rounded = (abs(value) + large) - large;
   return uintBitsToFloat((rounded > 65504.0 ? 0x7f800000u : floatBitsToUint(rounded)) | bits & 0x80000000u);
 }
-uint pack_float16(float low, float high) { return packHalf2x16(vec2(nearest_float16(low), nearest_float16(high))); }
+
+#if ROUNDS_FLOAT16
+uint pack_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
+#else
+// packHalf2x16 may round either way, so it is given only values that it can hold.
+uint pack_float16(float low, float high) { return packHalf2x16(vec2(to_float16(low), to_float16(high))); }
 #endif
 
 #if USES_MATRICES
