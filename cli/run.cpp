@@ -19,7 +19,7 @@ void write_outputs(const std::vector<Tensor>& outputs, const std::string& folder
     }
     const std::string header = formats::npy::header(output.dtype(), output.shape());
     os::AtomicFile& file = files.emplace_back(fmt::format("{}/output{}.npy", folder, i));
-    file.write(std::as_bytes(std::span(header)));
+    file.write(std::as_bytes(std::span(header.data(), header.size())));
     file.write({static_cast<const std::byte*>(output.data()), output.byte_count()});
   }
   for (os::AtomicFile& file : files) file.commit();

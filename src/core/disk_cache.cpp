@@ -53,7 +53,7 @@ void put(std::string_view shelf, Digest key, std::string_view content) {
     os::AtomicFile file(fmt::format("{}/{}/{}", folder, shelf, key.hex()));
     const EntryHeader header = {key, Digest::of(content)};
     file.write(std::as_bytes(std::span(&header, 1)));
-    file.write(std::as_bytes(std::span(content)));
+    file.write(std::as_bytes(std::span(content.data(), content.size())));
     file.commit(/*durable=*/false);
   } catch (const Error&) {
     return;  // the next process computes the entry again

@@ -27,7 +27,7 @@ void dump(std::string_view name, std::string_view text) {
   in_context("INGOT_DUMP", [&] {
     os::create_directories(folder);
     os::AtomicFile file(folder + "/" + file_name);
-    file.write(std::as_bytes(std::span(text)));
+    file.write(std::as_bytes(std::span(text.data(), text.size())));
     file.commit(/*durable=*/false);
   });
 }

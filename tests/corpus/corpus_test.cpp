@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include "core/backend.h"
 #include "core/os.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/migrate.h"
 #include "formats/pte/read_method.h"
+#include "ingot/error.h"
 #include "support/paths.h"
 
 namespace ingot::testing {
@@ -22,7 +24,17 @@ class Corpus : public ::testing::TestWithParam<ProgramCase> {
 
   static void check_on(std::string_view kind) {
     for (const DeviceInfo& device : Device::list()) {
-      if (device.available && device.name.starts_with(kind)) return check_on(Device::open(device.name));
+      if (!device.available || !device.name.starts_with(kind)) continue;
+      const Device opened = Device::open(device.name);
+      try {
+        return check_on(opened);
+      } catch (const Error& error) {
+        // A device without float64 must refuse such a program, and say why.
+        const bool blames_float64 =
+            std::string_view(error.what()).find("needs float64") != std::string_view::npos;
+        if (opened.backend().capabilities().has_float64 || !blames_float64) throw;
+        GTEST_SKIP() << error.what();
+      }
     }
     GTEST_SKIP() << "no " << kind << " device";
   }

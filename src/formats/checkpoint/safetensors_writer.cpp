@@ -141,7 +141,7 @@ Losses write_safetensors(const Tree& tree, const std::string& path) {
   });
   const std::string header = in_context(path, [&] { return header_bytes(tree, tensors); });
   os::AtomicFile file(path);
-  file.write(std::as_bytes(std::span(header)));
+  file.write(std::as_bytes(std::span(header.data(), header.size())));
   for (const NamedValue& named : tensors) write_row_major(tensor_at(tree, named), file);
   file.commit();
   return safetensors_losses(tree, outline);

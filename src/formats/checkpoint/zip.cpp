@@ -239,7 +239,7 @@ void ZipWriter::finish() {
 }
 
 void ZipWriter::emit(std::string_view bytes) {
-  file_.write(std::as_bytes(std::span(bytes)));
+  file_.write(std::as_bytes(std::span(bytes.data(), bytes.size())));
   position_ += bytes.size();
 }
 
