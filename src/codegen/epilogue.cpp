@@ -29,11 +29,15 @@ void Epilogue::plan_round(const Index& round) {
   const Read read{emitter_.source().new_name('r'), item / across % tile_.rows, item % across * vector_};
   const Emitter::Guarded row = emitter_.clamp(tile_.first_row + read.row, extents[schedule::kRow]);
   const Index wanted = (tile_.first_column + read.column) / vector_;
-  const ExprId has_column = body.in_range(wanted, extents[schedule::kColumn] / vector_);
+  const int64_t vectors = extents[schedule::kColumn] / vector_;
+  // Wrapping lets the index simplify, but then the text depends on the extent.
+  const Emitter::Guarded place = emitter_.context().varies(emitter_.kernel(), schedule::kColumn)
+                                     ? emitter_.clamp(wanted, vectors)
+                                     : Emitter::Guarded{wanted % vectors, body.in_range(wanted, vectors)};
   const ExprId valid =
-      body.both(body.both(row.valid, has_column), body.in_range(item, int64_t{tile_.rows} * across));
+      body.both(body.both(row.valid, place.valid), body.in_range(item, int64_t{tile_.rows} * across));
   for (int lane = 0; lane < vector_; ++lane) {
-    const Index column = wanted % (extents[schedule::kColumn] / vector_) * vector_ + lane;
+    const Index column = place.index * vector_ + lane;
     const ExprId result = emitter_.named(DType::Float32, fmt::format("{}[{}]", read.array, lane));
     for (schedule::Store& store : emitter_.stores_at(
              {{schedule::kBatch, tile_.batch}, {schedule::kRow, row.index}, {schedule::kColumn, column}},
