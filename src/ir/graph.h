@@ -143,10 +143,10 @@ struct Attention {
 
 }  // namespace op
 
-using Op = std::variant<op::Input, op::State, op::Constant, op::Full, op::Iota, op::Elementwise, op::Cast,
-                        op::Reshape, op::Permute, op::Slice, op::Expand, op::Pad, op::Window, op::Concat,
-                        op::Reduce, op::Scan, op::ArgSort, op::Gather, op::Scatter, op::MatMul, op::Conv,
-                        op::Attention>;
+using Op =
+    std::variant<op::Input, op::State, op::Constant, op::Full, op::Iota, op::Elementwise, op::Cast,
+                 op::Reshape, op::Permute, op::Slice, op::Expand, op::Pad, op::Window, op::Concat, op::Reduce,
+                 op::Scan, op::ArgSort, op::Gather, op::Scatter, op::MatMul, op::Conv, op::Attention>;
 
 struct Node {
   Op op;
