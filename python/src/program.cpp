@@ -71,7 +71,7 @@ void bind_program(nb::module_& module) {
       .def("reset_state", reset_method_state, without_gil)
       .def("stats", method_stats, without_gil);
 
-  nb::class_<LoadOptions>(module, "LoadOptions");
+  const nb::class_<LoadOptions> opaque_options(module, "LoadOptions");
   module.def("load_options", make_load_options, without_gil);
 
   nb::class_<Program>(module, "Program")

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <compare>
 #include <numeric>
 #include <tuple>
 
@@ -18,16 +19,16 @@ std::strong_ordering compare(const Index& a, const Index& b);
 // By structure rather than by hash, so that kernels for different sizes list their terms alike.
 std::strong_ordering compare(const Atom& a, const Atom& b) {
   if (&a == &b) return std::strong_ordering::equal;
-  if (const auto order = std::tie(a.kind, a.id) <=> std::tie(b.kind, b.id); order != 0) return order;
-  if (const auto order = compare(a.dividend, b.dividend); order != 0) return order;
+  if (const auto order = std::tie(a.kind, a.id) <=> std::tie(b.kind, b.id); std::is_neq(order)) return order;
+  if (const auto order = compare(a.dividend, b.dividend); std::is_neq(order)) return order;
   return std::tie(a.divisor, a.range.high) <=> std::tie(b.divisor, b.range.high);
 }
 
 std::strong_ordering compare(const Index& a, const Index& b) {
-  if (const auto order = a.terms().size() <=> b.terms().size(); order != 0) return order;
+  if (const auto order = a.terms().size() <=> b.terms().size(); std::is_neq(order)) return order;
   for (std::size_t i = 0; i < a.terms().size(); ++i) {
-    if (const auto order = compare(*a.terms()[i].atom, *b.terms()[i].atom); order != 0) return order;
-    if (const auto order = a.terms()[i].factor <=> b.terms()[i].factor; order != 0) return order;
+    if (const auto order = compare(*a.terms()[i].atom, *b.terms()[i].atom); std::is_neq(order)) return order;
+    if (const auto order = a.terms()[i].factor <=> b.terms()[i].factor; std::is_neq(order)) return order;
   }
   return a.constant() <=> b.constant();
 }
@@ -88,8 +89,8 @@ class IndexAlgebra {
     auto right = b.terms_.begin();
     while (left != a.terms_.end() && right != b.terms_.end()) {
       const auto order = compare(*left->atom, *right->atom);
-      if (order != 0) {
-        sum.terms_.push_back(order < 0 ? *left++ : *right++);
+      if (std::is_neq(order)) {
+        sum.terms_.push_back(std::is_lt(order) ? *left++ : *right++);
         continue;
       }
       if (left->factor != -right->factor) sum.terms_.push_back({left->atom, left->factor + right->factor});
@@ -252,7 +253,7 @@ Index operator%(const Index& a, int64_t divisor) {
                         .variables = rest.variables()});
 }
 
-bool operator==(const Index& a, const Index& b) { return compare(a, b) == 0; }
+bool operator==(const Index& a, const Index& b) { return std::is_eq(compare(a, b)); }
 
 std::string to_string(const Index& index) {
   std::string text;

@@ -138,9 +138,8 @@ class LoopRoutine final : public Routine {
 
     const int64_t trips = inner_.trip_count();
     const int64_t passes = has_windows ? trips / 2 + program_.cost() : trips * program_.cost();
-    share_out(outer_.trip_count(),
-              static_cast<double>(passes * (20 + program_.axes.rows * program_.axes.lanes / 6)),
-              thread_count);
+    const int64_t cost_of_pass = 20 + program_.axes.rows * program_.axes.lanes / 6;
+    share_out(outer_.trip_count(), static_cast<double>(passes * cost_of_pass), thread_count);
   }
 
   void run(Call& call, int64_t task, std::byte* scratch) const override {
