@@ -254,7 +254,8 @@ void Array::set(int64_t position, Scalar value) {
   value.store(type.dtype, &bytes[position * size_of(type.dtype)]);
 }
 
-std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, std::span<Array> states) {
+std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, std::span<Array> states,
+                             const NodeObserver& observer) {
   check_arrays("input", inputs, graph.inputs);
   check_arrays("state", states, graph.states);
   std::vector<int> uses = needed_use_counts(graph);
@@ -266,6 +267,7 @@ std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, 
     for (const NodeId operand : node.operands) operands.push_back(&values[operand]);
     values[id] = Array::zeros(node.type);
     std::visit(NodeRunner{graph, node, operands, inputs, states, values[id]}, node.op);
+    if (observer) observer(id, values[id]);
     for (const NodeId operand : node.operands) {
       if (--uses[operand] == 0) values[operand] = {};
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -18,8 +19,12 @@ struct Array {
   void set(int64_t position, Scalar value);
 };
 
+/// Is shown the value of each node that is run.
+using NodeObserver = std::function<void(NodeId id, const Array& value)>;
+
 /// Runs a graph one node and one element at a time. Slow and obvious on purpose: it judges the devices.
 /// `states` is updated. Nodes that no result needs are not run.
-std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, std::span<Array> states = {});
+std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, std::span<Array> states = {},
+                             const NodeObserver& observer = {});
 
 }  // namespace ingot::ir

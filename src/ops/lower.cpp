@@ -30,7 +30,8 @@ std::string describe_call(const Call& call) {
 /// Walks the calls of a function in order.
 class Lowerer {
  public:
-  explicit Lowerer(Environment& environment) : environment_(environment) {}
+  explicit Lowerer(Environment& environment, CallObserver observer = {})
+      : environment_(environment), observer_(std::move(observer)) {}
 
   void lower_block(const Block& block) {
     for (const Call& call : block) lower_call(call, 0);
@@ -50,9 +51,18 @@ class Lowerer {
       lower_operator(call);
     }
     graph.current_origin = -1;
+    if (observer_) report_lowered(call);
   }
 
  private:
+  void report_lowered(const Call& call) {
+    std::vector<ir::NodeId> results;
+    for (const VariableId id : call.results) {
+      if (environment_.is_assigned(id)) results.push_back(environment_.read(id).value.id);
+    }
+    observer_(call, origins_.at(&call), results);
+  }
+
   void lower_operator(const Call& call) {
     const Table::Entry* entry = entry_for(call);
     if (entry == nullptr) {
@@ -143,6 +153,7 @@ class Lowerer {
   }
 
   Environment& environment_;
+  CallObserver observer_;
   std::unordered_map<const Call*, int> origins_;
   int64_t calls_ = 0;
 };
@@ -165,7 +176,8 @@ Value function_output(Environment& environment, const Argument& output) {
 
 }  // namespace
 
-ir::Graph lower(const Function& function, std::span<const TensorType> inputs, const Probe& probe) {
+ir::Graph lower(const Function& function, std::span<const TensorType> inputs, const Probe& probe,
+                const CallObserver& observer) {
   if (inputs.size() != function.inputs.size()) {
     fail("the method takes {} inputs, not {}", function.inputs.size(), inputs.size());
   }
@@ -178,7 +190,7 @@ ir::Graph lower(const Function& function, std::span<const TensorType> inputs, co
   for (const VariableId id : function.states)
     environment.assign(id, state(graph, environment.declared_type(id)));
 
-  Lowerer(environment).lower_block(function.body);
+  Lowerer(environment, observer).lower_block(function.body);
 
   for (std::size_t i = 0; i < function.outputs.size(); ++i) {
     in_context(fmt::format("output {}", i),
@@ -192,6 +204,12 @@ ir::Graph lower(const Function& function, std::span<const TensorType> inputs, co
     graph.next_states[i] = next.id;
   }
   return std::move(graph);
+}
+
+Origin split_origin(std::string_view origin) {
+  const std::size_t open = origin.find(" (");
+  if (open == std::string_view::npos || !origin.ends_with(')')) return {origin, {}};
+  return {origin.substr(0, open), origin.substr(open + 2, origin.size() - open - 3)};
 }
 
 std::vector<OperatorName> operator_names() {

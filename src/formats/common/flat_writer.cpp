@@ -61,8 +61,13 @@ FlatWriter::Object FlatWriter::table(std::vector<Field> fields) {
   return {builder_->EndTable(start)};
 }
 
-std::vector<std::byte> FlatWriter::finish(Object root, const char* identifier) {
-  builder_->Finish(flatbuffers::Offset<void>(root.offset), identifier);
+std::vector<std::byte> FlatWriter::finish(Object root, const char* identifier, bool size_prefixed) {
+  const flatbuffers::Offset<void> offset(root.offset);
+  if (size_prefixed) {
+    builder_->FinishSizePrefixed(offset, identifier);
+  } else {
+    builder_->Finish(offset, identifier);
+  }
   const auto* start = reinterpret_cast<const std::byte*>(builder_->GetBufferPointer());
   return {start, start + builder_->GetSize()};
 }

@@ -41,8 +41,8 @@ class FlatWriter {
   }
   Object tables(const std::vector<Object>& tables);
   Object table(std::vector<Field> fields);
-  /// `identifier` has four characters.
-  std::vector<std::byte> finish(Object root, const char* identifier);
+  /// `identifier` has four characters. `size_prefixed` puts the length of the rest first.
+  std::vector<std::byte> finish(Object root, const char* identifier, bool size_prefixed = false);
 
  private:
   struct Builder;

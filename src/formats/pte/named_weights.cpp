@@ -7,6 +7,18 @@
 #include "ir/build.h"
 
 namespace ingot::formats::pte {
+namespace {
+
+/// Has an identity of its own, or equal weights would be merged and the plan would be another.
+std::shared_ptr<const ir::Weight> stand_in_weight(const std::string& key, const TensorType& type) {
+  ir::Graph zeros;
+  zeros.outputs = {ir::full(zeros, type, 0).id};
+  ir::Weight weight = *ir::Weight::derive(std::move(zeros));
+  weight.identity = Digest::of("missing " + key);
+  return std::make_shared<const ir::Weight>(std::move(weight));
+}
+
+}  // namespace
 
 std::shared_ptr<const ir::Weight> weight_in_order(const TensorType& type, const Shape& dim_order,
                                                   const SharedBytes& stored) {
@@ -109,6 +121,7 @@ std::shared_ptr<const ir::Weight> NamedWeights::stored(const std::string& key, c
                                                        const TensorType& type, const Shape& dim_order) const {
   const std::string& shown = name.empty() ? key : name;
   const auto found = entries_.find(key);
+  if (found == entries_.end() && stands_in_) return stand_in_weight(key, type);
   if (found == entries_.end()) {
     fail(
         "the weight \"{}\" is stored outside the program{}; give the .ptd file that was exported with it "

@@ -19,6 +19,8 @@ class NamedWeights {
   explicit NamedWeights(const File& file);
   void add_data_file(const std::string& path);
   void add_given(const std::map<std::string, Tensor>& weights);
+  /// Lets `stored` give zeros for what no file has, so that a program can be planned without its weights.
+  void stand_in_for_missing() { stands_in_ = true; }
 
   /// The caller's tensor of this name, if there is one, as `type`. It must have the shape `declared`, of
   /// which `type` may be a view. Floats are converted.
@@ -42,6 +44,7 @@ class NamedWeights {
   std::map<std::string, Entry, std::less<>> entries_;
   std::map<std::string, Tensor> given_;
   bool has_sources_ = false;
+  bool stands_in_ = false;
 };
 
 }  // namespace ingot::formats::pte

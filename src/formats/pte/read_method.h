@@ -5,8 +5,18 @@
 
 namespace ingot::formats::pte {
 
+/// One call of a delegate. The calls that it holds are those that assign the variables in [first, end).
+struct InlinedDelegate {
+  int index = 0;
+  std::string backend;
+  std::int32_t first_variable = 0;
+  std::int32_t end_variable = 0;
+};
+
 struct MethodRoutine : Routine {
   bool uses_given_weights = false;
+  /// In the order of their variables.
+  std::vector<InlinedDelegate> delegates;
 };
 
 /// Reads a method with its delegates inlined. Inputs and outputs that are None, and inputs that are strings,
