@@ -69,10 +69,12 @@ struct KernelProfile {
   /// The size of the buffers that it reads and writes.
   std::size_t bytes = 0;
   double microseconds = 0;
+  /// Floating-point operations, with a multiply-add as two.
+  double flops = 0;
 };
 
-/// A method with a state of its own. It is compiled at the first call with each set of input shapes. One
-/// thread at a time may use it, and it may outlive its Program.
+/// A method and its state. It is compiled at the first call with each set of input shapes. One thread at a
+/// time may use it, and it may outlive its Program.
 class Method {
  public:
   Method(Method&&) noexcept;
@@ -92,17 +94,20 @@ class Method {
   /// allocates nothing.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream = nullptr);
 
-  /// Gives every mutable buffer its first value again.
+  /// Gives each of its mutable buffers, shared or not, its first value again.
   void reset_state();
   MethodStats stats() const;
   /// Makes one call, timing each kernel.
   std::vector<KernelProfile> profile(std::span<const Tensor> inputs);
+  /// The same, with `outputs` as in `run`.
+  std::vector<KernelProfile> profile(std::span<const Tensor> inputs, std::vector<Tensor>& outputs);
 
   /// For Ingot's own use.
   class Impl;
   explicit Method(std::unique_ptr<Impl> impl);
 
  private:
+  friend class Program;
   std::unique_ptr<Impl> impl_;
 };
 
@@ -117,9 +122,12 @@ class Program {
 
   Device device() const;
   std::vector<std::string> method_names() const;
-  /// A new instance. All instances, of all methods, share the weights on the device. An empty name means
-  /// "forward" or, if there is none, the first method.
+  /// A new instance with a fresh state. All instances, of all methods, share the weights on the device. An
+  /// empty name means "forward" or, if there is none, the first method.
   Method method(std::string_view name = {}) const;
+  /// A new instance that has the buffers which the file marks as shared, such as a key-value cache, in common
+  /// with `peer` and with its other peers. Their calls take turns. `peer` must come from this program.
+  Method method_sharing_state(std::string_view name, const Method& peer) const;
 
  private:
   struct Impl;

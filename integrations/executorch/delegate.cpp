@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <mutex>
+#include <tuple>
 
 #include "core/deprecation.h"
 #include "core/os.h"
@@ -69,6 +70,28 @@ class SharedWeights {
   std::map<std::pair<const et::NamedDataMap*, std::string>, std::weak_ptr<const et::FreeableBuffer>> loaded_;
 };
 
+/// ExecuTorch does not say which loaded program a delegate is part of. But a Module loads all its methods
+/// with one allocator, and the keys of the named data lie in the program's bytes, so those two tell it.
+std::shared_ptr<runtime::SharedState> shared_state_for(et::BackendInitContext& context, Device device) {
+  static std::mutex mutex;
+  static std::map<std::tuple<const void*, const void*, std::string>, std::weak_ptr<runtime::SharedState>>
+      states;
+
+  const char* last_key = nullptr;
+  if (const et::NamedDataMap* store = context.get_named_data_map()) {
+    const et::Result<std::uint32_t> count = store->get_num_keys();
+    const et::Result<const char*> key =
+        count.ok() && *count > 0 ? store->get_key(*count - 1) : et::Error::NotFound;
+    if (key.ok()) last_key = *key;
+  }
+  const std::lock_guard lock(mutex);
+  std::erase_if(states, [](const auto& entry) { return entry.second.expired(); });
+  auto& known = states[{context.get_runtime_allocator(), last_key, device.name()}];
+  std::shared_ptr<runtime::SharedState> state = known.lock();
+  if (!state) known = state = std::make_shared<runtime::SharedState>();
+  return state;
+}
+
 /// The load-time option, or else the environment variable, or else `fallback`.
 std::string setting(const et::BackendInitContext& context, const char* key, const char* variable,
                     const char* fallback) {
@@ -90,13 +113,14 @@ formats::Routine read_blob(const et::BackendInitContext& context, const formats:
   });
 }
 
-Method load_method(const et::BackendInitContext& context, const formats::SharedBytes& blob) {
+Method load_method(et::BackendInitContext& context, const formats::SharedBytes& blob) {
   const Device device = Device::open(setting(context, "device", "INGOT_DEVICE", "auto"));
   const Precision precision =
       precision_from_name(setting(context, "precision", "INGOT_PRECISION", "default"));
   const std::string name = context.get_method_name() != nullptr ? context.get_method_name() : "";
   return runtime::make_method(name, "method " + name, read_blob(context, blob),
-                              SharedWeights::instance().constants_on(device), precision);
+                              SharedWeights::instance().constants_on(device), precision,
+                              shared_state_for(context, device));
 }
 
 DType dtype_of(const EtTensor& tensor) {

@@ -45,7 +45,7 @@ def _specs(specs: list[_core.TensorSpec]) -> tuple[TensorSpec, ...]:
 
 
 class Method:
-    """A method with a state of its own. It is compiled at the first call with each set of input shapes."""
+    """A method and its state. It is compiled at the first call with each set of input shapes."""
 
     def __init__(self, native: _core.Method) -> None:
         self._native = native
@@ -75,7 +75,7 @@ class Method:
         )
 
     def reset_state(self) -> None:
-        """Gives every mutable buffer its first value again."""
+        """Gives each of its mutable buffers, shared or not, its first value again."""
         self._native.reset_state()
 
     @property
@@ -112,17 +112,35 @@ class Program:
         return self.method()(*inputs)
 
     def method(self, name: str | None = None) -> Method:
-        """The program's own instance of a method: the same one, with the same state, each time."""
+        """The program's own instance of a method: the same one, with the same state, each time.
+
+        These instances have the buffers that the file marks as shared, such as a key-value cache, in common.
+        """
         if name is None:
             name = "forward" if "forward" in self.method_names else next(iter(self.method_names), "")
         with self._lock:
             if name not in self._instances:
-                self._instances[name] = self.new_method(name)
+                peer = next(iter(self._instances.values()), None)
+                self._instances[name] = (
+                    Method(self._native.method_sharing_state(name, peer._native))
+                    if peer
+                    else self.new_method(name)
+                )
             return self._instances[name]
 
     def new_method(self, name: str | None = None) -> Method:
         """A further instance with a fresh state. All instances share the weights on the device."""
         return Method(self._native.method(name or ""))
+
+    def new_instance(self) -> "Program":
+        """The same program, with the same weights on the device and a fresh state for its methods."""
+        return Program(self._native)
+
+    def reset_state(self) -> None:
+        """Resets the state of every method that `method` has given."""
+        with self._lock:
+            for method in self._instances.values():
+                method.reset_state()
 
     def __repr__(self) -> str:
         return f"<ingot.Program on {self.device}: {', '.join(self.method_names)}>"

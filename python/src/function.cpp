@@ -92,6 +92,8 @@ void bind_function(nb::module_& module) {
   nb::class_<ops::Function>(module, "Function")
       .def(nb::init<>())
       .def("add_variable", declare_variable)
+      .def("share_state", [](ops::Function& self, ops::VariableId state,
+                             std::string key) { self.variables.at(state.index).shared_as = std::move(key); })
       .def_ro("variables", &ops::Function::variables)
       .def_rw("inputs", &ops::Function::inputs)
       .def_rw("states", &ops::Function::states)

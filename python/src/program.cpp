@@ -85,6 +85,12 @@ void bind_program(nb::module_& module) {
           [](const Program& self, std::string_view name) {
             return std::make_unique<LockedMethod>(self.method(name));
           },
+          without_gil)
+      .def(
+          "method_sharing_state",
+          [](const Program& self, std::string_view name, const LockedMethod& peer) {
+            return std::make_unique<LockedMethod>(self.method_sharing_state(name, peer.method));
+          },
           without_gil);
 }
 

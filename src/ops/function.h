@@ -34,6 +34,8 @@ struct Variable {
   std::shared_ptr<const ir::Weight> weight;
   /// The fully qualified name of a parameter or buffer, where the file has it.
   std::string name;
+  /// For a state, the key under which other methods have the same buffer. Empty if they do not.
+  std::string shared_as;
 };
 
 struct Call;

@@ -15,7 +15,8 @@ class Method::Impl {
   using Entry = runtime::PlanCache::Entry;
 
   Impl(std::string name, std::string context, formats::Routine routine,
-       std::shared_ptr<runtime::ConstantCache> constants, Precision precision)
+       std::shared_ptr<runtime::ConstantCache> constants, Precision precision,
+       std::shared_ptr<runtime::SharedState> shared)
       : name(std::move(name)),
         context(std::move(context)),
         device(constants->device()),
@@ -24,12 +25,14 @@ class Method::Impl {
         function_(std::move(routine.function)),
         constants_(std::move(constants)),
         precision_(precision),
-        staging_(device) {}
+        staging_(device),
+        state_(function_, device, std::move(shared)) {}
 
   /// Binds a call's tensors, lets `launch` run the executable on them, and hands the outputs over.
   template <class Launch>
   void call(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream,
             const Launch& launch) {
+    const auto turn = state_.take_turn();
     try {
       runtime::check_inputs(inputs, arguments);
       staging_.bind_inputs(arguments, stream);
@@ -44,16 +47,14 @@ class Method::Impl {
     }
   }
 
-  void reset_state() {
-    for (std::size_t i = 0; i < states_.size(); ++i) initialise_state(i, states_[i]);
-  }
+  const runtime::State& state() const { return state_; }
+  const runtime::ConstantCache& constants() const { return *constants_; }
 
   MethodStats stats() const {
     if (!last_) return {};
     const runtime::CompiledGraph& graph = last_->graph;
-    std::size_t bytes = staging_.device_bytes() + (arena_ ? arena_->size : 0);
+    std::size_t bytes = staging_.device_bytes() + state_.device_bytes() + (arena_ ? arena_->size : 0);
     for (const auto& constant : graph.constants) bytes += constant->size;
-    for (const Tensor& state : states_) bytes += state.byte_count();
     return {.kernels = static_cast<int>(graph.kernels.size()),
             .launches = graph.executable->launch_count(),
             .device_bytes = bytes,
@@ -120,29 +121,11 @@ class Method::Impl {
   }
 
   Bindings bind(const runtime::CompiledGraph& graph, std::span<void* const> results, void* stream) {
-    while (states_.size() < graph.states.size()) {
-      const TensorType& type = graph.states[states_.size()];
-      const Tensor state = Tensor::empty(type.dtype, type.shape, device);
-      initialise_state(states_.size(), state);
-      states_.push_back(state);
-      state_addresses_.push_back(state.data());
-    }
     if (!arena_ || arena_->size < graph.arena_bytes) {
       arena_.reset();  // so that the two never take memory together
       arena_ = device.backend().allocate(graph.arena_bytes);
     }
-    return {staging_.inputs(), results, std::span(state_addresses_).first(graph.states.size()),
-            arena_->address, stream};
-  }
-
-  void initialise_state(std::size_t index, const Tensor& state) const {
-    const bool declared = index < function_.states.size();
-    const auto weight = declared ? function_.variables[function_.states[index].index].weight : nullptr;
-    if (weight) {
-      state.copy_from(runtime::host_tensor(weight));
-    } else if (state.byte_count() > 0) {
-      device.backend().fill_zero(state.data(), state.byte_count());
-    }
+    return {staging_.inputs(), results, state_.addresses(graph.states), arena_->address, stream};
   }
 
   ops::Function function_;
@@ -153,20 +136,26 @@ class Method::Impl {
   runtime::PlanCache plans_;
   std::shared_ptr<const Entry> last_;
   runtime::Staging staging_;
+  runtime::State state_;
   std::shared_ptr<const Storage> arena_;
-  std::vector<Tensor> states_;
-  std::vector<void*> state_addresses_;
   std::vector<Scalar> probed_;
   std::shared_ptr<const Storage> probe_result_;
 };
 
 Method runtime::make_method(std::string name, std::string context, formats::Routine routine,
-                            std::shared_ptr<ConstantCache> constants, Precision precision) {
+                            std::shared_ptr<ConstantCache> constants, Precision precision,
+                            std::shared_ptr<SharedState> shared) {
   if (precision == Precision::Default && constants->device().backend().capabilities().is_gpu) {
     precision = routine.gpu_precision;
   }
   return Method(std::make_unique<Method::Impl>(std::move(name), std::move(context), std::move(routine),
-                                               std::move(constants), precision));
+                                               std::move(constants), precision, std::move(shared)));
+}
+
+std::shared_ptr<runtime::SharedState> runtime::shared_state_of(const Method::Impl& method,
+                                                               const ConstantCache& constants) {
+  if (&method.constants() != &constants) fail("it cannot share state with a method of another program");
+  return method.state().shared();
 }
 
 Method::Method(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -178,7 +167,7 @@ const std::string& Method::name() const { return impl_->name; }
 Device Method::device() const { return impl_->device; }
 const std::vector<TensorSpec>& Method::inputs() const { return impl_->inputs; }
 const std::vector<TensorSpec>& Method::outputs() const { return impl_->outputs; }
-void Method::reset_state() { impl_->reset_state(); }
+void Method::reset_state() { impl_->state().reset(); }
 MethodStats Method::stats() const { return impl_->stats(); }
 
 std::vector<Tensor> Method::run(std::span<const Tensor> inputs) {
@@ -194,8 +183,12 @@ void Method::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, v
 }
 
 std::vector<KernelProfile> Method::profile(std::span<const Tensor> inputs) {
-  std::vector<KernelProfile> kernels;
   std::vector<Tensor> outputs;
+  return profile(inputs, outputs);
+}
+
+std::vector<KernelProfile> Method::profile(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
+  std::vector<KernelProfile> kernels;
   impl_->call(inputs, outputs, nullptr, [&](const runtime::CompiledGraph& graph, const Bindings& bindings) {
     const std::vector<double> times = graph.executable->profile(bindings);
     kernels = graph.kernels;

@@ -41,6 +41,17 @@ struct Program::Impl {
     return routine;
   }
 
+  Method instantiate(std::string_view name, const Method::Impl* peer) const {
+    const int index = in_context(source, [&] { return file.find_method(name); });
+    const std::string& found = file.method_names()[index];
+    const std::string context = fmt::format("{}: method {}", source, found);
+    return in_context(context, [&] {
+      auto shared = peer != nullptr ? runtime::shared_state_of(*peer, *constants)
+                                    : std::make_shared<runtime::SharedState>();
+      return runtime::make_method(found, context, read(index), constants, precision, std::move(shared));
+    });
+  }
+
   std::string source;
   pte::File file;
   pte::NamedWeights weights;
@@ -74,13 +85,11 @@ Device Program::device() const { return impl_->constants->device(); }
 
 std::vector<std::string> Program::method_names() const { return impl_->file.method_names(); }
 
-Method Program::method(std::string_view name) const {
-  const int index = in_context(impl_->source, [&] { return impl_->file.find_method(name); });
-  const std::string& found = impl_->file.method_names()[index];
-  const std::string context = fmt::format("{}: method {}", impl_->source, found);
-  return in_context(context, [&] {
-    return runtime::make_method(found, context, impl_->read(index), impl_->constants, impl_->precision);
-  });
+Method Program::method(std::string_view name) const { return impl_->instantiate(name, nullptr); }
+
+Method Program::method_sharing_state(std::string_view name, const Method& peer) const {
+  if (!peer.impl_) fail("the method to share state with has been moved from");
+  return impl_->instantiate(name, peer.impl_.get());
 }
 
 }  // namespace ingot

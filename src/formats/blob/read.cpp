@@ -37,6 +37,7 @@ class BlobReader {
     result.type = checked_type(table.get<std::uint8_t>(field::DType), table.numbers<int64_t>(field::Shape));
     result.dynamic = table.get<bool>(field::Dynamic);
     result.name = table.text(field::Name);
+    result.shared_as = table.text(field::SharedAs);
     if (table.has(field::Key)) {
       result.weight = find_weight_(std::string(table.text(field::Key)), result);
     } else if (table.has(field::Data)) {

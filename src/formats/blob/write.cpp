@@ -20,6 +20,7 @@ Object write_variable(FlatWriter& writer, const ops::Variable& variable, const s
                 {field::Dynamic, variable.dynamic}};
   add_text(writer, fields, field::Name, variable.name);
   add_text(writer, fields, field::Key, key);
+  add_text(writer, fields, field::SharedAs, variable.shared_as);
   if (key.empty() && variable.weight) {
     if (variable.weight->recipe) fail("a weight that is yet to be computed cannot be written into a blob");
     const Bytes data(variable.weight->bytes, variable.weight->type.byte_count());
@@ -83,11 +84,13 @@ std::vector<std::byte> write(const Routine& routine, const std::vector<std::stri
     fail("{} keys were given for {} variables", keys.size(), function.variables.size());
   }
   FlatWriter writer;
+  std::uint32_t version = kVersionWithoutSharing;
   std::vector<Object> variables(function.variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) {
     variables[i] = write_variable(writer, function.variables[i], keys.empty() ? "" : keys[i]);
+    if (!function.variables[i].shared_as.empty()) version = kVersion;
   }
-  const Object root = writer.table({{slot::function::Version, kVersion},
+  const Object root = writer.table({{slot::function::Version, version},
                                     {slot::function::Variables, writer.tables(variables)},
                                     {slot::function::Inputs, writer.numbers(function.inputs)},
                                     {slot::function::States, writer.numbers(function.states)},

@@ -74,6 +74,22 @@ int File::find_method(std::string_view name) const {
   fail("there is no method \"{}\"; the program has {}", name, known);
 }
 
+// No field says so. The option gives every method a last arena, after that of its activations, of one size.
+std::optional<std::uint32_t> File::shared_arena() const {
+  constexpr std::uint32_t kArena = 2;
+  const auto size_in = [](const FlatTable& method) {
+    const std::vector<int64_t> sizes = method.numbers<int64_t>(slot::method::ArenaSizes);
+    return sizes.size() == kArena + 1 ? sizes[kArena] : 0;
+  };
+  std::vector<int64_t> sizes;
+  for (const FlatTable& method : methods_) {
+    // The methods that only return a constant are not planned at all.
+    if (const int64_t size = size_in(method); size > 0) sizes.push_back(size);
+  }
+  const bool is_shared = sizes.size() > 1 && std::equal(sizes.begin() + 1, sizes.end(), sizes.begin());
+  return is_shared ? std::optional(kArena) : std::nullopt;
+}
+
 Bytes File::from_segment(const FlatTable& offsets, const TensorValue& tensor) const {
   const Bytes segment = checked_at(segments_, offsets.get<std::uint32_t>(slot::offsets::Segment), "segment");
   constexpr std::size_t kWidth = sizeof(std::uint64_t);

@@ -22,6 +22,8 @@ class File {
   int find_method(std::string_view name) const;
   Listing listing(int method) const { return decode_listing(methods_[method]); }
   std::vector<Delegate> delegates(int method) const { return decode_delegates(methods_[method]); }
+  /// The arena in which ExecuTorch's `share_mutable_buffers` puts the buffers of all methods, if it was used.
+  std::optional<std::uint32_t> shared_arena() const;
 
   /// A constant, or the initial value of a mutable tensor.
   SharedBytes stored_bytes(const TensorValue& tensor) const;

@@ -56,6 +56,7 @@ class MethodReader {
 
   MethodRoutine read() && {
     ops::Block body;
+    variables_.declare_shared_states(body);
     declare_inputs(body);
     declare_changing_numbers(body);
     find_loops();

@@ -10,7 +10,7 @@ namespace program { enum : std::uint8_t { Version, Methods, InlineConstants, Inl
 namespace segment { enum : std::uint8_t { Offset, Size }; }
 namespace offsets { enum : std::uint8_t { Segment, Offsets }; }
 namespace named { enum : std::uint8_t { Key, Segment, Layout }; }
-namespace method { enum : std::uint8_t { Name, Containers, Values, Inputs, Outputs, Chains, Operators, Delegates }; }
+namespace method { enum : std::uint8_t { Name, Containers, Values, Inputs, Outputs, Chains, Operators, Delegates, ArenaSizes }; }
 namespace chain { enum : std::uint8_t { Inputs, Outputs, Instructions, StackTraces }; }
 namespace frame { enum : std::uint8_t { File, Line }; }
 namespace operation { enum : std::uint8_t { Name, Overload }; }

@@ -1,5 +1,7 @@
 #include "formats/pte/variables.h"
 
+#include <algorithm>
+
 namespace ingot::formats::pte {
 namespace {
 
@@ -41,6 +43,30 @@ Variables::Variables(const File& file, const NamedWeights& weights, const Listin
   for (const Value& value : listing.values) {
     const auto* tensor = std::get_if<TensorValue>(&value);
     if (tensor != nullptr && !tensor->name.empty()) named_.emplace(tensor->name, tensor);
+  }
+}
+
+void Variables::declare_shared_states(ops::Block& block) {
+  const std::optional<std::uint32_t> arena = file_.shared_arena();
+  if (!arena) return;
+  std::map<Place, int64_t> first_at;
+  for (int64_t index = 0; index < static_cast<int64_t>(listing_.values.size()); ++index) {
+    const TensorValue* tensor = listing_.tensor(index);
+    const std::optional<Place> place = occupied_place(tensor);
+    if (!place || place->first != *arena) continue;
+    const TensorType& first = listing_.tensor(first_at.try_emplace(*place, index).first->second)->type;
+    const bool is_input =
+        std::find(listing_.inputs.begin(), listing_.inputs.end(), index) != listing_.inputs.end();
+    // A memory plan of the user's own may keep activations there instead.
+    if (is_input || tensor->dynamic || tensor->type.dtype != first.dtype ||
+        tensor->type.element_count() != first.element_count())
+      return;
+  }
+  for (const auto& [place, index] : first_at) {
+    const TensorValue& tensor = *listing_.tensor(index);
+    const ops::VariableId state = read_tensor(index, tensor, block);
+    function_.variables[state.index].shared_as =
+        fmt::format("{} at {}", to_string(tensor.type), place.second);
   }
 }
 

@@ -16,6 +16,9 @@ class Variables {
  public:
   Variables(const File& file, const NamedWeights& weights, const Listing& listing, ops::Function& function);
 
+  /// Makes a state of each buffer that the file's methods share, even if this one only writes it. Comes
+  /// first.
+  void declare_shared_states(ops::Block& block);
   /// May append calls to `block` that bring the variable up to date.
   ops::Argument read(int64_t index, ops::Block& block);
   /// The variable for a call to assign. Follow that call with `written`.
