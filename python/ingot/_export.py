@@ -33,6 +33,7 @@ def export(
     Args:
         model: A module that torch.export can trace, normally in eval mode.
         example_inputs: The arguments of `forward`, or a mapping from method names to each one's arguments.
+            A buffer that one method changes and another uses is shared between them.
         path: The .pte file. It is replaced only once the new one is whole.
         dynamic_shapes: As for torch.export.export, with a `max` for each Dim; by method if the inputs are.
         precision: What `ingot.load` uses by default; see there.
@@ -50,14 +51,16 @@ def export(
     if not isinstance(example_inputs, Mapping):
         example_inputs, dynamic_shapes = {"forward": example_inputs}, {"forward": dynamic_shapes}
 
-    from ingot.executorch import IngotPartitioner, _lowering, _tracing
+    from ingot.executorch import _backend, _lowering, _tracing
 
-    partitioner = IngotPartitioner(
-        precision=precision,
-        external_weights=target.stem if external_weights else None,
-        require_full_delegation=require_full_delegation,
-    )
+    options = _backend.Options(precision, target.stem if external_weights else None)
     with quiet_dependencies():
         programs = _tracing.trace_methods(model, example_inputs, dynamic_shapes or {})
-        _lowering.write(_lowering.lower(programs, partitioner), target)
-    return partitioner.report
+        program, report = _lowering.lower(
+            programs,
+            precision=options.precision,
+            external_weights=options.external_weights,
+            require_full_delegation=require_full_delegation,
+        )
+        _lowering.write(program, target)
+    return report

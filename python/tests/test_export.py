@@ -214,13 +214,6 @@ def test_bad_arguments(path):
         ingot.export(torch.relu, X, path)
 
 
-def test_methods_that_would_need_to_share_state_are_refused(path):
-    model = module_of(lambda self, x: x + self.total, total=torch.zeros(16))
-    type(model).learn = lambda self, x: self.total.add_(x[0]) * 2
-    with pytest.raises(ingot.UnsupportedError, match="learn changes the buffer total and forward reads it"):
-        ingot.export(model, {"forward": X, "learn": X}, path)
-
-
 def test_importing_and_exporting_are_silent_and_leave_logging_alone(path):
     process = run_python(
         """

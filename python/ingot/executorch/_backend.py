@@ -1,5 +1,6 @@
 """Writes one partition as an Ingot delegate: a blob, and its weights in ExecuTorch's named data store."""
 
+import json
 import os
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -31,6 +32,7 @@ class Options:
 
     precision: str = "default"
     external_weights: str | None = None
+    shared_buffers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.precision not in get_args(Precision):
@@ -42,13 +44,16 @@ class Options:
             raise BadInputError(f"external_weights must be a file name without a folder, not {name!r}")
 
     def to_specs(self) -> list[Any]:
-        return [CompileSpec(key, value.encode()) for key, value in vars(self).items() if value is not None]
+        texts = vars(self) | {
+            "shared_buffers": json.dumps(self.shared_buffers) if self.shared_buffers else None
+        }
+        return [CompileSpec(key, text.encode()) for key, text in texts.items() if text is not None]
 
     @staticmethod
     def from_specs(specs: list[Any]) -> "Options":
-        return Options(
-            **{spec.key: bytes(spec.value).decode() for spec in specs if spec.key in vars(Options())}
-        )
+        texts = {spec.key: bytes(spec.value).decode() for spec in specs if spec.key in vars(Options())}
+        shared_buffers = tuple(json.loads(texts.pop("shared_buffers", "[]")))
+        return Options(**texts, shared_buffers=shared_buffers)
 
 
 def _row_major_bytes(tensor: torch.Tensor) -> bytes:
@@ -71,13 +76,16 @@ class _BlobBuilder(FunctionBuilder):
     def build(self) -> Any:
         signature, graph = self._program.graph_signature, self._program.graph
         mutated = set(signature.buffers_to_mutate.values())
+        shared = set(self._options.shared_buffers)
         inputs, states = [], {}
         for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
             if spec.kind not in STATIC_KINDS:
                 self.values[node] = self.declare(node.meta["val"])
                 inputs.append(self.values[node])
-            elif spec.target in mutated:
+            elif spec.target in mutated or spec.target in shared:
                 self.values[node] = states[spec.target] = self._static_data(spec, is_state=True)
+                if spec.target in shared:
+                    self.function.share_state(states[spec.target], str(spec.target))
             elif node.users:
                 self.values[node] = self._static_data(spec, is_state=False)
         body = self.translate(list(graph.nodes))
@@ -93,7 +101,7 @@ class _BlobBuilder(FunctionBuilder):
                 raise UnsupportedError(f"a delegate cannot change {output.target}; use IngotPartitioner")
         self.function.inputs = inputs
         self.function.states = list(states.values())
-        self.function.body = body + assign(list(states.values()), [updates[name] for name in states])
+        self.function.body = body + assign([states[name] for name in updates], list(updates.values()))
         self.function.outputs = outputs
 
         keys = [self._keys.get(index, "") for index in range(len(self.function.variables))]

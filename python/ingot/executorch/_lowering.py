@@ -5,17 +5,33 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from executorch.exir import EdgeCompileConfig, to_edge_transform_and_lower
+from executorch.exir import EdgeCompileConfig, ExecutorchBackendConfig, to_edge_transform_and_lower
+from executorch.exir.passes import MemoryPlanningPass
 from torch.export import ExportedProgram
 
-from ingot.executorch._partitioner import IngotPartitioner
+from ingot._report import NotDelegated
+from ingot.executorch._partitioner import HostSharingPartitioner, IngotPartitioner, SharedBufferOutsideError
+from ingot.executorch._sharing import find_shared_buffers, tie_updates_to_buffers
 
 
-def lower(programs: dict[str, ExportedProgram], partitioner: IngotPartitioner) -> Any:
+def _delegate(programs: dict[str, ExportedProgram], partitioner: IngotPartitioner) -> Any:
     # The check holds calls to the dtypes of ExecuTorch's own kernels, which the delegate is not limited to.
     config = EdgeCompileConfig(_check_ir_validity=False)
-    edge = to_edge_transform_and_lower(programs, partitioner=[partitioner], compile_config=config)
-    return edge.to_executorch()
+    return to_edge_transform_and_lower(programs, partitioner=[partitioner], compile_config=config)
+
+
+def lower(programs: dict[str, ExportedProgram], **options: Any) -> tuple[Any, list[NotDelegated]]:
+    """The ExecuTorch program and the calls that stayed outside. `options` are the partitioner's."""
+    options["shared_buffers"] = find_shared_buffers(programs)
+    for program in programs.values() if options["shared_buffers"] else ():
+        tie_updates_to_buffers(program, options["shared_buffers"])
+    partitioner = IngotPartitioner(**options)
+    try:
+        return _delegate(programs, partitioner).to_executorch(), partitioner.report
+    except SharedBufferOutsideError:
+        partitioner = HostSharingPartitioner(**options)
+    config = ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True))
+    return _delegate(programs, partitioner).to_executorch(config), partitioner.report
 
 
 def write(program: Any, path: Path) -> None:

@@ -4,7 +4,7 @@ ExecuTorch moves a tagged placeholder into its delegate, and first makes a copy 
 with another tag. Untagged data stays outside and is passed at run time, which is always correct.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from executorch.exir import lowered_backend_module
@@ -24,35 +24,40 @@ _SORTS_OUTPUTS = hasattr(lowered_backend_module, "arrange_graph_outputs")
 
 @dataclass(frozen=True)
 class State:
-    """A mutated buffer."""
+    """A buffer that this method changes, or that it reads and another changes."""
 
+    name: str
     buffer: Node
-    new_value: Node
+    new_value: Node | None
 
     @property
     def nodes(self) -> set[Node]:
         """What must share a partition for the buffer to live there."""
+        if self.new_value is None:
+            return set(self.buffer.users)
         readers = [user for user in self.new_value.users if user.op != "output"]
         return {*self.buffer.users, self.new_value, *readers}
 
 
-def find_states(program: ExportedProgram) -> list[State]:
+def find_states(program: ExportedProgram, shared: Collection[str]) -> list[State]:
+    signature = program.graph_signature
     nodes = {node.name: node for node in program.graph.nodes}
-    buffers = {target: nodes[name] for name, target in program.graph_signature.inputs_to_buffers.items()}
+    new_values = {target: nodes[name] for name, target in signature.buffers_to_mutate.items()}
     return [
-        State(buffers[target], nodes[name])
-        for name, target in program.graph_signature.buffers_to_mutate.items()
+        State(target, nodes[name], new_values.get(target))
+        for name, target in signature.inputs_to_buffers.items()
+        if target in new_values or (target in shared and nodes[name].users)
     ]
 
 
-def find_constants(program: ExportedProgram) -> list[Node]:
+def find_constants(program: ExportedProgram, shared: Collection[str]) -> list[Node]:
     """Parameters, buffers, lifted tensors and get_attr values that no call changes."""
     signature = program.graph_signature
     mutated = {spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT}
     names = {
         spec.arg.name
         for spec in signature.input_specs
-        if spec.kind in STATIC_KINDS and spec.target not in mutated
+        if spec.kind in STATIC_KINDS and spec.target not in mutated and spec.target not in shared
     }
     return [node for node in program.graph.nodes if node.name in names or node.op == "get_attr"]
 
@@ -83,17 +88,17 @@ def tag_constant(constant: Node, any_tag: str) -> None:
 def _can_live_in(state: State, tag: str) -> bool:
     output = state.buffer.graph.output_node()
     returned: tuple[object, ...] = tuple(output.args[0])  # type: ignore[arg-type]
-    return (
-        state.new_value.op == "call_function"
-        and _tags(state.nodes) == [tag]
-        and returned.count(state.new_value) == 1
+    if not state.buffer.users or _tags(state.nodes) != [tag]:
+        return False
+    return state.new_value is None or (
+        state.new_value.op == "call_function" and returned.count(state.new_value) == 1
     )
 
 
 def tag_states(states: list[State], partition: list[Node], tag: str) -> None:
     """Gives `partition` the states that only it reads and writes."""
     states = [state for state in states if _can_live_in(state, tag)]
-    updates = {state.new_value for state in states}
+    updates = {state.new_value for state in states if state.new_value is not None}
     outputs = [node for node in partition if _tags(node.users) not in ([tag], [])]
     # A delegate left with no output would be removed as dead code, and its updates with it.
     if updates.issuperset(outputs):

@@ -1,6 +1,6 @@
 """Chooses which parts of a program go to Ingot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -32,6 +32,10 @@ _KEPT_WHOLE = (
 _ONLY_MOVES_DATA = "it only moves data, and there is no work beside it to share a delegate with"
 
 
+class SharedBufferOutsideError(UnsupportedError):
+    """A method would keep its own copy of a buffer that the delegates of other methods share."""
+
+
 class IngotPartitioner(Partitioner):  # type: ignore[misc]
     """Delegates every call that Ingot's operator table accepts, along with the weights and state it uses.
 
@@ -39,6 +43,7 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
         precision: What `ingot.load` uses by default; see there.
         external_weights: The name, without its suffix, of a .ptd file to hold the parameters and buffers.
         require_full_delegation: Raise UnsupportedError if a call would stay outside the delegate.
+        shared_buffers: The fully qualified names of the mutable buffers that the methods have in common.
 
     Attributes:
         report: The calls that stayed outside, in every method partitioned so far.
@@ -50,11 +55,11 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
         precision: Precision = "default",
         external_weights: str | None = None,
         require_full_delegation: bool = False,
+        shared_buffers: Iterable[str] = (),
     ) -> None:
         super().__init__()
-        self._delegation = DelegationSpec(
-            IngotBackend.__name__, Options(precision, external_weights).to_specs()
-        )
+        names = [shared_buffers] if isinstance(shared_buffers, str) else shared_buffers
+        self._options = Options(precision, external_weights, tuple(sorted(names)))
         self._require_full_delegation = require_full_delegation
         self.report: list[NotDelegated] = []
 
@@ -71,8 +76,9 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         supported, reasons = _judge(exported_program)
-        constants = _parameters.find_constants(exported_program)
-        states = _parameters.find_states(exported_program)
+        shared = set(self._options.shared_buffers)
+        constants = _parameters.find_constants(exported_program, shared)
+        states = _parameters.find_states(exported_program, shared)
 
         partitions: dict[str, list[Node]] = {}
         for nodes in form_partitions(exported_program.graph, supported, constants, [s.nodes for s in states]):
@@ -80,19 +86,29 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
                 partitions[f"ingot{len(partitions)}"] = nodes
             else:
                 reasons.update({node: _ONLY_MOVES_DATA for node in nodes if _nodes.moves_data(node)})
-        self._tell(reasons)
 
         for tag, nodes in partitions.items():
             for node in nodes:
                 node.meta[_parameters.TAG] = tag
-        for tag, nodes in partitions.items():
-            _parameters.tag_states(states, nodes, tag)
+        self._place_states(states, partitions)
         for constant in constants if partitions else []:
             _parameters.tag_constant(constant, any_tag=next(iter(partitions)))
         # Inside a delegate a buffer starts from the model's value, so it must outside too.
         for state in states:
             state.buffer.meta["et_init_buffer"] = True
-        return PartitionResult(exported_program, dict.fromkeys(partitions, self._delegation))
+        self._tell(reasons)
+        delegation = DelegationSpec(IngotBackend.__name__, self._options.to_specs())
+        return PartitionResult(exported_program, dict.fromkeys(partitions, delegation))
+
+    def _place_states(self, states: list[_parameters.State], partitions: dict[str, list[Node]]) -> None:
+        for tag, nodes in partitions.items():
+            _parameters.tag_states(states, nodes, tag)
+        for state in states:
+            if state.name in self._options.shared_buffers and _parameters.TAG not in state.buffer.meta:
+                raise SharedBufferOutsideError(
+                    f"the shared buffer {state.name} cannot live inside one delegate: several partitions use "
+                    "it, it is only overwritten, or the method returns nothing else. Use ingot.export"
+                )
 
     def _tell(self, reasons: dict[Node, str]) -> None:
         calls = [
@@ -104,6 +120,14 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
             raise UnsupportedError(describe(calls))
         if calls:
             warn_at_users_line(describe(calls), NotDelegatedWarning)
+
+
+class HostSharingPartitioner(IngotPartitioner):
+    """Leaves the shared buffers outside the delegates, for ExecuTorch's memory plan to share."""
+
+    def _place_states(self, states: list[_parameters.State], partitions: dict[str, list[Node]]) -> None:
+        shared = self._options.shared_buffers
+        super()._place_states([state for state in states if state.name not in shared], partitions)
 
 
 def _judge(program: ExportedProgram) -> tuple[set[Node], dict[Node, str]]:

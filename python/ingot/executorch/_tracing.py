@@ -7,7 +7,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
-from ingot._errors import BadInputError, UnsupportedError
+from ingot._errors import BadInputError
 
 
 class _MethodAsForward(torch.nn.Module):
@@ -72,19 +72,4 @@ def trace_methods(
         _use_first_name_of_tied_weights(programs[name])
     if len(programs) > 1:
         programs = {name: program.run_decompositions({}) for name, program in programs.items()}
-        _require_separate_states(programs)
     return programs
-
-
-def _require_separate_states(programs: Mapping[str, ExportedProgram]) -> None:
-    """Each method would get a copy of the buffer, and never see what the others write."""
-    for writer, program in programs.items():
-        written = set(program.graph_signature.buffers_to_mutate.values())
-        for reader, other in programs.items():
-            names = other.graph_signature.inputs_to_buffers
-            used = {names.get(node.name) for node in other.graph.find_nodes(op="placeholder") if node.users}
-            if reader != writer and (shared := sorted(written & used)):
-                raise UnsupportedError(
-                    f"{writer} changes the buffer {shared[0]} and {reader} reads it, but methods do not "
-                    "share state. Export one method with dynamic shapes, or pass the tensor in and out"
-                )
