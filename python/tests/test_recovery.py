@@ -48,24 +48,26 @@ for path in sys.argv[1:]:
     torch.save(program.load_method("forward").execute(torch.load(path + ".in")), path + ".out")
 assert "ingot" not in sys.modules
 """
-NETWORKS = ["mobile_net", "residual_net_fp16"]
-MORE_NETWORKS = ["*_net", "*_net_fp16", "*_encoder*", "llama_*", "*_cnn", "*_cnn_fp16", "int4_mlp_fp16"]
+NETWORKS = corpus("mps/*_net*", "mps/*_encoder*", "mps/llama_*", "mps/*_cnn*", "mps/int4_mlp_fp16")
+ALWAYS_RUN = ("mps/mobile_net", "mps/residual_net_fp16", "mps/int4_mlp_fp16")
 
 
-@pytest.mark.parametrize("names", [NETWORKS, pytest.param(MORE_NETWORKS, marks=pytest.mark.large)])
-def test_networks_lower_to_xnnpack_and_run_without_ingot(names, tmp_path):
+@pytest.mark.parametrize(
+    "case",
+    [
+        case
+        if case.id in ALWAYS_RUN
+        else pytest.param(*case.values, id=case.id, marks=[*case.marks, pytest.mark.large])
+        for case in NETWORKS
+    ],
+)
+def test_a_network_lowers_to_xnnpack_and_runs_without_ingot(case, path):
     from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
     from executorch.exir import to_edge_transform_and_lower
 
-    cases = [parameter.values[0] for parameter in corpus(*(f"mps/{name}" for name in names))]
-    if cases == [None]:
-        pytest.skip("there is no corpus")
-    paths = [tmp_path / f"{case.folder.name}.pte" for case in cases]
-    for case, path in zip(cases, paths, strict=True):
-        edge = to_edge_transform_and_lower(recover(case), partitioner=[XnnpackPartitioner()])
-        path.write_bytes(edge.to_executorch().buffer)
-        assert b"XnnpackBackend" in path.read_bytes()
-        torch.save(case.arrays("input"), f"{path}.in")
-    run_python(RUN_ON_STOCK_EXECUTORCH, *paths)
-    for case, path in zip(cases, paths, strict=True):
-        case.check(torch.load(f"{path}.out"))
+    edge = to_edge_transform_and_lower(recover(case), partitioner=[XnnpackPartitioner()])
+    path.write_bytes(edge.to_executorch().buffer)
+    assert b"XnnpackBackend" in path.read_bytes()
+    torch.save(case.arrays("input"), f"{path}.in")
+    run_python(RUN_ON_STOCK_EXECUTORCH, path)
+    case.check(torch.load(f"{path}.out"))

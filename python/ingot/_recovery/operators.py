@@ -28,9 +28,12 @@ _STORAGE_PARAMETERS = ("layout", "device", "pin_memory", "memory_format", "non_b
 
 
 def _unpack_int4(packed: torch.Tensor, low_nibble_first: bool) -> torch.Tensor:
-    low, high = packed.to(torch.uint8) & 15, packed.to(torch.uint8) >> 4
+    """In arithmetic, because shifts are not among the Core ATen operators that other backends take."""
+    pairs = packed.to(torch.uint8).to(torch.int32)
+    high = torch.div(pairs, 16, rounding_mode="floor")
+    low = pairs - high * 16
     nibbles = torch.stack((low, high) if low_nibble_first else (high, low), dim=-1).flatten(-2)
-    return (nibbles ^ 8).to(torch.int8) - 8
+    return torch.where(nibbles < 8, nibbles, nibbles - 16).to(torch.int8)
 
 
 def _same(source: Any, *_: object) -> Any:
