@@ -20,6 +20,26 @@ Values sort_along(Context& context, Value x, int64_t dim, bool descending) {
   return first_sorted(context, x, at_least_1d(x).size(wrap_dim(dim, x.rank())), dim, descending, {});
 }
 
+/// The lower of the middle elements, or else the first NaN, and its position.
+Values median_along(Context& context, Value x, int64_t given_dim, bool keep_dim) {
+  x = at_least_1d(x);
+  const int dim = wrap_dim(given_dim, x.rank());
+  if (x.size(dim) == 0) fail("{} has no median along an empty dim", to_string(x.type()));
+  const Value order = argsort(x, dim, false);
+  const Value first_nan =
+      reduce(ReduceOp::Min, where(is_nan(x), iota(context.graph(), x.shape(), dim), x.size(dim)), {dim});
+  const Value position =
+      where(first_nan < x.size(dim), first_nan, slice(order, dim, (x.size(dim) - 1) / 2, 1));
+  const Value median = context.gather(x, indices_along(dim, position));
+  const Dims dropped = keep_dim ? Dims{} : Dims{dim};
+  return {squeeze(median, dropped), squeeze(position, dropped)};
+}
+
+Value median_of_all(Context& context, Value x) {
+  if (x.element_count() == 0 && is_float(x.dtype())) return full(context.graph(), {x.dtype(), {}}, kNaN);
+  return median_along(context, flattened(x), 0, false)[0];
+}
+
 Value bucketize(Context& context, Operand values, Value sorted, Unused /*out_int32*/, bool right) {
   const DType dtype = promote(std::array{values, Operand{sorted}});
   return insertion_points(context, cast(sorted, dtype), values.to(dtype), right);
@@ -54,6 +74,8 @@ void add_sorting_operators(Table& table) {
               return sort_along(context, x, dim, descending);
             });
   table.add("topk", first_sorted);
+  table.add("median", median_of_all);
+  table.add("median.dim median.dim_values", median_along);
   table.add("bucketize", bucketize);
   table.add("searchsorted", search_sorted);
   table.add("repeat_interleave.Tensor repeat_interleave.Tensor_out", repeated_indices);
