@@ -1,17 +1,51 @@
+from pathlib import Path
+
 import pytest
+
+
+def deselect(config, items, unwanted):
+    config.hook.pytest_deselected(items=[item for item in items if unwanted(item)])
+    items[:] = [item for item in items if not unwanted(item)]
+
+
+class Journal:
+    """Lets a long run be taken up again: a line for each test that passed, with what it recorded."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def pytest_collection_modifyitems(self, config, items):
+        lines = self.path.read_text().splitlines() if self.path.exists() else []
+        passed = {line.split("\t")[0] for line in lines}
+        deselect(config, items, lambda item: item.nodeid in passed)
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" and report.passed:
+            with self.path.open("a") as file:
+                print(report.nodeid, *(value for _, value in report.user_properties), sep="\t", file=file)
 
 
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also export the large pretrained models")
     parser.addoption("--device", action="append", help="test on these devices only")
     parser.addoption("--opinfo-samples", metavar="N|all", help="per operator and dtype, in every dtype")
+    parser.addoption(
+        "--journal", metavar="FILE", type=Path, help="list passed tests there, and omit those listed"
+    )
+
+
+def pytest_configure(config):
+    if path := config.getoption("--journal"):
+        config.pluginmanager.register(Journal(path))
 
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--large"):
-        for item in items:
-            if item.get_closest_marker("large"):
-                item.add_marker(pytest.mark.skip(reason="needs --large"))
+        marks = {item: mark for item in items if (mark := item.get_closest_marker("large"))}
+        for item in marks:
+            item.add_marker(pytest.mark.skip(reason="needs --large"))
+        # Hundreds of skipped tests would hide the few that matter.
+        deselect(config, items, lambda item: item in marks and not marks[item].kwargs.get("listed", True))
 
 
 def pytest_generate_tests(metafunc):
