@@ -13,6 +13,7 @@ namespace op = ir::op;
 
 constexpr int64_t kSmallestQuantizedWeight = 1024;
 constexpr int64_t kLargestTable = int64_t{1} << 24;
+constexpr int64_t kRecipeNodesOfAnyGraph = int64_t{1} << 16;
 
 /// What is known of a node that is the same in every call.
 struct StaticFacts {
@@ -86,13 +87,24 @@ ir::Graph fold_constants(const ir::Graph& graph) {
   std::vector<bool> remains(graph.size());
   for (const ir::NodeId id : graph.outputs) remains[id] = true;
   for (const ir::NodeId id : graph.next_states) remains[id] = true;
+  std::map<ir::NodeId, std::shared_ptr<const ir::Weight>> folded;
+  // A recipe repeats the work that it shares with others. Past this many nodes in all, the work stays in the
+  // graph, where it is done once a call.
+  int64_t nodes_left = kRecipeNodesOfAnyGraph + 2 * int64_t{graph.size()};
   for (ir::NodeId id = graph.size(); id-- > 0;) {
-    if (!remains[id] || facts[id].worth_folding) continue;
+    if (!remains[id]) continue;
+    if (facts[id].worth_folding && nodes_left > 0) {
+      ir::Graph recipe = recipe_for(graph, id);
+      nodes_left -= recipe.size();
+      folded[id] = ir::Weight::derive(std::move(recipe));
+      continue;
+    }
     for (const ir::NodeId operand : graph[id].operands) remains[operand] = true;
   }
   return rewrite(graph, [&](const Site& site) -> std::optional<ir::Value> {
-    if (!remains[site.old_id] || !facts[site.old_id].worth_folding) return std::nullopt;
-    return ir::constant(site.graph, ir::Weight::derive(recipe_for(graph, site.old_id)));
+    const auto weight = folded.find(site.old_id);
+    if (weight == folded.end()) return std::nullopt;
+    return ir::constant(site.graph, weight->second);
   });
 }
 

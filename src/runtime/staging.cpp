@@ -16,9 +16,26 @@ bool Staging::is_usable_in_place(const Tensor& tensor) const {
          reinterpret_cast<std::uintptr_t>(tensor.data()) % kBindingAlignment == 0;
 }
 
-bool Staging::is_in_use(Range range) const {
-  return std::any_of(in_use_.begin(), in_use_.end(),
-                     [&](Range other) { return range.begin < other.end && other.begin < range.end; });
+bool Staging::reserve(Range range) {
+  if (range.begin == range.end) return true;
+  const auto next = std::partition_point(in_use_.begin(), in_use_.end(),
+                                         [&](Range other) { return other.end <= range.begin; });
+  if (next != in_use_.end() && next->begin < range.end) return false;
+  in_use_.insert(next, range);
+  return true;
+}
+
+void Staging::join_ranges_in_use() {
+  std::sort(in_use_.begin(), in_use_.end(), [](Range a, Range b) { return a.begin < b.begin; });
+  std::size_t kept = 0;
+  for (const Range range : in_use_) {
+    if (kept > 0 && range.begin <= in_use_[kept - 1].end) {
+      in_use_[kept - 1].end = std::max(in_use_[kept - 1].end, range.end);
+    } else {
+      in_use_[kept++] = range;
+    }
+  }
+  in_use_.resize(kept);
 }
 
 void Staging::fit(Tensor& kept, const Tensor& like) const {
@@ -47,18 +64,20 @@ void Staging::bind_inputs(std::span<const Tensor> inputs, void* stream) {
     input_buffers_[i].copy_from(input);
     inputs_[i] = input_buffers_[i].data();
   }
+  join_ranges_in_use();
 }
 
 void Staging::bind_outputs(std::span<const TensorType> types, std::vector<Tensor>& outputs) {
   outputs.resize(types.size());
   outputs_.resize(types.size());
   output_buffers_.resize(types.size());
+  in_use_.reserve(inputs_.size() + types.size());
   for (std::size_t i = 0; i < types.size(); ++i) {
     Tensor& output = outputs[i];
-    if (!has_type(output, types[i])) output = Tensor::empty(types[i].dtype, types[i].shape, device_);
-    if (is_usable_in_place(output) && !is_in_use(range_of(output))) {
+    const bool is_new = !has_type(output, types[i]);
+    if (is_new) output = Tensor::empty(types[i].dtype, types[i].shape, device_);
+    if (is_new || (is_usable_in_place(output) && reserve(range_of(output)))) {
       outputs_[i] = output.data();
-      in_use_.push_back(range_of(output));
     } else {
       fit(output_buffers_[i], output);
       outputs_[i] = output_buffers_[i].data();

@@ -33,7 +33,9 @@ class Staging {
   };
   static Range range_of(const Tensor& tensor);
   bool is_usable_in_place(const Tensor& tensor) const;
-  bool is_in_use(Range range) const;
+  /// Marks the range as in use, unless some of it already is.
+  bool reserve(Range range);
+  void join_ranges_in_use();
   /// Makes `kept` a tensor of the type of `like`, in its old storage if that is large enough.
   void fit(Tensor& kept, const Tensor& like) const;
 
@@ -42,6 +44,7 @@ class Staging {
   std::vector<void*> outputs_;
   std::vector<Tensor> input_buffers_;
   std::vector<Tensor> output_buffers_;
+  /// Ascending and apart, once the inputs are bound.
   std::vector<Range> in_use_;
   std::vector<std::shared_ptr<const Storage>> held_;
 };

@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kMaxBodySize = 400;
 constexpr std::size_t kMaxBuffers = 24;
+constexpr std::size_t kManyPieces = 64;
 /// How far back a reduction looks for another one over the same data.
 constexpr int kSiblingReach = 4;
 /// Beyond this many rows, repeating a norm in each costs more than the launch it saves.
@@ -27,6 +28,7 @@ class Fuser {
         kernels_(draft.kernels),
         readers_(draft.buffers.size()),
         writers_(draft.buffers.size()),
+        is_settled_(draft.buffers.size()),
         depth_(kernels_.size()),
         has_dependents_(kernels_.size()) {
     for (int id = 0; id < count(); ++id) {
@@ -42,6 +44,9 @@ class Fuser {
       for (const int producer : producers_of(place)) {
         has_dependents_[producer] = true;
         depth_[place] = std::max(depth_[place], depth_[producer] + 1);
+      }
+      for (const BufferId buffer : kernels_[place].buffers_read()) {
+        if (writers_[buffer].size() > kManyPieces) is_settled_[buffer] = true;
       }
     }
   }
@@ -104,7 +109,11 @@ class Fuser {
     }
     std::set<int> producers;
     for (const BufferId buffer : buffers) {
-      producers.insert(writers_[buffer].begin(), writers_[buffer].lower_bound(id));
+      const std::set<int>& writers = writers_[buffer];
+      const auto end = writers.lower_bound(id);
+      // Where the other writers have dependents already, following the last one is following them all.
+      const bool last_will_do = draft_.fillings[buffer] == Filling::Updates || is_settled_[buffer];
+      producers.insert(last_will_do && end != writers.begin() ? std::prev(end) : writers.begin(), end);
     }
     return {producers.begin(), producers.end()};
   }
@@ -200,6 +209,8 @@ class Fuser {
   std::vector<DraftKernel>& kernels_;
   std::vector<std::set<int>> readers_;
   std::vector<std::set<int>> writers_;
+  /// Marks the buffers of many pieces that have had their first reader.
+  std::vector<bool> is_settled_;
   /// The length of the longest chain of kernels before each.
   std::vector<int> depth_;
   std::vector<bool> has_dependents_;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "schedule/draft.h"
+#include "schedule/occupancy.h"
 
 namespace ingot::schedule {
 namespace {
@@ -13,6 +15,8 @@ struct Lifetime {
   std::size_t size = 0;
   int first_stage = std::numeric_limits<int>::max();
   int last_stage = -1;
+  /// The most bytes that are alive in any of those stages.
+  std::size_t pressure = 0;
   std::size_t offset = 0;
 };
 
@@ -37,36 +41,36 @@ std::vector<Lifetime> lifetimes_of_temporaries(const Plan& plan) {
 /// Gives each, in the order given, the lowest offset that is free for its whole life. Returns the arena's
 /// size.
 std::size_t place_in_order(std::vector<Lifetime>& lifetimes, int stage_count) {
-  using Span = std::pair<std::size_t, std::size_t>;
-  std::vector<std::vector<Span>> taken(stage_count);
-  std::vector<Span> obstacles;
+  Occupancy occupancy(stage_count);
   std::size_t arena_bytes = 0;
   for (Lifetime& lifetime : lifetimes) {
-    obstacles.clear();
-    for (int stage = lifetime.first_stage; stage <= lifetime.last_stage; ++stage) {
-      obstacles.insert(obstacles.end(), taken[stage].begin(), taken[stage].end());
-    }
-    std::sort(obstacles.begin(), obstacles.end());
-    lifetime.offset = 0;
-    for (const auto& [begin, end] : obstacles) {
-      if (begin >= lifetime.offset + lifetime.size) break;
-      lifetime.offset = std::max(lifetime.offset, end);
-    }
-    const Span span{lifetime.offset, lifetime.offset + lifetime.size};
-    for (int stage = lifetime.first_stage; stage <= lifetime.last_stage; ++stage) {
-      // Joining neighbours keeps the lists short when many tensors are alive.
-      auto& spans = taken[stage];
-      const auto before =
-          std::find_if(spans.begin(), spans.end(), [&](Span s) { return s.second == span.first; });
-      if (before != spans.end()) {
-        before->second = span.second;
-      } else {
-        spans.push_back(span);
-      }
-    }
-    arena_bytes = std::max(arena_bytes, span.second);
+    lifetime.offset = occupancy.take(lifetime.size, lifetime.first_stage, lifetime.last_stage);
+    arena_bytes = std::max(arena_bytes, lifetime.offset + lifetime.size);
   }
   return arena_bytes;
+}
+
+/// Sets each one's pressure, and returns the highest.
+std::size_t measure_pressure(std::vector<Lifetime>& lifetimes, int stage_count) {
+  std::vector<std::size_t> live_bytes(stage_count + 1);
+  for (const Lifetime& lifetime : lifetimes) {
+    live_bytes[lifetime.first_stage] += lifetime.size;
+    live_bytes[lifetime.last_stage + 1] -= lifetime.size;
+  }
+  std::partial_sum(live_bytes.begin(), live_bytes.end(), live_bytes.begin());
+
+  // Each round doubles the run of stages that an entry is the peak of. Two runs cover a life.
+  for (int run = 1; run <= stage_count; run *= 2) {
+    for (Lifetime& lifetime : lifetimes) {
+      if (lifetime.last_stage - lifetime.first_stage + 1 < run) continue;
+      lifetime.pressure =
+          std::max(live_bytes[lifetime.first_stage], live_bytes[lifetime.last_stage + 1 - run]);
+    }
+    for (int stage = 0; stage + run < stage_count; ++stage) {
+      live_bytes[stage] = std::max(live_bytes[stage], live_bytes[stage + run]);
+    }
+  }
+  return live_bytes.front();
 }
 
 }  // namespace
@@ -75,19 +79,12 @@ void plan_memory(Plan& plan) {
   std::vector<Lifetime> lifetimes = lifetimes_of_temporaries(plan);
   if (lifetimes.empty()) return;
   const int stage_count = plan.kernels.back().stage + 1;
-  std::vector<std::size_t> live_bytes(stage_count);
-  for (const Lifetime& lifetime : lifetimes) {
-    for (int stage = lifetime.first_stage; stage <= lifetime.last_stage; ++stage)
-      live_bytes[stage] += lifetime.size;
-  }
-  plan.peak_live_bytes = *std::max_element(live_bytes.begin(), live_bytes.end());
+  plan.peak_live_bytes = measure_pressure(lifetimes, stage_count);
 
   // No one greedy order always packs best.
   const auto size = [](const Lifetime& t) { return t.size; };
   const auto area = [](const Lifetime& t) { return t.size * (t.last_stage - t.first_stage + 1); };
-  const auto pressure = [&](const Lifetime& t) {
-    return *std::max_element(live_bytes.begin() + t.first_stage, live_bytes.begin() + t.last_stage + 1);
-  };
+  const auto pressure = [](const Lifetime& t) { return t.pressure; };
   plan.arena_bytes = std::numeric_limits<std::size_t>::max();
   for (const auto& priority :
        std::initializer_list<std::function<std::size_t(const Lifetime&)>>{size, pressure, area}) {

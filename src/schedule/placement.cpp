@@ -1,6 +1,7 @@
 #include "schedule/placement.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/traits.h"
 
@@ -14,6 +15,7 @@ namespace op = ir::op;
 
 /// Bounds the size of kernels, and the depth of the recursion that builds them.
 constexpr int kMaxInlineCost = 96;
+constexpr int kMaxIndexGrowth = 128;
 constexpr int kMaxRepeatedCost = 8;
 constexpr int kMaxRepeatedStaticCost = 48;
 
@@ -33,6 +35,9 @@ int innermost_dim(const Shape& shape) {
 struct InlineCost {
   int operations = 0;
   int depth = 0;
+  /// A reshape of rearranged data may repeat the whole index in each coordinate, so these multiply.
+  int index_growth = 1;
+  bool is_rearranged = false;
   bool only_cheap = true;
   bool reads_product = false;
   int64_t largest_load = 0;  // among what changes from call to call
@@ -99,9 +104,18 @@ class Placer {
       const InlineCost read = cost_of_reading(operand);
       cost.operations += read.operations;
       cost.depth = std::max(cost.depth, read.depth + 1);
+      cost.index_growth = std::max(cost.index_growth, read.index_growth);
+      cost.is_rearranged |= read.is_rearranged;
       cost.only_cheap &= read.only_cheap;
       cost.reads_product |= read.reads_product;
       cost.largest_load = std::max(cost.largest_load, read.largest_load);
+    }
+    if (!node.is<op::Reshape>()) {
+      cost.is_rearranged |= ir::is_view(node) || node.is<op::Concat>();
+    } else if (std::exchange(cost.is_rearranged, false)) {
+      const Shape& source = graph_[node.operands[0]].type.shape;
+      cost.index_growth *=
+          std::max(static_cast<int>(source.size() - std::count(source.begin(), source.end(), 1)), 1);
     }
     return cost;
   }
@@ -131,7 +145,8 @@ class Placer {
     costs_[id] = inline_cost(node);
     const InlineCost& cost = costs_[id];
     bool store = node.is<op::Input, op::State, op::Constant>() || needs_own_kernel(node) ||
-                 std::max(cost.operations, cost.depth) > kMaxInlineCost;
+                 std::max(cost.operations, cost.depth) > kMaxInlineCost ||
+                 cost.index_growth > kMaxIndexGrowth;
     if (!ir::is_view(node) && !node.operands.empty()) {
       store |= repeats_[id] > 1 && !is_cheap_to_repeat(id);
       // Otherwise the product would store its wide sums for a later kernel to narrow.
