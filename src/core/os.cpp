@@ -8,6 +8,7 @@
 #include <unistd.h>
 #ifdef __linux__
 #include <sched.h>
+#include <sys/sysinfo.h>
 #endif
 
 #include <algorithm>
@@ -15,10 +16,12 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <limits>
 #include <system_error>
 #include <utility>
 
 #include "core/fail.h"
+#include "core/os_memory.h"
 
 namespace ingot::os {
 namespace {
@@ -66,19 +69,45 @@ long limit_by_quota(long cores, const std::string& quota) {
   return microseconds > 0 && period > 0 ? std::min(cores, (microseconds + period - 1) / period) : cores;
 }
 
-long limit_by_control_groups(long cores) {
-  const std::string root = "/sys/fs/cgroup";
-  cores = limit_by_quota(cores, read_kernel_file(root + "/cpu/cpu.cfs_quota_us") + " " +
-                                    read_kernel_file(root + "/cpu/cpu.cfs_period_us"));
-  // In version 2 the quota of every enclosing group applies.
+constexpr std::string_view kControlGroups = "/sys/fs/cgroup";
+
+/// The content of a setting in each version 2 control group around this process. All of them apply.
+std::vector<std::string> control_group_settings(std::string_view name) {
   const std::string groups = "\n" + read_kernel_file("/proc/self/cgroup");
   const std::size_t line = groups.find("\n0::/");
   std::string group =
       line == std::string::npos ? "" : groups.substr(line + 4, groups.find('\n', line + 1) - line - 4);
-  for (;; group.resize(group.rfind('/'))) {
-    cores = limit_by_quota(cores, read_kernel_file(root + group + "/cpu.max"));
-    if (group.empty()) return cores;
+  for (std::vector<std::string> settings;; group.resize(group.rfind('/'))) {
+    settings.push_back(read_kernel_file(fmt::format("{}{}/{}", kControlGroups, group, name)));
+    if (group.empty()) return settings;
   }
+}
+
+long limit_by_control_groups(long cores) {
+  const std::string root(kControlGroups);
+  cores = limit_by_quota(cores, read_kernel_file(root + "/cpu/cpu.cfs_quota_us") + " " +
+                                    read_kernel_file(root + "/cpu/cpu.cfs_period_us"));
+  for (const std::string& quota : control_group_settings("cpu.max")) cores = limit_by_quota(cores, quota);
+  return cores;
+}
+
+std::size_t measure_memory() {
+  struct sysinfo machine = {};
+  if (::sysinfo(&machine) != 0) return std::numeric_limits<std::size_t>::max();
+  std::size_t bytes = machine.totalram * machine.mem_unit;
+  std::vector<std::string> limits = control_group_settings("memory.max");
+  limits.push_back(read_kernel_file(std::string(kControlGroups) + "/memory/memory.limit_in_bytes"));
+  for (const std::string& text : limits) {
+    if (const std::size_t limit = std::strtoull(text.c_str(), nullptr, 10); limit > 0)
+      bytes = std::min(bytes, limit);
+  }
+  return bytes + machine.totalswap * machine.mem_unit;
+}
+#else
+/// Swap grows on demand here, so there is room for more than the machine has.
+std::size_t measure_memory() {
+  return 4 * static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) *
+         static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 }
 #endif
 
@@ -205,6 +234,11 @@ void create_directories(const std::string& path) {
     const std::string cause = last_error();
     if (!is_directory(folder)) fail("{}: cannot create this folder: {}", folder, cause);
   }
+}
+
+std::size_t memory_size() {
+  static const std::size_t size = measure_memory();
+  return size;
 }
 
 int core_count() {

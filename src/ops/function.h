@@ -11,6 +11,17 @@
 
 // A method as ATen calls: what every program format is read into, before any input shape is known.
 namespace ingot::ops {
+struct Argument;
+}
+
+// libstdc++ takes a variant of strings, vectors and numbers for one that always has a value. When a copy of
+// one runs out of memory, it then destroys a value that is not there, and crashes.
+#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE <= 14
+template <>
+struct std::__detail::__variant::_Never_valueless_alt<std::vector<ingot::ops::Argument>> : std::false_type {};
+#endif
+
+namespace ingot::ops {
 
 /// Names an entry of Function::variables.
 struct VariableId {

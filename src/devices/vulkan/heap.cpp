@@ -63,6 +63,23 @@ uint32_t choose_memory_type(const Gpu& gpu, Heap::Use use) {
 
 }  // namespace
 
+class Heap::Lease {
+ public:
+  Lease(Heap& heap, std::size_t size)
+      : heap_(heap), size_(size), place_(heap.locate(heap.take(size), size)) {}
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() { heap_.give_back(place_.address, size_, std::move(entries_)); }
+
+  const Place& place() const { return place_; }
+
+ private:
+  Heap& heap_;
+  std::size_t size_;
+  GapEntries entries_ = make_gap_entries();
+  Place place_;
+};
+
 Heap::Heap(Gpu& gpu, Use use)
     : gpu_(gpu),
       memory_type_(choose_memory_type(gpu, use)),
@@ -84,11 +101,12 @@ std::shared_ptr<const Place> Heap::allocate(std::size_t size) {
         "smaller model or another device",
         size, largest_block_ - kGranule);
   }
-  const VkDeviceAddress address = take(size);
-  return {new Place(locate(address, size)), [this, size](const Place* place) {
-            give_back(place->address, size);
-            delete place;
-          }};
+  const auto lease = std::make_shared<Lease>(*this, size);
+  return {lease, &lease->place()};
+}
+
+Heap::GapEntries Heap::make_gap_entries() {
+  return {GapsByAddress{{0, 0}}.extract(0), GapsBySize{{0, 0}}.extract({0, 0})};
 }
 
 VkDeviceAddress Heap::take(std::size_t size) {
@@ -96,14 +114,14 @@ VkDeviceAddress Heap::take(std::size_t size) {
   const std::scoped_lock lock(mutex_);
   if (gaps_by_size_.lower_bound({taken, 0}) == gaps_by_size_.end()) grow(taken);
   const auto [gap_size, address] = *gaps_by_size_.lower_bound({taken, 0});
-  remove_gap(address, gap_size);
-  if (gap_size > taken) add_gap(address + taken, gap_size - taken);
+  GapEntries entries = remove_gap(address, gap_size);
+  if (gap_size > taken) add_gap(address + taken, gap_size - taken, std::move(entries));
   use_.allocated_bytes += size;
   use_.peak_bytes = std::max(use_.peak_bytes, use_.allocated_bytes);
   return address;
 }
 
-void Heap::give_back(VkDeviceAddress address, std::size_t size) {
+void Heap::give_back(VkDeviceAddress address, std::size_t size, GapEntries entries) {
   const std::scoped_lock lock(mutex_);
   use_.allocated_bytes -= size;
   // Every block keeps a granule to itself, so gaps that touch are in one block.
@@ -119,7 +137,7 @@ void Heap::give_back(VkDeviceAddress address, std::size_t size) {
       remove_gap(previous->first, previous->second);
     }
   }
-  add_gap(address, end - address);
+  add_gap(address, end - address, std::move(entries));
 }
 
 void Heap::grow(std::size_t needed) {
@@ -156,8 +174,9 @@ bool Heap::add_block(std::size_t size) {
   const VkBufferDeviceAddressInfo query{.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                         .buffer = block.buffer.get()};
   const VkDeviceAddress start = api().GetBufferDeviceAddress(gpu_.handle(), &query);
+  GapEntries entries = make_gap_entries();
   blocks_.emplace(start, std::move(block));
-  add_gap(in_granules(start), size - kGranule);
+  add_gap(in_granules(start), size - kGranule, std::move(entries));
   use_.reserved_bytes += size;
   return true;
 }
@@ -175,14 +194,16 @@ void Heap::drop_unused_blocks() {
   }
 }
 
-void Heap::add_gap(VkDeviceAddress address, std::size_t size) {
-  gaps_.emplace(address, size);
-  gaps_by_size_.emplace(size, address);
+void Heap::add_gap(VkDeviceAddress address, std::size_t size, GapEntries entries) {
+  entries.by_address.key() = address;
+  entries.by_address.mapped() = size;
+  entries.by_size.value() = {size, address};
+  gaps_.insert(std::move(entries.by_address));
+  gaps_by_size_.insert(std::move(entries.by_size));
 }
 
-void Heap::remove_gap(VkDeviceAddress address, std::size_t size) {
-  gaps_.erase(address);
-  gaps_by_size_.erase({size, address});
+Heap::GapEntries Heap::remove_gap(VkDeviceAddress address, std::size_t size) {
+  return {gaps_.extract(address), gaps_by_size_.extract({size, address})};
 }
 
 Place Heap::locate(VkDeviceAddress address, std::size_t size) const {

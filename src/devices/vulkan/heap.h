@@ -47,13 +47,23 @@ class Heap {
     std::byte* host = nullptr;
   };
 
+  using GapsByAddress = std::map<VkDeviceAddress, std::size_t>;
+  using GapsBySize = std::set<std::pair<std::size_t, VkDeviceAddress>>;
+  /// The two entries for one gap. They are made beforehand, so that giving bytes back cannot fail.
+  struct GapEntries {
+    GapsByAddress::node_type by_address;
+    GapsBySize::node_type by_size;
+  };
+  class Lease;
+
+  static GapEntries make_gap_entries();
   VkDeviceAddress take(std::size_t size);
-  void give_back(VkDeviceAddress address, std::size_t size);
+  void give_back(VkDeviceAddress address, std::size_t size, GapEntries entries);
   void grow(std::size_t needed);
   bool add_block(std::size_t size);
   void drop_unused_blocks();
-  void add_gap(VkDeviceAddress address, std::size_t size);
-  void remove_gap(VkDeviceAddress address, std::size_t size);
+  void add_gap(VkDeviceAddress address, std::size_t size, GapEntries entries);
+  GapEntries remove_gap(VkDeviceAddress address, std::size_t size);
 
   Gpu& gpu_;
   uint32_t memory_type_ = 0;
@@ -64,8 +74,8 @@ class Heap {
 
   mutable std::mutex mutex_;
   std::map<VkDeviceAddress, Block> blocks_;
-  std::map<VkDeviceAddress, std::size_t> gaps_;
-  std::set<std::pair<std::size_t, VkDeviceAddress>> gaps_by_size_;
+  GapsByAddress gaps_;
+  GapsBySize gaps_by_size_;
   MemoryUse use_;
 };
 

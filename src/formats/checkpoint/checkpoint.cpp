@@ -4,6 +4,7 @@
 #include <atomic>
 #include <unordered_map>
 
+#include "core/memory_limit.h"
 #include "formats/checkpoint/loader.h"
 #include "formats/checkpoint/outline.h"
 #include "formats/checkpoint/readers.h"
@@ -122,19 +123,21 @@ Device MapLocation::operator()(const std::string& tag) const {
 }
 
 File File::open(const std::string& path) {
-  const auto state = std::make_shared<State>();
-  const Opened opened = read_any(path, state->contents);
-  state->path = path;
-  state->format = opened.format;
-  state->contents.tree.root = opened.root;
-  state->verified = std::vector<std::atomic<bool>>(state->contents.records().size());
-  in_context(path, [&] {
-    drop_unreachable_values(state->contents.tree);
-    list_contents(*state);
+  return reporting_exhaustion(path, [&] {
+    const auto state = std::make_shared<State>();
+    const Opened opened = read_any(path, state->contents);
+    state->path = path;
+    state->format = opened.format;
+    state->contents.tree.root = opened.root;
+    state->verified = std::vector<std::atomic<bool>>(state->contents.records().size());
+    in_context(path, [&] {
+      drop_unreachable_values(state->contents.tree);
+      list_contents(*state);
+    });
+    File file;
+    file.state_ = state;
+    return file;
   });
-  File file;
-  file.state_ = state;
-  return file;
 }
 
 std::string_view File::format() const { return state_->format; }
@@ -144,38 +147,44 @@ const std::vector<TensorInfo>& File::tensors() const { return state_->tensors; }
 const std::vector<std::string>& File::other_values() const { return state_->other_values; }
 
 Tensor File::load_tensor(const std::string& name, const LoadOptions& options) const {
-  const auto found = state_->ids.find(name);
-  if (found == state_->ids.end()) {
-    fail("{}: it has no tensor named {}; `ingot inspect` lists its tensors", state_->path, name);
-  }
-  auto value = std::get<TensorValue>(state_->contents.tree[found->second]);
-  const Device device = options.map_location(value.location);
-  const bool mapped = options.mmap && device == Device::cpu();
-  load_storages(*state_, {&value}, {}, mapped ? Mapping::IfAligned : Mapping::Always, options.verify);
-  return in_context(state_->path, [&] {
-    Tensor host = with_signs_applied(value);
-    if (mapped) return host;
-    check_expansion(host.byte_count(), host.storage()->size);
-    Tensor copy = Tensor::empty(host.dtype(), host.shape(), device);
-    copy.copy_from(host);
-    return copy;
+  return reporting_exhaustion(state_->path, [&] {
+    const auto found = state_->ids.find(name);
+    if (found == state_->ids.end()) {
+      fail("{}: it has no tensor named {}; `ingot inspect` lists its tensors", state_->path, name);
+    }
+    auto value = std::get<TensorValue>(state_->contents.tree[found->second]);
+    const Device device = options.map_location(value.location);
+    const bool mapped = options.mmap && device == Device::cpu();
+    load_storages(*state_, {&value}, {}, mapped ? Mapping::IfAligned : Mapping::Always, options.verify);
+    return in_context(state_->path, [&] {
+      Tensor host = with_signs_applied(value);
+      if (mapped) return host;
+      check_expansion(host.byte_count(), host.storage()->size);
+      Tensor copy = Tensor::empty(host.dtype(), host.shape(), device);
+      copy.copy_from(host);
+      return copy;
+    });
   });
 }
 
 std::map<std::string, Tensor> File::load_tensors(const LoadOptions& options) const {
-  const Tree tree = load(options);
-  std::map<std::string, Tensor> tensors;
-  in_context(state_->path, [&] {
-    for (const auto& [name, id] : state_->ids) {
-      tensors.emplace(name, with_signs_applied(std::get<TensorValue>(tree[id])));
-    }
+  return reporting_exhaustion(state_->path, [&] {
+    const Tree tree = load(options);
+    std::map<std::string, Tensor> tensors;
+    in_context(state_->path, [&] {
+      for (const auto& [name, id] : state_->ids) {
+        tensors.emplace(name, with_signs_applied(std::get<TensorValue>(tree[id])));
+      }
+    });
+    return tensors;
   });
-  return tensors;
 }
 
 Tree File::load(const LoadOptions& options) const {
-  return load_tree(*state_, options.map_location, options.mmap ? Mapping::IfAligned : Mapping::Never,
-                   options.verify);
+  return reporting_exhaustion(state_->path, [&] {
+    return load_tree(*state_, options.map_location, options.mmap ? Mapping::IfAligned : Mapping::Never,
+                     options.verify);
+  });
 }
 
 std::vector<std::string> save(const Tree& tree, const std::string& path, const SaveOptions& options) {

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "core/os.h"
 #include "formats/checkpoint/readers.h"
@@ -16,7 +15,10 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view signatu
 std::string leading_text(std::string_view bytes) {
   std::string text(bytes.substr(0, 4096));
   text.erase(0, text.find_first_not_of(" \t\r\n\xef\xbb\xbf"));
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  // Not std::tolower, which follows the locale.
+  for (char& letter : text) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "formats/checkpoint/json.h"
 
 #include <limits>
+#include <memory>
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
@@ -32,10 +33,25 @@ void check_json_limits(std::string_view text) {
   }
 }
 
-Json parse_json_object(std::string_view text, std::string_view what) {
+/// Empties it from the leaves up. A Json with children allocates in its destructor, where a failure would end
+/// the process.
+void delete_json(Json* json) {
+  const auto empty_out = [](const auto& self, Json& part) -> void {
+    if (!part.is_structured()) return;
+    for (Json& child : part) self(self, child);
+    part.clear();
+  };
+  empty_out(empty_out, *json);
+  delete json;
+}
+
+using Document = std::unique_ptr<Json, decltype(&delete_json)>;
+
+Document parse_json_object(std::string_view text, std::string_view what) {
   check_json_limits(text);
-  Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!json.is_object()) fail("{} is damaged or incomplete: it is not valid JSON; download it again", what);
+  Document json(new Json, delete_json);
+  *json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!json->is_object()) fail("{} is damaged or incomplete: it is not valid JSON; download it again", what);
   return json;
 }
 
@@ -75,9 +91,9 @@ std::map<std::string, std::string> json_text_table(const Json& object, std::stri
 }  // namespace
 
 SafetensorsHeader parse_safetensors_header(std::string_view text) {
-  const Json json = parse_json_object(text, "its safetensors header");
+  const Document json = parse_json_object(text, "its safetensors header");
   SafetensorsHeader header;
-  for (const auto& item : json.items()) {
+  for (const auto& item : json->items()) {
     if (item.key() != "__metadata__") {
       header.entries.push_back(in_context("the header of tensor " + item.key() + " is damaged",
                                           [&] { return json_tensor(item.key(), item.value()); }));
@@ -102,11 +118,11 @@ std::string to_json(const SafetensorsHeader& header) {
 }
 
 std::map<std::string, std::string> parse_shard_index(std::string_view text) {
-  const Json json = parse_json_object(text, "the index of shards");
-  if (!json.contains("weight_map")) {
+  const Document json = parse_json_object(text, "the index of shards");
+  if (!json->contains("weight_map")) {
     fail("this JSON has no \"weight_map\", so it is no index of shards; name the weights or their folder");
   }
-  return json_text_table(json["weight_map"], "weight_map");
+  return json_text_table(json->at("weight_map"), "weight_map");
 }
 
 }  // namespace ingot::checkpoint

@@ -44,7 +44,7 @@ void run_jobs(const std::vector<std::function<void()>>& jobs, std::size_t thread
   while (helpers.size() + 1 < std::min(thread_count, jobs.size())) {
     try {
       helpers.emplace_back(work);
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       break;  // fewer threads only take longer
     }
   }
