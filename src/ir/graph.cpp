@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "core/fail.h"
+#include "core/limits.h"
 
 namespace ingot::ir {
 namespace {
@@ -37,6 +38,7 @@ NodeId Graph::add(Op op, std::vector<NodeId> operands, TensorType type) {
     const Node& node = nodes_[entry->second];
     if (node.op == op && node.operands == operands && node.type == type) return entry->second;
   }
+  if (size() >= limits::kNodes) fail_unsupported("the graph has more than {} primitives", limits::kNodes);
   nodes_.push_back({std::move(op), std::move(operands), std::move(type), current_origin});
   by_hash_.emplace(hash, size() - 1);
   return size() - 1;

@@ -1,15 +1,11 @@
 #include "ops/lower.h"
 
+#include "core/limits.h"
 #include "ops/environment.h"
 #include "ops/table.h"
 
 namespace ingot::ops {
 namespace {
-
-constexpr int kMaxLoopIterations = 4096;
-constexpr int kMaxBlockDepth = 64;
-/// Bounds the time and memory that nested loops can take.
-constexpr int64_t kMaxCallsAndNodes = 4'000'000;
 
 bool is_control_call(const Call& call) {
   return call.name == "ingot::assign" || call.name == "ingot::if" || call.name == "ingot::do_while";
@@ -39,8 +35,8 @@ class Lowerer {
 
   void lower_call(const Call& call, int depth) {
     ir::Graph& graph = environment_.graph();
-    if (++calls_ + graph.size() > kMaxCallsAndNodes) {
-      fail_unsupported("the method unrolls to more than {} calls and primitives", kMaxCallsAndNodes);
+    if (++calls_ + graph.size() > limits::kNodes) {
+      fail_unsupported("the method unrolls to more than {} calls and primitives", limits::kNodes);
     }
     const auto [origin, is_new] = origins_.try_emplace(&call, static_cast<int>(graph.origins.size()));
     if (is_new) graph.origins.push_back(describe_call(call));
@@ -48,7 +44,9 @@ class Lowerer {
     if (is_control_call(call)) {
       in_context(describe_call(call), [&] { lower_control(call, depth); });
     } else {
+      const ir::NodeId first_new = graph.size();
       lower_operator(call);
+      count_tables(first_new);
     }
     graph.current_origin = -1;
     if (observer_) report_lowered(call);
@@ -61,6 +59,19 @@ class Lowerer {
       if (environment_.is_assigned(id)) results.push_back(environment_.read(id).value.id);
     }
     observer_(call, origins_.at(&call), results);
+  }
+
+  /// A weight that only the graph holds is a table, which an operator has just computed.
+  void count_tables(ir::NodeId first) {
+    const ir::Graph& graph = environment_.graph();
+    for (ir::NodeId id = first; id < graph.size(); ++id) {
+      const auto* constant = graph[id].as<ir::op::Constant>();
+      if (constant != nullptr && constant->weight.use_count() == 1)
+        table_bytes_ += graph[id].type.byte_count();
+    }
+    if (table_bytes_ > limits::kTableBytes) {
+      fail_unsupported("its operators need more than {} bytes of tables", limits::kTableBytes);
+    }
   }
 
   void lower_operator(const Call& call) {
@@ -83,7 +94,8 @@ class Lowerer {
   }
 
   void lower_control(const Call& call, int depth) {
-    if (depth >= kMaxBlockDepth) fail_unsupported("control flow is nested more than {} deep", kMaxBlockDepth);
+    if (depth >= limits::kNesting)
+      fail_unsupported("control flow is nested more than {} deep", limits::kNesting);
     if (call.arguments.size() != 1) fail("it takes one argument, not {}", call.arguments.size());
     if (call.name == "ingot::if") {
       lower_if(call, depth);
@@ -144,18 +156,19 @@ class Lowerer {
   }
 
   void lower_do_while(const Call& call, int depth) {
-    for (int iteration = 0; iteration < kMaxLoopIterations; ++iteration) {
+    for (int iteration = 0; iteration < limits::kLoopIterations; ++iteration) {
       ++calls_;
       lower_nested(call, 0, depth);
       if (!environment_.known(condition_of(call)).to_bool()) return;
     }
-    fail_unsupported("loops are unrolled, and this one runs more than {} times", kMaxLoopIterations);
+    fail_unsupported("loops are unrolled, and this one runs more than {} times", limits::kLoopIterations);
   }
 
   Environment& environment_;
   CallObserver observer_;
   std::unordered_map<const Call*, int> origins_;
   int64_t calls_ = 0;
+  std::size_t table_bytes_ = 0;
 };
 
 void bind_function_input(Environment& environment, VariableId id, const TensorType& given) {

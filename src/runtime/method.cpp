@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/fail.h"
+#include "core/memory_limit.h"
 #include "ops/lower.h"
 #include "runtime/plan_cache.h"
 #include "runtime/signature.h"
@@ -44,6 +45,9 @@ class Method::Impl {
     } catch (const Error& error) {
       staging_.release();
       rethrow_in(context, error);
+    } catch (const std::bad_alloc&) {
+      staging_.release();
+      fail_exhausted(context);
     }
   }
 
@@ -148,6 +152,12 @@ Method runtime::make_method(std::string name, std::string context, formats::Rout
   if (precision == Precision::Default && constants->device().backend().capabilities().is_gpu) {
     precision = routine.gpu_precision;
   }
+  // Before the caller makes inputs of a size that a damaged file gave.
+  MemoryBill bill(constants->device().backend().capabilities());
+  for (const ops::VariableId input : routine.function.inputs) {
+    const ops::Variable& variable = routine.function.variables[input.index];
+    if (!variable.dynamic) bill.add(variable.type.byte_count());
+  }
   return Method(std::make_unique<Method::Impl>(std::move(name), std::move(context), std::move(routine),
                                                std::move(constants), precision, std::move(shared)));
 }
@@ -167,7 +177,9 @@ const std::string& Method::name() const { return impl_->name; }
 Device Method::device() const { return impl_->device; }
 const std::vector<TensorSpec>& Method::inputs() const { return impl_->inputs; }
 const std::vector<TensorSpec>& Method::outputs() const { return impl_->outputs; }
-void Method::reset_state() { impl_->state().reset(); }
+void Method::reset_state() {
+  reporting_exhaustion(impl_->context, [&] { impl_->state().reset(); });
+}
 MethodStats Method::stats() const { return impl_->stats(); }
 
 std::vector<Tensor> Method::run(std::span<const Tensor> inputs) {

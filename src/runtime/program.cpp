@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/deprecation.h"
+#include "core/memory_limit.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/read_method.h"
 #include "runtime/method.h"
@@ -72,24 +73,30 @@ Precision precision_from_name(std::string_view name) {
 Program::Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Program Program::load(const std::string& path, const LoadOptions& options) {
-  return Program(std::make_shared<const Impl>(path, pte::map_file(path), options));
+  return reporting_exhaustion(
+      path, [&] { return Program(std::make_shared<const Impl>(path, pte::map_file(path), options)); });
 }
 
 Program Program::load(std::span<const std::byte> bytes, std::shared_ptr<const void> owner,
                       const LoadOptions& options) {
-  return Program(std::make_shared<const Impl>("program in memory",
-                                              formats::SharedBytes{bytes, std::move(owner)}, options));
+  constexpr const char* kSource = "program in memory";
+  return reporting_exhaustion(kSource, [&] {
+    return Program(
+        std::make_shared<const Impl>(kSource, formats::SharedBytes{bytes, std::move(owner)}, options));
+  });
 }
 
 Device Program::device() const { return impl_->constants->device(); }
 
 std::vector<std::string> Program::method_names() const { return impl_->file.method_names(); }
 
-Method Program::method(std::string_view name) const { return impl_->instantiate(name, nullptr); }
+Method Program::method(std::string_view name) const {
+  return reporting_exhaustion(impl_->source, [&] { return impl_->instantiate(name, nullptr); });
+}
 
 Method Program::method_sharing_state(std::string_view name, const Method& peer) const {
   if (!peer.impl_) fail("the method to share state with has been moved from");
-  return impl_->instantiate(name, peer.impl_.get());
+  return reporting_exhaustion(impl_->source, [&] { return impl_->instantiate(name, peer.impl_.get()); });
 }
 
 }  // namespace ingot

@@ -61,7 +61,7 @@ TEST(Blob, ThatUnfoldsWithoutEndIsRefused) {
   const auto bytes = writer.finish(writer.table({{blob::slot::function::Outputs, writer.tables({list})}}),
                                    blob::kIdentifier);
   const auto read = [&] { blob::read({bytes, nullptr}, zero_weight); };
-  EXPECT_THAT(read, ::testing::ThrowsMessage<Error>(::testing::HasSubstr("nests too much")));
+  EXPECT_THAT(read, ::testing::ThrowsMessage<Error>(::testing::HasSubstr("unfolds to more than")));
 }
 
 }  // namespace

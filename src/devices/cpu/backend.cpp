@@ -6,6 +6,7 @@
 #include <new>
 
 #include "core/fail.h"
+#include "core/memory_limit.h"
 #include "core/os_memory.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/executable.h"
@@ -79,6 +80,13 @@ class CpuBackend final : public Backend {
   const Capabilities& capabilities() const override { return capabilities_; }
 
   std::shared_ptr<const Storage> allocate(std::size_t size) override {
+    const std::size_t held = meter_.read().allocated_bytes;
+    if (const std::size_t limit = host_memory_limit(); size > limit - std::min(held, limit)) {
+      fail_device(
+          "cpu: out of memory for {} bytes, with {} in use and a limit of {}; use a smaller model or "
+          "smaller inputs, or raise INGOT_MEMORY_LIMIT",
+          size, held, limit);
+    }
     // The block is the storage's `owner`, so that a copy of the record keeps the memory too.
     const auto block = std::make_shared<const HostBlock>(Device(*this), size, meter_);
     return std::make_shared<const Storage>(Storage{Device(*this), block->storage().address, size, block});

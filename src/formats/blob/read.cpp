@@ -1,3 +1,4 @@
+#include "core/limits.h"
 #include "formats/blob/blob.h"
 #include "formats/blob/slots.h"
 #include "formats/common/flat_table.h"
@@ -8,11 +9,11 @@ namespace {
 class BlobReader {
  public:
   BlobReader(const SharedBytes& blob, const FindWeight& find_weight)
-      : blob_(blob), find_weight_(find_weight), tables_left_(blob.bytes.size()) {}
+      : blob_(blob), find_weight_(find_weight) {}
 
   Routine read() {
     if (!is_blob(blob_.bytes)) fail("this is not an Ingot blob: the file is damaged");
-    const FlatTable root = FlatTable::root(blob_.bytes);
+    const FlatTable root = FlatTable::root(blob_.bytes).metered();
     const auto version = root.get<std::uint32_t>(slot::function::Version);
     const auto precision = root.get<Precision>(slot::function::GpuPrecision);
     if (version > kVersion || precision > Precision::BFloat16) {
@@ -58,14 +59,10 @@ class BlobReader {
     return result;
   }
 
-  /// Tables can refer to one table many times over, so that a small blob unfolds without end.
-  std::vector<FlatTable> children(const FlatTable& table, int field, int depth) {
-    constexpr int kMaxDepth = 64;
-    std::vector<FlatTable> result = table.tables(field);
-    if (depth > kMaxDepth || result.size() > tables_left_)
-      fail("the blob nests too much: the file is damaged");
-    tables_left_ -= result.size();
-    return result;
+  static std::vector<FlatTable> children(const FlatTable& table, int field, int depth) {
+    if (depth > limits::kNesting)
+      fail("the blob nests more than {} deep: the file is damaged", limits::kNesting);
+    return table.tables(field);
   }
 
   ops::Argument argument(const FlatTable& table, int depth) {
@@ -106,7 +103,7 @@ class BlobReader {
 
   const SharedBytes& blob_;
   const FindWeight& find_weight_;
-  std::size_t tables_left_;
+
   ops::Function function_;
 };
 

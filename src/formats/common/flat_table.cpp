@@ -19,14 +19,28 @@ void require_intact(bool intact, std::size_t position) {
 
 }  // namespace
 
-FlatTable::FlatTable(Bytes buffer, std::size_t position) : buffer_(buffer), position_(position) {
-  require_intact(verifier_of(buffer).VerifyTableStart(address_in(buffer, position)), position);
+FlatTable FlatTable::child(std::size_t position) const {
+  FlatTable table = *this;
+  table.position_ = follow(position);
+  require_intact(verifier_of(buffer_).VerifyTableStart(address_in(buffer_, table.position_)),
+                 table.position_);
+  return table;
 }
 
 FlatTable FlatTable::root(Bytes buffer) {
   FlatTable whole;
   whole.buffer_ = buffer.first(std::min<std::size_t>(buffer.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1));
-  return {whole.buffer_, whole.follow(0)};
+  return whole.child(0);
+}
+
+FlatTable FlatTable::metered() const {
+  FlatTable table = *this;
+  if (!allowance_) table.allowance_ = std::make_shared<Allowance>(buffer_.size());
+  return table;
+}
+
+void FlatTable::spend(std::size_t bytes) const {
+  if (allowance_) allowance_->spend(bytes);
 }
 
 std::size_t FlatTable::field_position(int slot) const {
@@ -66,15 +80,21 @@ Bytes FlatTable::vector(int slot, std::size_t element_size) const {
   return buffer_.first(end).subspan(start + sizeof(flatbuffers::uoffset_t));
 }
 
-FlatTable FlatTable::table(int slot) const {
-  return has(slot) ? FlatTable(buffer_, follow(field_position(slot))) : FlatTable();
+std::string_view FlatTable::text(int slot) const {
+  const Bytes bytes = vector(slot, 1);
+  spend(bytes.size());
+  return as_text(bytes);
 }
+
+FlatTable FlatTable::table(int slot) const { return has(slot) ? child(field_position(slot)) : FlatTable(); }
 
 std::vector<FlatTable> FlatTable::tables(int slot) const {
   const Bytes offsets = vector(slot, sizeof(flatbuffers::uoffset_t));
+  constexpr std::size_t kBytesOfDecodedTable = 128;
+  spend(offsets.size() / sizeof(flatbuffers::uoffset_t) * kBytesOfDecodedTable);
   std::vector<FlatTable> result;
   for (std::size_t at = 0; at < offsets.size(); at += sizeof(flatbuffers::uoffset_t)) {
-    result.push_back({buffer_, follow(offsets.data() - buffer_.data() + at)});
+    result.push_back(child(offsets.data() - buffer_.data() + at));
   }
   return result;
 }

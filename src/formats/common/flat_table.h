@@ -4,6 +4,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "formats/common/allowance.h"
 #include "formats/common/bytes.h"
 
 namespace ingot::formats {
@@ -16,6 +17,12 @@ class FlatTable {
   FlatTable() = default;
   /// `buffer` may go on past the flatbuffer's end.
   static FlatTable root(Bytes buffer);
+
+  /// This table with an Allowance, unless it has one, which all that is decoded from it or from the tables
+  /// below it then draws on. It serves one reading, on one thread.
+  FlatTable metered() const;
+  /// Accounts for bytes that the caller copies.
+  void spend(std::size_t bytes) const;
 
   bool has(int slot) const { return field_position(slot) != 0; }
   /// One more than the last slot that is stored.
@@ -34,11 +41,12 @@ class FlatTable {
   template <class Stored, class T = std::int64_t>
   std::vector<T> numbers(int slot) const {
     const Bytes stored = vector(slot, sizeof(Stored));
+    spend(stored.size() / sizeof(Stored) * sizeof(T));
     std::vector<T> result(stored.size() / sizeof(Stored));
     for (std::size_t i = 0; i < result.size(); ++i) result[i] = number_at<Stored>(stored, i * sizeof(Stored));
     return result;
   }
-  std::string_view text(int slot) const { return as_text(vector(slot, 1)); }
+  std::string_view text(int slot) const;
   FlatTable table(int slot) const;
   std::vector<FlatTable> tables(int slot) const;
 
@@ -46,12 +54,14 @@ class FlatTable {
   Bytes vector(int slot, std::size_t element_size = 1) const;
 
  private:
-  FlatTable(Bytes buffer, std::size_t position);
+  /// The table that the offset at `position` points to.
+  FlatTable child(std::size_t position) const;
   std::size_t field_position(int slot) const;
   std::size_t follow(std::size_t position) const;
 
   Bytes buffer_;
   std::size_t position_ = 0;
+  std::shared_ptr<Allowance> allowance_;
 };
 
 }  // namespace ingot::formats

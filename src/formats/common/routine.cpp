@@ -20,6 +20,26 @@ void renumber(ops::Block& block, int shift) {
   }
 }
 
+std::size_t footprint(const std::vector<ops::Argument>& arguments) {
+  std::size_t bytes = arguments.size() * sizeof(ops::Argument);
+  for (const ops::Argument& argument : arguments) {
+    if (const auto* text = std::get_if<std::string>(&argument.value)) bytes += text->size();
+    if (const auto* list = std::get_if<std::vector<ops::Argument>>(&argument.value))
+      bytes += footprint(*list);
+  }
+  return bytes;
+}
+
+std::size_t footprint(const ops::Block& block) {
+  std::size_t bytes = sizeof block;
+  for (const ops::Call& call : block) {
+    bytes += sizeof call + call.name.size() + call.overload.size() + call.origin.size() +
+             footprint(call.arguments) + call.results.size() * sizeof(ops::VariableId);
+    for (const ops::Block& inner : call.blocks) bytes += footprint(inner);
+  }
+  return bytes;
+}
+
 /// A method has one precision, so parts that disagree get the safe one.
 Precision common_precision(Precision first, Precision second) {
   if (first == Precision::Default) return second;
@@ -56,6 +76,13 @@ ops::Call make_call(std::string_view name, std::vector<ops::Argument> arguments,
           .overload = std::string(dot == std::string_view::npos ? "" : name.substr(dot + 1)),
           .arguments = std::move(arguments),
           .results = std::move(results)};
+}
+
+std::size_t footprint(const ops::Function& function) {
+  std::size_t bytes = footprint(function.body) + footprint(function.outputs) +
+                      (function.inputs.size() + function.states.size()) * sizeof(ops::VariableId);
+  for (const ops::Variable& variable : function.variables) bytes += sizeof variable + variable.name.size();
+  return bytes;
 }
 
 void inline_routine(Routine& caller, ops::Block& block, Routine callee,

@@ -28,6 +28,9 @@ ops::Argument list_argument(const std::vector<int64_t>& values);
 ops::Call make_call(std::string_view name, std::vector<ops::Argument> arguments,
                     std::vector<ops::VariableId> results);
 
+/// About how many bytes it takes in memory, less its weights.
+std::size_t footprint(const ops::Function& function);
+
 /// Appends the work of `callee` to `block`, a block of `caller`. `origin` goes to the calls that hand over
 /// the arguments and results.
 void inline_routine(Routine& caller, ops::Block& block, Routine callee,

@@ -71,7 +71,7 @@ Translator::Translator(const SharedBytes& blob, Layout layout) : owner_(blob.own
                            number_at<std::uint64_t>(blob.bytes, 16), "the data section");
     flatbuffer = blob.bytes.subspan(kHeaderSize);
   }
-  root_ = FlatTable::root(flatbuffer);
+  root_ = FlatTable::root(flatbuffer).metered();
   nodes_ = root_.tables(graph_slot::Nodes);
   const std::vector<FlatTable> values = root_.tables(graph_slot::Values);
   for (const FlatTable& value : values) {

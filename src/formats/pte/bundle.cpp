@@ -23,8 +23,9 @@ Tensor decode_bundled_tensor(const FlatTable& table) {
   namespace field = slot::bundled_tensor;
   const TensorType type =
       checked_type(table.get<std::int8_t>(field::DType), table.numbers<std::int32_t>(field::Sizes));
-  const Tensor stored =
-      tensor_from_stored(type, part_of(table.vector(field::Data), 0, type.byte_count(), "a bundled tensor"));
+  const Bytes data = part_of(table.vector(field::Data), 0, type.byte_count(), "a bundled tensor");
+  table.spend(data.size());
+  const Tensor stored = tensor_from_stored(type, data);
   const Shape order = checked_dim_order(table.numbers<std::uint8_t>(field::DimOrder), type.rank());
   Shape strides(order.size());
   int64_t stride = 1;
@@ -66,7 +67,7 @@ Bytes bundled_program(Bytes bundle) { return FlatTable::root(bundle).vector(slot
 std::vector<TestCase> bundled_test_cases(Bytes bundle) {
   if (!is_bundle(bundle)) fail("this is not a bundled program, so it holds no test cases");
   std::vector<TestCase> cases;
-  for (const FlatTable& suite : FlatTable::root(bundle).tables(slot::bundle::Suites)) {
+  for (const FlatTable& suite : FlatTable::root(bundle).metered().tables(slot::bundle::Suites)) {
     int index = 0;
     for (const FlatTable& test_case : suite.tables(slot::suite::Cases)) {
       TestCase& decoded = cases.emplace_back();

@@ -90,6 +90,7 @@ FlatWriter::Field copy_field(FlatWriter& writer, const FieldShape& shape, const 
     case FieldShape::Kind::Text: return {slot, writer.text(table.text(slot))};
     case FieldShape::Kind::Numbers: {
       const Bytes elements = table.vector(slot, shape.width);
+      table.spend(elements.size());
       // Long runs of bytes are tensors, which ExecuTorch uses where they lie.
       const bool may_be_data = shape.width == 1 && elements.size() > 1;
       return {slot, writer.vector(elements, shape.width, may_be_data ? 16 : shape.width)};
@@ -128,7 +129,7 @@ FlatWriter::Object copy_fields(FlatWriter& writer, const TableShape& shape, cons
 FlatWriter::Object copy_table(FlatWriter& writer, TableKind kind, const FlatTable& table,
                               const Replacements& replacements) {
   static const std::map<TableKind, TableShape> shapes = describe_tables();
-  return copy_fields(writer, shapes.at(kind), table, replacements);
+  return copy_fields(writer, shapes.at(kind), table.metered(), replacements);
 }
 
 }  // namespace ingot::formats::pte

@@ -37,7 +37,7 @@ bool holds_mps_blob(const File& file, const Delegate& delegate) {
 }
 
 Routine read_mps_delegate(const File& file, const Delegate& delegate) {
-  return mps::read(file.blob(delegate), [&] { return layout_from_context(file); });
+  return mps::read(file.blob(delegate), [&] { return layout_from_context(file.metered()); });
 }
 
 Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate,

@@ -62,7 +62,15 @@ File::File(SharedBytes content) : content_(std::move(content)) {
   inline_blobs_ = root_.tables(slot::program::InlineBlobs);
   methods_ = root_.tables(slot::program::Methods);
   if (methods_.empty()) fail("the program has no methods");
-  for (const FlatTable& method : methods_) method_names_.emplace_back(method.text(slot::method::Name));
+  for (const FlatTable& method : root_.metered().tables(slot::program::Methods)) {
+    method_names_.emplace_back(method.text(slot::method::Name));
+  }
+}
+
+File File::metered() const {
+  File copy = *this;
+  copy.methods_ = root_.metered().tables(slot::program::Methods);
+  return copy;
 }
 
 int File::find_method(std::string_view name) const {

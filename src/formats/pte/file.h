@@ -17,11 +17,15 @@ class File {
   /// Looks inside a bundled program.
   explicit File(SharedBytes content);
 
+  /// A copy for one pass over all methods, which then share an Allowance.
+  File metered() const;
+
+  std::size_t size() const { return content_.bytes.size(); }
   const std::vector<std::string>& method_names() const { return method_names_; }
   /// An empty name means "forward" or, if there is none, the first method.
   int find_method(std::string_view name) const;
-  Listing listing(int method) const { return decode_listing(methods_[method]); }
-  std::vector<Delegate> delegates(int method) const { return decode_delegates(methods_[method]); }
+  Listing listing(int method) const { return decode_listing(methods_[method].metered()); }
+  std::vector<Delegate> delegates(int method) const { return decode_delegates(methods_[method].metered()); }
   /// The arena in which ExecuTorch's `share_mutable_buffers` puts the buffers of all methods, if it was used.
   std::optional<std::uint32_t> shared_arena() const;
 

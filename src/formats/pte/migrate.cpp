@@ -32,9 +32,11 @@ void put_number(std::vector<std::byte>& bytes, std::size_t offset, T value) {
 
 class Migration {
  public:
-  explicit Migration(const SharedBytes& content) : file_(content), segments_(file_.segments()) {
+  explicit Migration(const SharedBytes& content)
+      : file_(File(content).metered()), segments_(file_.segments()), copied_(content.bytes.size()) {
+    for (const Bytes segment : segments_) copied_.spend(segment.size());
     for (const FlatTable& blob : file_.root().tables(slot::program::InlineBlobs)) {
-      inline_blobs_.push_back(blob.vector(slot::box::Content));
+      copied_.spend(inline_blobs_.emplace_back(blob.vector(slot::box::Content)).size());
     }
     for (const FlatTable& entry : file_.root().tables(slot::program::NamedData)) {
       keys_.emplace(entry.text(slot::named::Key));
@@ -108,6 +110,7 @@ class Migration {
   }
 
   std::uint32_t add_segment(Bytes bytes) {
+    copied_.spend(bytes.size());
     segments_.push_back(bytes);
     return segments_.size() - 1;
   }
@@ -129,7 +132,9 @@ class Migration {
     std::vector<std::uint64_t> offsets;
     for (const FlatTable& constant : file_.root().tables(slot::program::InlineConstants)) {
       offsets.push_back(round_up(std::ssize(segment), kDataAlignment));
-      append_aligned(segment, constant.vector(slot::box::Content), kDataAlignment);
+      const Bytes bytes = constant.vector(slot::box::Content);
+      copied_.spend(bytes.size());
+      append_aligned(segment, bytes, kDataAlignment);
     }
     if (offsets.empty()) offsets.push_back(0);  // for the index that means "none"
     replacements[slot::program::InlineConstants] = writer_.tables({});
@@ -167,6 +172,8 @@ class Migration {
   File file_;
   FlatWriter writer_;
   std::vector<Bytes> segments_;
+  /// Parts that overlap in the file are apart in the result.
+  Allowance copied_;
   int64_t segment_bytes_ = 0;
   std::vector<Bytes> inline_blobs_;
   std::vector<Object> named_data_;

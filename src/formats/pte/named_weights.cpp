@@ -39,7 +39,8 @@ std::shared_ptr<const ir::Weight> weight_in_order(const TensorType& type, const 
 }
 
 NamedWeights::NamedWeights(const File& file) {
-  add_entries(file.root().tables(slot::program::NamedData), file.segments(), file.owner(), "the program");
+  add_entries(file.root().metered().tables(slot::program::NamedData), file.segments(), file.owner(),
+              "the program");
 }
 
 void NamedWeights::add_entries(const std::vector<FlatTable>& entries, const std::vector<Bytes>& segments,
@@ -62,7 +63,7 @@ void NamedWeights::add_entries(const std::vector<FlatTable>& entries, const std:
 
 void NamedWeights::read_data_file(const SharedBytes& content, const std::string& path) {
   if (!has_magic(content.bytes, 4, "FT01FH01")) fail("this is not an ExecuTorch data file (.ptd)");
-  const FlatTable root = FlatTable::root(content.bytes);
+  const FlatTable root = FlatTable::root(content.bytes).metered();
   const auto base = number_at<std::uint64_t>(content.bytes, 32);
   if (!root.has(slot::old_data_file::Segments)) {
     add_entries(root.tables(slot::data_file::NamedData),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/limits.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/variables.h"
 #include "ops/lower.h"
@@ -10,8 +11,6 @@ namespace ingot::formats::pte {
 namespace {
 
 using Kind = Instruction::Kind;
-
-constexpr int kMaxNesting = 64;
 
 bool is_number(const Value& value) { return number_dtype(value).has_value(); }
 
@@ -52,7 +51,8 @@ class MethodReader {
       : file_(file),
         weights_(weights),
         listing_(file.listing(method)),
-        variables_(file, weights, listing_, routine_.function) {}
+        allowance_(file.size()),
+        variables_(file, weights, listing_, routine_.function, allowance_) {}
 
   MethodRoutine read() && {
     ops::Block body;
@@ -116,7 +116,8 @@ class MethodReader {
   }
 
   void read_range(int at, int end, ops::Block& block, int depth) {
-    if (depth > kMaxNesting) fail_unsupported("control flow is nested more than {} deep", kMaxNesting);
+    if (depth > limits::kNesting)
+      fail_unsupported("control flow is nested more than {} deep", limits::kNesting);
     while (at < end) {
       if (const std::optional<int> jump = loop_end(at, end)) {
         at = read_loop(at, *jump, block, depth);
@@ -197,6 +198,7 @@ class MethodReader {
     if (call.name == kAppendRow) return append_row(instruction.arguments, block);
     const bool in_place = call.name.ends_with('_') && !call.name.ends_with("__");
     const Operands operands = split_operands(listing_, instruction.arguments, in_place);
+    allowance_.spend(name.size() + operands.results.size() * sizeof(ops::VariableId));
     if (call.name == "aten::copy_" && fills_fresh_tensor(operands)) {
       assign(operands.arguments[1], operands.arguments[0], block);
       return assign(operands.arguments[0], operands.results[0], block);
@@ -246,6 +248,7 @@ class MethodReader {
   void read_delegate_call(const Delegate& delegate, const Instruction& call, const std::string& origin,
                           ops::Block& block) {
     Routine callee = read_delegate(file_, weights_, delegate, routine_.uses_given_weights);
+    allowance_.spend(footprint(callee.function));
     if (holds_mps_blob(file_, delegate)) check_mps_call(listing_, call, callee.function);
     const std::size_t input_count = callee.function.inputs.size();
     if (call.arguments.size() != input_count + callee.function.outputs.size()) {
@@ -265,6 +268,7 @@ class MethodReader {
   const NamedWeights& weights_;
   Listing listing_;
   MethodRoutine routine_;
+  Allowance allowance_;
   Variables variables_;
   /// The backward jumps to each instruction, ascending.
   std::map<int, std::vector<int>> loop_ends_;

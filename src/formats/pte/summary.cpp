@@ -76,7 +76,8 @@ MethodSummary summarize_method(const File& file, const NamedWeights& weights, in
 
 }  // namespace
 
-std::vector<MethodSummary> summarize(const File& file) {
+std::vector<MethodSummary> summarize(const File& whole) {
+  const File file = whole.metered();
   const NamedWeights weights(file);
   std::vector<MethodSummary> methods(file.method_names().size());
   for (int i = 0; i < std::ssize(methods); ++i) methods[i] = summarize_method(file, weights, i);

@@ -17,7 +17,8 @@ ops::Variable variable_for(const Value& value) {
 }
 
 template <class T>
-ops::Argument literal_list(const std::vector<T>& values) {
+ops::Argument literal_list(const std::vector<T>& values, Allowance& allowance) {
+  allowance.spend(values.size() * sizeof(ops::Argument));
   std::vector<ops::Argument> items(values.size());
   for (std::size_t i = 0; i < values.size(); ++i) items[i].value = static_cast<T>(values[i]);
   return {std::move(items)};
@@ -33,11 +34,12 @@ bool has_stored_value(const TensorValue& tensor) { return tensor.external || ten
 }  // namespace
 
 Variables::Variables(const File& file, const NamedWeights& weights, const Listing& listing,
-                     ops::Function& function)
+                     ops::Function& function, Allowance& allowance)
     : file_(file),
       weights_(weights),
       listing_(listing),
       function_(function),
+      allowance_(allowance),
       variables_(listing.values.size()),
       assigned_(listing.values.size()) {
   for (const Value& value : listing.values) {
@@ -98,6 +100,7 @@ void Variables::append_view(int64_t source, int64_t view, ops::Block& block) {
     fail("value {} ({}) is read where value {} ({}) was written: the file is damaged", view, to_string(to),
          source, to_string(from));
   }
+  allowance_.spend(sizeof(ops::Call) + to.shape.size() * sizeof(ops::Argument));
   block.push_back(make_call("aten::view_copy", {{target(source)}, list_argument(to.shape)}, {target(view)}));
 }
 
@@ -145,17 +148,22 @@ ops::Argument Variables::read_item(int64_t index, ops::Block& block) {
   if (const auto* number = std::get_if<int64_t>(&value)) return {*number};
   if (const auto* number = std::get_if<double>(&value)) return {*number};
   if (const auto* flag = std::get_if<bool>(&value)) return {*flag};
-  if (const auto* text = std::get_if<std::string>(&value)) return {*text};
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    allowance_.spend(text->size());
+    return {*text};
+  }
   if (std::holds_alternative<std::monostate>(value)) return {};
   fail("value {} is a list inside a list: the file is damaged", index);
 }
 
 ops::Argument Variables::read(int64_t index, ops::Block& block) {
   const Value& value = listing_.value(index);
-  if (const auto* numbers = std::get_if<std::vector<double>>(&value)) return literal_list(*numbers);
-  if (const auto* flags = std::get_if<std::vector<bool>>(&value)) return literal_list(*flags);
+  if (const auto* numbers = std::get_if<std::vector<double>>(&value))
+    return literal_list(*numbers, allowance_);
+  if (const auto* flags = std::get_if<std::vector<bool>>(&value)) return literal_list(*flags, allowance_);
   const auto* list = std::get_if<ValueList>(&value);
   if (list == nullptr) return read_item(index, block);
+  allowance_.spend(list->items.size() * sizeof(ops::Argument));
   std::vector<ops::Argument> items;
   items.reserve(list->items.size());
   for (const int64_t item : list->items)

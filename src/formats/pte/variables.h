@@ -14,7 +14,8 @@ namespace ingot::formats::pte {
 /// of execution, which tensor each place holds.
 class Variables {
  public:
-  Variables(const File& file, const NamedWeights& weights, const Listing& listing, ops::Function& function);
+  Variables(const File& file, const NamedWeights& weights, const Listing& listing, ops::Function& function,
+            Allowance& allowance);
 
   /// Makes a state of each buffer that the file's methods share, even if this one only writes it. Comes
   /// first.
@@ -41,6 +42,7 @@ class Variables {
   const NamedWeights& weights_;
   const Listing& listing_;
   ops::Function& function_;
+  Allowance& allowance_;
   std::vector<std::optional<ops::VariableId>> variables_;
   std::vector<bool> assigned_;
   std::map<Place, int64_t> last_written_;

@@ -1,0 +1,22 @@
+// What a program may ask for. docs/robustness.md lists these; each is far above what real models need.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace ingot::limits {
+
+/// Of control flow, and of lists in a blob.
+inline constexpr int kNesting = 64;
+inline constexpr int kLoopIterations = 4096;
+/// The calls and primitives of a method, with its loops unrolled.
+inline constexpr std::int64_t kNodes = 4'000'000;
+/// The tables that the operators of a method compute while they are lowered.
+inline constexpr std::size_t kTableBytes = std::size_t{1} << 30;
+
+/// What a file may take once it is decoded. Its parts can refer to one another any number of times.
+constexpr std::size_t decoded_bytes(std::size_t file_size) {
+  return (std::size_t{64} << 20) + 32 * file_size;
+}
+
+}  // namespace ingot::limits
