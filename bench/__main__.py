@@ -69,7 +69,7 @@ def select_cases(options: argparse.Namespace) -> list[Case]:
 
 
 def select_peers(case: Case, choice: str, use_cuda: bool) -> list[Peer]:
-    if choice == "none":
+    if choice == "none" or case.model.variant_of:
         return []
     if not use_cuda:
         return [Peer.EAGER]

@@ -4,7 +4,7 @@ The model libraries take seconds to import, so each builder imports only its own
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -117,12 +117,16 @@ def llama_135m(miniature: bool) -> Network:
     return llama(LlamaShape(30, width=576, mlp_width=1536, heads=9, kv_heads=3, vocabulary=49_152))
 
 
-def llama_1b(miniature: bool) -> Network:
+def llama_1b(miniature: bool, length_factor: int = 1) -> Network:
     if miniature:
-        return llama(
-            LlamaShape(2, width=256, mlp_width=512, heads=4, kv_heads=2, vocabulary=256, positions=32)
-        )
-    return llama(LlamaShape(16, width=2048, mlp_width=8192, heads=32, kv_heads=8, vocabulary=128_256))
+        shape = LlamaShape(2, width=256, mlp_width=512, heads=4, kv_heads=2, vocabulary=256, positions=32)
+    else:
+        shape = LlamaShape(16, width=2048, mlp_width=8192, heads=32, kv_heads=8, vocabulary=128_256)
+    return llama(replace(shape, positions=shape.positions * length_factor))
+
+
+def llama_1b_long(miniature: bool) -> Network:
+    return llama_1b(miniature, length_factor=32)
 
 
 BUILDERS: dict[str, Callable[[bool], Network]] = {
@@ -136,6 +140,7 @@ BUILDERS: dict[str, Callable[[bool], Network]] = {
         gpt2_prefill,
         llama_135m,
         llama_1b,
+        llama_1b_long,
     )
 }
 

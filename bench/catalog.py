@@ -18,6 +18,11 @@ class Model:
     architecture: str  # a key of architectures.BUILDERS
     batch: int = 1
     is_decoder: bool = False
+    # Set for a variant, which is measured against this model on Ingot, not against PyTorch.
+    variant_of: str | None = None
+    weight_bits: int | None = None
+    # Exports the length of the input as dynamic, up to this.
+    longest: int | None = None
 
 
 DEFAULT_MODELS = (
@@ -34,7 +39,14 @@ HOLD_OUT_MODELS = (
     Model("convnext_tiny", "convnext_tiny"),
     Model("gpt2_prefill", "gpt2_prefill"),
 )
-MODELS = {model.name: model for model in DEFAULT_MODELS + HOLD_OUT_MODELS}
+VARIANTS = (
+    Model("llama_1b_int8", "llama_1b", is_decoder=True, variant_of="llama_1b", weight_bits=8),
+    Model("llama_1b_int4", "llama_1b", is_decoder=True, variant_of="llama_1b", weight_bits=4),
+    Model("llama_1b_long", "llama_1b_long", is_decoder=True, variant_of="llama_1b"),
+    Model("bert_base_dynamic", "bert_base", variant_of="bert_base", longest=512),
+    Model("bert_base_int4", "bert_base", variant_of="bert_base", weight_bits=4),
+)
+MODELS = {model.name: model for model in DEFAULT_MODELS + HOLD_OUT_MODELS + VARIANTS}
 
 
 @dataclass(frozen=True)

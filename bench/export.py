@@ -10,14 +10,17 @@ import torch
 from executorch.exir import ExecutorchBackendConfig, to_edge
 from executorch.exir.dialects._ops import ops
 from torch import Tensor, nn
+from torch.export import Dim
 
 from bench.architectures import BUILDERS, cast_inputs, named_state
 from bench.catalog import MODELS, Case
+from bench.quantization import declare_out_variant, quantize
 
 
-def weightless_program(module: nn.Module, inputs: tuple[Tensor, ...]) -> bytes:
+def weightless_program(module: nn.Module, inputs: tuple[Tensor, ...], longest: int | None) -> bytes:
     """A .pte that names its parameters and buffers, the first values of mutable ones included."""
-    edge = to_edge(torch.export.export(module, inputs))
+    dynamic_shapes = ({1: Dim("length", max=longest)},) if longest else None
+    edge = to_edge(torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes))
     program = edge.exported_program()
     signature = program.graph_signature
     names = {**signature.inputs_to_parameters, **signature.inputs_to_buffers}
@@ -40,7 +43,11 @@ def export(case: Case) -> None:
     module = network.module.to(dtype).to_empty(device="cpu").eval().requires_grad_(False)
     for tensor in named_state(module).values():
         tensor.zero_()
-    program = weightless_program(module, cast_inputs(network.make_inputs(case.model.batch), dtype))
+    if case.model.weight_bits:
+        quantize(module, case.model.weight_bits)
+        declare_out_variant()
+    inputs = cast_inputs(network.make_inputs(case.model.batch), dtype)
+    program = weightless_program(module, inputs, case.model.longest)
     case.program.parent.mkdir(parents=True, exist_ok=True)
     partial = case.program.with_suffix(".partial")
     partial.write_bytes(program)
@@ -51,5 +58,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Exports a float16 miniature of each architecture.")
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    for name in BUILDERS:
+    for name in [*BUILDERS, "llama_1b_int4"]:
         export(Case(MODELS[name], "float16", folder / f"{name}.pte", folder, miniature=True))

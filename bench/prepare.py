@@ -1,5 +1,6 @@
 """Makes a model's weights and inputs from a seed, and the outputs that Ingot is checked against."""
 
+import copy
 import json
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from bench.architectures import BUILDERS, Network, cast_inputs, named_state
 from bench.catalog import Case
+from bench.quantization import quantize, take_quantized_weights
 
 CALIBRATION_BATCH = 16
 
@@ -74,6 +76,13 @@ def prepare(case: Case, use_cuda: bool) -> None:
     module, inputs = seeded_model(case, torch_device(use_cuda))
     case.folder.mkdir(parents=True, exist_ok=True)
     state = named_state(module)
+    weight_bytes = sum(parameter.nbytes for parameter in module.parameters())
+    if case.model.weight_bits:
+        quantized = copy.deepcopy(module)
+        quantize(quantized, case.model.weight_bits)
+        take_quantized_weights(module, quantized)
+        state = named_state(quantized)
+        weight_bytes = weight_bytes * case.model.weight_bits // (8 * getattr(torch, case.dtype).itemsize)
     # A copy per name, because safetensors refuses tied weights.
     save_file(
         {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in state.items()}, case.weights
@@ -82,7 +91,6 @@ def prepare(case: Case, use_cuda: bool) -> None:
         np.save(case.input(index), tensor.cpu().numpy())
 
     np.save(case.pytorch_output, module(*inputs).cpu().numpy())
-    weight_bytes = sum(parameter.nbytes for parameter in module.parameters())
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         reference = module.float()(*cast_inputs(inputs, torch.float32))
     if not reference.isfinite().all():

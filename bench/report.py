@@ -2,6 +2,7 @@
 
 import statistics
 
+from bench.catalog import MODELS
 from bench.results import Machine, Measurement, ModelResult, Results
 
 
@@ -12,6 +13,10 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 
 def cell(value: float | None, style: str = ",.0f", unit: float = 1) -> str:
     return "" if value is None else format(value / unit, style)
+
+
+def ratio(first: float | None, second: float | None) -> float | None:
+    return first / second if first and second else None
 
 
 def time_cell(measurement: Measurement | None) -> str:
@@ -39,7 +44,7 @@ def speed_up(model: ModelResult, device: str) -> float | None:
 
 
 def times_table(results: Results, devices: list[str]) -> str:
-    models = results.models
+    models = {name: model for name, model in results.models.items() if not MODELS[name].variant_of}
     peers = list(dict.fromkeys(peer for model in models.values() for peer in model.pytorch))
     header = [
         "time in µs",
@@ -60,8 +65,8 @@ def times_table(results: Results, devices: list[str]) -> str:
     ]
     means = []
     for device in devices:
-        ratios = [ratio for model in models.values() if (ratio := speed_up(model, device))]
-        means.append(cell(statistics.geometric_mean(ratios), ".2f") if len(ratios) == len(models) else "")
+        ratios = [gain for model in models.values() if (gain := speed_up(model, device))]
+        means.append(cell(statistics.geometric_mean(ratios), ".2f") if 0 < len(ratios) == len(models) else "")
     if any(means):
         rows.append(["geometric mean", *[""] * (len(peers) + len(devices)), *means, ""])
     return table(header, rows)
@@ -97,6 +102,21 @@ def details_table(results: Results, device: str) -> str:
     return table(header, rows)
 
 
+def variants_table(results: Results, devices: list[str]) -> str:
+    """Each variant beside the model that it varies, if that was measured too."""
+    rows = []
+    for name, model in results.models.items():
+        if not (baseline := MODELS[name].variant_of):
+            continue
+        for device in devices:
+            ours = model.ingot[device]
+            theirs = results.models[baseline].ingot[device] if baseline in results.models else Measurement()
+            speed = None if ours.failure else ratio(theirs.median_us, ours.median_us)
+            memory = ratio(ours.device_bytes, theirs.device_bytes)
+            rows.append([name, device, time_cell(ours), baseline, cell(speed, ".2f"), cell(memory, ".0%")])
+    return table(["variant", "device", "time in µs", "beside", "speed", "memory"], rows) if rows else ""
+
+
 def failures(results: Results) -> list[str]:
     return [
         f"{name}, {path}: {measurement.failure}"
@@ -114,7 +134,7 @@ def markdown(results: Results, devices: list[str]) -> str:
             f"A copy moves {machine.copy_bytes_per_second / 1e9:,.0f} GB/s and a large matrix product "
             f"runs at {machine.operations_per_second / 1e12:,.2f} TFLOP/s."
         )
-    parts.append(times_table(results, devices))
+    parts += [times_table(results, devices), variants_table(results, devices)]
     parts += [details_table(results, device) for device in devices]
     parts += [f"FAILED {failure}" for failure in failures(results)]
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))

@@ -37,9 +37,14 @@ Store Emitter::store_at(schedule::Substitution& point, const Store& store, ExprI
 }
 
 std::vector<Store> Emitter::stores_at(Point point, ExprId result, ExprId mask) {
+  return stores_at(point, {&result, 1}, mask);
+}
+
+std::vector<Store> Emitter::stores_at(Point point, std::span<const ExprId> results, ExprId mask) {
   schedule::Substitution substitution = at(point);
   for (ExprId id = 0; id < kernel_.body.size(); ++id) {
-    if (kernel_.body[id].kind == Expr::Kind::Result) substitution.replace(id, result);
+    if (kernel_.body[id].kind == Expr::Kind::Result)
+      substitution.replace(id, results[kernel_.body[id].extent]);
   }
   std::vector<Store> stores;
   for (const Store& store : kernel_.stores) stores.push_back(store_at(substitution, store, mask));
@@ -118,7 +123,11 @@ std::vector<ExprId> Emitter::unwritten(std::span<const ExprId> roots) {
     const ExprId id = pending.back();
     pending.pop_back();
     if (id == kNoExpr || !written(id).value.empty() || !found.insert(id).second) continue;
-    body_[id].for_each_dependency([&](ExprId dependency) { pending.push_back(dependency); });
+    if (const std::optional<schedule::Steps> steps = as_steps(body_, id)) {
+      pending.insert(pending.end(), {steps->field.load, steps->zero});
+    } else {
+      body_[id].for_each_dependency([&](ExprId dependency) { pending.push_back(dependency); });
+    }
   }
   return {found.begin(), found.end()};
 }
@@ -162,7 +171,16 @@ std::string Emitter::literal(const Expr& expr) {
   return literal_text(expr.dtype, expr.literal);
 }
 
+std::string Emitter::steps_text(const schedule::Steps& steps) {
+  const schedule::BitField& field = steps.field;
+  const std::string zero = steps.zero == kNoExpr ? "0.0f" : value(steps.zero);
+  const Written& byte = written(field.load);
+  return fmt::format("field_value({}, {}, {}u, {}u, {}, {})", byte.word, byte.first_bit + field.shift,
+                     field.mask(), field.flip, field.offset, zero);
+}
+
 std::string Emitter::formula(ExprId id) {
+  if (const std::optional<schedule::Steps> steps = as_steps(body_, id)) return steps_text(*steps);
   const Expr expr = body_[id];
   std::vector<std::string> operands;
   for (const ExprId operand : expr.operands) {

@@ -9,6 +9,7 @@
 
 #include "codegen/context.h"
 #include "codegen/source.h"
+#include "schedule/quantized.h"
 
 namespace ingot::codegen {
 
@@ -36,6 +37,8 @@ class Emitter {
   schedule::Substitution at(Point point, ExprId mask = kNoExpr);
   /// The kernel's stores at that point, with the Result, if it has one, being `result`.
   std::vector<schedule::Store> stores_at(Point point, ExprId result, ExprId mask = kNoExpr);
+  /// Likewise, with a value for each schedule::ResultPart.
+  std::vector<schedule::Store> stores_at(Point point, std::span<const ExprId> results, ExprId mask = kNoExpr);
   schedule::Store store_at(schedule::Substitution& point, const schedule::Store& store, ExprId mask);
 
   /// An expression that stands for a variable of the source. `is_early` promises that it is set already and
@@ -95,8 +98,10 @@ class Emitter {
   struct Written {
     std::string value;
     std::string unpack;  // of a load that has been started
+    std::string word;    // likewise, for a byte: a uint that holds it from `first_bit` on
     std::string index;   // of a Position, as index_t
     std::string inside;  // of a Position, whether it is below a varying extent
+    int first_bit = 0;   // 0 or 8, so that the byte lies within a float's mantissa
   };
 
   std::vector<Vector> group(std::span<const Access> accesses);
@@ -108,6 +113,7 @@ class Emitter {
   std::string address(schedule::BufferId buffer, const Index& element);
   std::string terms_text(const Index& index);
   std::string literal(const schedule::Expr& expr);
+  std::string steps_text(const schedule::Steps& steps);
   std::string formula(ExprId id);
   Written& written(ExprId id);
   void remember(ExprId id, std::string Written::*field, std::string text);

@@ -75,6 +75,9 @@ void Emitter::start_load(const std::vector<ExprId>& lanes) {
   source_.line("const {} {} = {};", words_type(bytes), words, load);
   for (int lane = 0; lane < lanes.size(); ++lane) {
     remember(lanes[lane], &Written::unpack, unpack_text(first.dtype, words, bytes, lane));
+    if (size_of(first.dtype) > 1) continue;
+    written(lanes[lane]).word = word_text(words, bytes, lane / 4) + (lane % 4 < 2 ? "" : " >> 16");
+    written(lanes[lane]).first_bit = lane % 2 * 8;
   }
 }
 

@@ -18,6 +18,8 @@ struct RowTiling {
   int rows = 1;
   /// Whether neighbouring threads take neighbouring rows, because that is how the data lies.
   bool rows_adjacent = true;
+  /// As Variant::residents.
+  int residents = 1;
 
   bool operator==(const RowTiling&) const = default;
 };
@@ -29,8 +31,9 @@ int64_t write_rows(Emitter& emitter, const RowTiling& tiling);
 /// A Contraction in registers and shared memory, without matrix units. Never empty.
 std::vector<Variant> register_product_variants(const Context& context, const schedule::Kernel& kernel);
 
-/// Attention with one workgroup per query, for decoding. It reads no key or value that the bias masks out.
-int64_t write_query_attention(Emitter& emitter, int threads);
+/// Attention with a workgroup for each query, or for a few that share their keys, as in decoding. It reads no
+/// key or value that the bias masks out. Never empty.
+std::vector<Variant> query_attention_variants(const Context& context, const schedule::Kernel& kernel);
 
 /// A Scan, Sort or Accumulate.
 int64_t write_ordered(Emitter& emitter, int threads);

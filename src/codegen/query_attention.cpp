@@ -9,58 +9,60 @@
 namespace ingot::codegen {
 namespace {
 
+using schedule::kBatch;
+using schedule::kColumn;
+using schedule::kDepth;
+using schedule::kKey;
+using schedule::kRow;
+
 /// A few neighbouring threads form a team, which splits the head dim among its lanes and takes every so many
 /// keys. Each team keeps a running softmax of its own, and the teams are merged at the end.
 class QueryAttentionWriter {
  public:
-  QueryAttentionWriter(Emitter& emitter, int threads)
+  /// The workgroup takes `heads` consecutive batches.
+  QueryAttentionWriter(Emitter& emitter, int threads, int heads)
       : emitter_(emitter),
         source_(emitter.source()),
         body_(emitter.body()),
         kernel_(emitter.kernel()),
-        threads_(threads) {
-    const int64_t depth = kernel_.extents[schedule::kDepth];
-    const int64_t columns = kernel_.extents[schedule::kColumn];
+        threads_(threads),
+        heads_(heads) {
     vector_ = static_cast<int>(16 / size_of(kernel_.body[kernel_.right].dtype));
-    const auto vectors = static_cast<std::uint64_t>(ceil_div(std::max(depth, columns), vector_));
+    const auto vectors = static_cast<std::uint64_t>(
+        ceil_div(std::max(kernel_.extents[kDepth], kernel_.extents[kColumn]), vector_));
     lanes_ = std::min(static_cast<int>(std::bit_ceil(vectors)), emitter.context().device.subgroup_size);
     teams_ = threads / lanes_;
     const int64_t per_lane = ceil_div(static_cast<int64_t>(vectors), lanes_);
-    keys_at_once_ = std::clamp<int64_t>((threads > 512 ? 4 : 8) / per_lane, 1, 8);
-    if (!emitter.context().varies(kernel_, schedule::kKey))
-      keys_at_once_ = std::min(keys_at_once_, ceil_div(kernel_.extents[schedule::kKey], teams_));
+    keys_at_once_ = std::clamp<int64_t>((threads > 512 || heads > 2 ? 4 : 8) / per_lane, 1, 8);
+    if (!emitter.context().varies(kernel_, kKey))
+      keys_at_once_ = std::min(keys_at_once_, ceil_div(kernel_.extents[kKey], teams_));
   }
 
   int64_t write() {
-    const TilePlace place = place_tile(emitter_, "block", 1, kernel_.extents[schedule::kColumn]);
-    batch_ = place.batch;
-    row_ = place.row_tile;
-    lane_ = emitter_.declare_index(fmt::format("thread % {}", lanes_), lanes_);
-    team_ = emitter_.declare_index(fmt::format("thread / {}", lanes_), teams_);
-
+    const int64_t workgroups = place_thread();
     // A cache is mostly older than the previous kernel, so it can start its way from memory now.
     emitter_.open("");
-    emitter_.prefetch(reads_of(keys_of_round(0)));
+    emitter_.prefetch(reads_of(keys_of_round(heads_.front(), 0)));
     emitter_.close();
     source_.line("await_inputs();");
 
-    query_ = share_of_row({kernel_.left, schedule::kRow, schedule::kDepth}, row_, kNoExpr);
-    emitter_.start_loads(query_);
-    source_.line("float peak = MINUS_INFINITY;");
-    source_.line("float total = 0.0f;");
-    for (int64_t i = 0; i < ceil_div(kernel_.extents[schedule::kColumn], int64_t{lanes_} * vector_) * vector_;
-         ++i) {
-      sums_.push_back({source_.new_name('a'), DType::Float32, ir::ReduceOp::Sum});
-      source_.line("float {} = 0.0f;", sums_.back().name);
-    }
-    attend(
-        keys_of_round(emitter_.open_loop(ceil_div(kernel_.extents[schedule::kKey], teams_ * keys_at_once_))));
+    for (Head& head : heads_) start(head);
+    const Index round = emitter_.open_loop(ceil_div(kernel_.extents[kKey], teams_ * keys_at_once_));
+    attend_to_round(round);
     emitter_.close();
     merge_teams();
-    return place.count;
+    return workgroups;
   }
 
  private:
+  /// One query, and the names of its running softmax.
+  struct Head {
+    Index batch;
+    std::vector<ExprId> query;
+    std::string peak;
+    /// One for each of the lane's columns, and last the total of the weights.
+    std::vector<Partial> sums;
+  };
   struct Key {
     ExprId keep;
     ExprId bias;
@@ -68,31 +70,68 @@ class QueryAttentionWriter {
     std::vector<ExprId> values;
   };
 
+  int64_t place_thread() {
+    const auto heads = static_cast<int64_t>(heads_.size());
+    const int64_t groups = kernel_.extents[kBatch] / heads;
+    const std::string rows = source_.number(kernel_.extents[kRow]);
+    row_ = emitter_.declare_index(fmt::format("modulo(block, {})", rows), kernel_.extents[kRow]);
+    first_batch_ = emitter_.declare_index(fmt::format("quotient(block, {})", rows), groups) * heads;
+    for (int64_t i = 0; i < heads; ++i) heads_[i].batch = first_batch_ + i;
+    lane_ = emitter_.declare_index(fmt::format("thread % {}", lanes_), lanes_);
+    team_ = emitter_.declare_index(fmt::format("thread / {}", lanes_), teams_);
+    return groups * kernel_.extents[kRow];
+  }
+
+  Partial declare_sum(const std::string& value) {
+    Partial sum{source_.new_name('a'), DType::Float32, ir::ReduceOp::Sum};
+    source_.line("float {} = {};", sum.name, value);
+    return sum;
+  }
+
+  void start(Head& head) {
+    head.query = share_of_row({kernel_.left, kRow, kDepth}, head, row_, kNoExpr);
+    emitter_.start_loads(head.query);
+    head.peak = source_.new_name('a');
+    source_.line("float {} = MINUS_INFINITY;", head.peak);
+    const int64_t columns = ceil_div(kernel_.extents[kColumn], int64_t{lanes_} * vector_) * vector_;
+    for (int64_t i = 0; i <= columns; ++i) head.sums.push_back(declare_sum("0.0f"));
+  }
+
   /// This lane's elements of one row of an operand.
-  std::vector<ExprId> share_of_row(const MatrixOperand& operand, const Index& row, ExprId mask) {
+  std::vector<ExprId> share_of_row(const MatrixOperand& operand, const Head& head, const Index& row,
+                                   ExprId mask) {
     std::vector<ExprId> share;
     for (int64_t first = 0; first < kernel_.extents[operand.inner]; first += int64_t{lanes_} * vector_) {
       const std::vector<ExprId> part =
-          operand_elements(emitter_, operand, batch_, row, lane_ * vector_ + first, vector_, mask);
+          operand_elements(emitter_, operand, head.batch, row, lane_ * vector_ + first, vector_, mask);
       share.insert(share.end(), part.begin(), part.end());
     }
     return share;
   }
 
-  std::vector<Key> keys_of_round(const Index& round) {
+  std::vector<Emitter::Guarded> positions_of_round(const Index& round) {
+    std::vector<Emitter::Guarded> positions;
+    for (int64_t i = 0; i < keys_at_once_; ++i)
+      positions.push_back(
+          emitter_.clamp((round * keys_at_once_ + i) * teams_ + team_, kernel_.extents[kKey]));
+    return positions;
+  }
+
+  std::vector<Key> keys_of_round(const Head& head, const Index& round) {
+    return keys_at(head, positions_of_round(round));
+  }
+
+  std::vector<Key> keys_at(const Head& head, const std::vector<Emitter::Guarded>& positions) {
     const ExprId masked = body_.literal(DType::Float32, lowest_value(DType::Float32));
     std::vector<Key> keys;
-    for (int64_t i = 0; i < keys_at_once_; ++i) {
-      const Emitter::Guarded key =
-          emitter_.clamp((round * keys_at_once_ + i) * teams_ + team_, kernel_.extents[schedule::kKey]);
-      schedule::Substitution point =
-          emitter_.at({{schedule::kBatch, batch_}, {schedule::kRow, row_}, {schedule::kKey, key.index}});
+    for (const Emitter::Guarded& key : positions) {
+      schedule::Substitution point = emitter_.at({{kBatch, head.batch}, {kRow, row_}, {kKey, key.index}});
       ExprId bias = point(kernel_.bias);
       if (key.valid != kNoExpr) bias = body_.apply(ir::ElementOp::Select, key.valid, bias, masked);
       const ExprId matters = body_.apply(ir::ElementOp::Ne, bias, masked);
       keys.push_back({point(kernel_.keep), bias,
-                      share_of_row({kernel_.right, schedule::kKey, schedule::kDepth}, key.index, matters),
-                      share_of_row({kernel_.values, schedule::kKey, schedule::kColumn}, key.index, matters)});
+                      share_of_row({kernel_.right, kKey, kDepth}, head, key.index, matters),
+                      share_of_row({kernel_.values, kKey, kColumn}, head, key.index, matters)});
     }
     return keys;
   }
@@ -106,88 +145,128 @@ class QueryAttentionWriter {
     return reads;
   }
 
-  void attend(const std::vector<Key>& keys) {
-    emitter_.start_loads(reads_of(keys));
+  /// Heads with the same keys and mask ask for the same expressions, which are then loaded once.
+  void attend_to_round(const Index& round) {
+    const std::vector<Emitter::Guarded> positions = positions_of_round(round);
+    std::vector<std::vector<Key>> keys;
+    for (const Head& head : heads_)
+      emitter_.start_loads(reads_of(keys.emplace_back(keys_at(head, positions))));
+    std::vector<std::vector<Partial>> scores;
+    for (std::size_t i = 0; i < heads_.size(); ++i) scores.push_back(products(heads_[i], keys[i]));
+    for (std::size_t i = 0; i < heads_.size(); ++i) attend(heads_[i], keys[i], scores[i]);
+  }
+
+  std::vector<Partial> products(const Head& head, const std::vector<Key>& keys) {
     std::vector<Partial> scores;
     for (const Key& key : keys) {
-      ExprId dot = body_.literal(DType::Float32, 0);
-      for (std::size_t i = 0; i < query_.size(); ++i) {
-        const ExprId product = body_.apply(ir::ElementOp::Mul, body_.cast(query_[i], DType::Float32),
+      ExprId dot = kNoExpr;
+      for (std::size_t i = 0; i < head.query.size(); ++i) {
+        const ExprId product = body_.apply(ir::ElementOp::Mul, body_.cast(head.query[i], DType::Float32),
                                            body_.cast(key.key[i], DType::Float32));
         dot = i == 0 ? product : body_.apply(ir::ElementOp::Add, dot, product);
       }
-      scores.push_back({source_.new_name('a'), DType::Float32, ir::ReduceOp::Sum});
-      source_.line("float {} = {};", scores.back().name, emitter_.value(dot));
+      scores.push_back(declare_sum(emitter_.value(dot)));
     }
     combine_lanes(emitter_, {threads_, lanes_, 1}, scores);
+    return scores;
+  }
 
-    source_.line("const float old_peak = peak;");
+  void attend(const Head& head, const std::vector<Key>& keys, const std::vector<Partial>& scores) {
+    const std::string old_peak = remember_peak(head);
     for (std::size_t k = 0; k < keys.size(); ++k) {
       const std::string keep = emitter_.value(keys[k].keep);
       const std::string bias = emitter_.value(keys[k].bias);
       source_.line("{0} = ({1} ? {0} * {2} : 0.0f) + {3};", scores[k].name, keep,
                    literal_text(DType::Float32, kernel_.attention.scale), bias);
-      source_.line("peak = op_max(peak, {});", scores[k].name);
+      source_.line("{0} = op_max({0}, {1});", head.peak, scores[k].name);
     }
-    rescale();
+    const std::string shift = rescale(head, old_peak);
     for (std::size_t k = 0; k < keys.size(); ++k) {
-      source_.line("{0} = softmax_exp({0} - shift);", scores[k].name);
-      source_.line("total += {};", scores[k].name);
+      source_.line("{0} = softmax_exp({0} - {1});", scores[k].name, shift);
+      source_.line("{} += {};", head.sums.back().name, scores[k].name);
       emitter_.evaluate(keys[k].values);
-      for (std::size_t i = 0; i < sums_.size(); ++i) {
-        source_.line("{} += {} * {};", sums_[i].name, scores[k].name, emitter_.value(keys[k].values[i]));
-      }
+      for (std::size_t i = 0; i < keys[k].values.size(); ++i)
+        source_.line("{} += {} * {};", head.sums[i].name, scores[k].name, emitter_.value(keys[k].values[i]));
     }
   }
 
-  /// Moves the running sums from `old_peak` to `peak`.
-  void rescale() {
-    source_.line("const float shift = peak == MINUS_INFINITY ? 0.0f : peak;");
-    source_.line("const float decay = softmax_exp(old_peak - shift);");
-    source_.line("total *= decay;");
-    for (const Partial& sum : sums_) source_.line("{} *= decay;", sum.name);
+  std::string remember_peak(const Head& head) {
+    std::string name = source_.new_name('t');
+    source_.line("const float {} = {};", name, head.peak);
+    return name;
+  }
+
+  /// Moves the running sums from `old_peak` to the head's peak, and returns what to subtract from scores.
+  std::string rescale(const Head& head, const std::string& old_peak) {
+    std::string shift = source_.new_name('t');
+    const std::string decay = source_.new_name('t');
+    source_.line("const float {0} = {1} == MINUS_INFINITY ? 0.0f : {1};", shift, head.peak);
+    source_.line("const float {} = softmax_exp({} - {});", decay, old_peak, shift);
+    for (const Partial& sum : head.sums) source_.line("{} *= {};", sum.name, decay);
+    return shift;
   }
 
   void merge_teams() {
-    const LaneSet teams{threads_, teams_, lanes_};
-    source_.line("const float old_peak = peak;");
-    combine_lanes(emitter_, teams, std::array{Partial{"peak", DType::Float32, ir::ReduceOp::Max}});
-    rescale();
-    sums_.push_back({"total", DType::Float32, ir::ReduceOp::Sum});
-    sum_across(teams);
+    std::vector<std::string> old_peaks;
+    std::vector<Partial> peaks;
+    for (const Head& head : heads_) {
+      old_peaks.push_back(remember_peak(head));
+      peaks.push_back({head.peak, DType::Float32, ir::ReduceOp::Max});
+    }
+    combine_lanes(emitter_, {threads_, teams_, lanes_}, peaks);
+    for (std::size_t i = 0; i < heads_.size(); ++i) rescale(heads_[i], old_peaks[i]);
+    sum_across_teams();
   }
 
   /// Subgroups sum by shuffles. Their subtotals then meet in shared memory, one thread to a column.
-  void sum_across(const LaneSet& teams) {
+  void sum_across_teams() {
     const int subgroup = emitter_.context().device.subgroup_size;
     const int subgroups = threads_ / subgroup;
-    const int64_t columns = kernel_.extents[schedule::kColumn];
-    const int64_t pitch = static_cast<int64_t>(sums_.size() - 1) * lanes_ + 1;
-    combine_lanes(emitter_, {threads_, subgroup / lanes_, teams.stride}, sums_);
-    const std::string array = source_.new_shared_array("float", 4, subgroups * pitch);
-    source_.open(fmt::format("if (thread % {} < {})", subgroup, lanes_));
-    source_.line("const int first = thread / {} * {};", subgroup, pitch);
-    for (int i = 0; i + 1 < sums_.size(); ++i) {
-      source_.line("{}[first + thread % {} * {} + {}] = {};", array, lanes_, vector_,
-                   i / vector_ * lanes_ * vector_ + i % vector_, sums_[i].name);
+    const auto heads = static_cast<int64_t>(heads_.size());
+    const int64_t columns = kernel_.extents[kColumn];
+    const auto sums = static_cast<int>(heads_.front().sums.size() - 1);
+    const int pitch = sums * lanes_ + 1;
+    for (const Head& head : heads_) combine_lanes(emitter_, {threads_, subgroup / lanes_, lanes_}, head.sums);
+    const std::string array = source_.new_shared_array("float", 4, heads * subgroups * pitch);
+    for (int64_t head = 0; head < heads; ++head) {
+      source_.open(fmt::format("if (thread % {} < {})", subgroup, lanes_));
+      source_.line("const int first = ({} + thread / {}) * {};", head * subgroups, subgroup, pitch);
+      for (int i = 0; i < sums; ++i) {
+        source_.line("{}[first + thread % {} * {} + {}] = {};", array, lanes_, vector_,
+                     i / vector_ * lanes_ * vector_ + i % vector_, heads_[head].sums[i].name);
+      }
+      source_.line("if (thread % {} == 0) {}[first + {}] = {};", lanes_, array, pitch - 1,
+                   heads_[head].sums.back().name);
+      source_.close();
     }
-    source_.line("if (thread % {} == 0) {}[first + {}] = total;", lanes_, array, pitch - 1);
-    source_.close();
     source_.line("sync_workgroup();");
 
-    emitter_.open(fmt::format("for (int column = thread; column < {}; column += {})", columns, threads_));
+    emitter_.open(fmt::format("for (int item = thread; item < {}; item += {})", heads * columns, threads_));
+    source_.line("const int head = {};", heads == 1 ? "0" : fmt::format("item / {}", columns));
+    source_.line("const int column = item - head * {};", columns);
+    source_.line("float peak = {};", heads_.front().peak);
+    for (int64_t head = 1; head < heads; ++head)
+      source_.line("if (head == {}) peak = {};", head, heads_[head].peak);
     source_.line("float sum = 0.0f;");
-    source_.line("total = 0.0f;");
+    source_.line("float total = 0.0f;");
     source_.open(fmt::format("UNROLL for (int part = 0; part < {}; ++part)", subgroups));
-    source_.line("sum += {}[part * {} + column];", array, pitch);
-    source_.line("total += {}[part * {} + {}];", array, pitch, pitch - 1);
+    source_.line("sum += {}[(head * {} + part) * {} + column];", array, subgroups, pitch);
+    source_.line("total += {}[(head * {} + part) * {} + {}];", array, subgroups, pitch, pitch - 1);
     source_.close();
-    source_.line("sum = {}sum / total;", kernel_.attention.zero_masked_rows ? "total == 0.0f ? 0.0f : " : "");
-    const Index column = emitter_.declare_index("column", columns);
-    emitter_.store(
-        emitter_.stores_at({{schedule::kBatch, batch_}, {schedule::kRow, row_}, {schedule::kColumn, column}},
-                           emitter_.named(DType::Float32, "sum")));
+    store_results();
     emitter_.close();
+  }
+
+  void store_results() {
+    if (!kernel_.is_partial)
+      source_.line("sum = {}sum / total;",
+                   kernel_.attention.zero_masked_rows ? "total == 0.0f ? 0.0f : " : "");
+    const Index head = heads_.size() == 1 ? 0 : emitter_.declare_index("head", std::ssize(heads_));
+    const Index column = emitter_.declare_index("column", kernel_.extents[kColumn]);
+    const std::array results{emitter_.named(DType::Float32, "sum"), emitter_.named(DType::Float32, "peak"),
+                             emitter_.named(DType::Float32, "total")};
+    emitter_.store(
+        emitter_.stores_at({{kBatch, first_batch_ + head}, {kRow, row_}, {kColumn, column}}, results));
   }
 
   Emitter& emitter_;
@@ -195,22 +274,54 @@ class QueryAttentionWriter {
   schedule::Body& body_;
   const schedule::Kernel& kernel_;
   int threads_;
+  std::vector<Head> heads_;
   int vector_;
   int lanes_;
   int teams_;
   int64_t keys_at_once_;
-  Index batch_;
+  Index first_batch_;
   Index row_;
   Index lane_;
   Index team_;
-  std::vector<ExprId> query_;
-  std::vector<Partial> sums_;
 };
+
+/// How many consecutive batches, up to four, read the same keys.
+int heads_per_key(const schedule::Kernel& kernel) {
+  for (const int heads : {4, 3, 2}) {
+    if (kernel.extents[kBatch] % heads != 0) continue;
+    schedule::Body body;
+    const auto key_of = [&](int head) {
+      const Index batch = Index::variable(kBatch, kernel.extents[kBatch] / heads) * heads + head;
+      return schedule::Substitution(kernel.body, body).bind(kBatch, batch)(kernel.right);
+    };
+    if (key_of(0) == key_of(heads - 1)) return heads;
+  }
+  return 1;
+}
 
 }  // namespace
 
-int64_t write_query_attention(Emitter& emitter, int threads) {
-  return QueryAttentionWriter(emitter, threads).write();
+std::vector<Variant> query_attention_variants(const Context& context, const schedule::Kernel& kernel) {
+  const Capabilities& device = context.device;
+  const int64_t subtotal_bytes = (round_up(kernel.extents[kColumn], 64) * 2 + 64) * int64_t{sizeof(float)};
+  std::vector<Variant> variants;
+  const auto add = [&](int threads, int heads) {
+    const bool fits = subtotal_bytes * heads * threads / device.subgroup_size <= device.shared_memory_bytes;
+    if (threads > device.max_workgroup_size || (!fits && (threads > 128 || heads > 1))) return;
+    const std::string sharing = heads > 1 ? fmt::format(", {} heads", heads) : "";
+    variants.push_back(
+        {fmt::format("query attention, {} threads{}", threads, sharing), threads,
+         [=](Emitter& emitter) { return QueryAttentionWriter(emitter, threads, heads).write(); }});
+  };
+  // Sharing saves loads but leaves fewer workgroups, so it is for kernels that have many.
+  const bool has_many = kernel.is_partial || context.typical(kernel, kBatch) > device.processor_count;
+  if (const int heads = heads_per_key(kernel); has_many && heads > 1) {
+    for (const int threads : {256, 128}) add(threads, heads);
+    if (heads == 4) add(256, 2);
+  }
+  for (const int threads : has_many ? std::vector{256, 128, 512} : std::vector{512, 256, 1024, 128})
+    add(threads, 1);
+  return variants;
 }
 
 }  // namespace ingot::codegen

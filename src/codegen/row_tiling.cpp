@@ -131,11 +131,46 @@ std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule
   return tilings;
 }
 
+/// Arithmetic bounds these as much as memory does, so each thread shares the work on the vector among many
+/// rows.
+std::vector<RowTiling> quantized_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
+                                         const MainOperand& main, int products) {
+  const int64_t rows = context.typical(kernel, kRow);
+  const int64_t columns = context.typical(kernel, kColumn);
+  std::vector<RowTiling> tilings;
+  const auto add = [&](int64_t narrowing, int64_t steps, int64_t weight_rows) {
+    const int vector = dividing(context.granule(kernel, kColumn), main.vector_length / narrowing);
+    add_distinct(tilings, {.threads = threads,
+                           .lanes = covering(ceil_div(columns / vector, steps), threads),
+                           .columns = vector,
+                           .rows = dividing(context.granule(kernel, kRow), ceil_div(weight_rows, products)),
+                           .rows_adjacent = false,
+                           .residents = static_cast<int>(kThreadsPerProcessor / threads)});
+  };
+  const bool fills_device = rows * products * columns >=
+                            8 * main.vector_length * kThreadsPerProcessor * context.device.processor_count;
+  add(1, 1, fills_device ? 8 : 4);
+  for (const int64_t narrowing : {1, 2, 4}) {
+    for (const auto& [steps, weight_rows] : {std::pair{1, 4}, {1, 8}, {2, 4}, {1, 2}, {2, 8}})
+      add(narrowing, steps * narrowing, weight_rows);
+  }
+  return tilings;
+}
+
+int count_quantized_products(const schedule::Body& body) {
+  int count = 0;
+  for (ExprId id = 0; id < body.size(); ++id)
+    count += body[id].kind == schedule::Expr::Kind::Reduce && quantized_term_of(body, id) ? 1 : 0;
+  return count;
+}
+
 }  // namespace
 
 std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
   if (kernel.extents[kColumn] == 1) return map_tilings(context, kernel, threads);
   const MainOperand main = main_operand(context, kernel);
+  if (const int products = count_quantized_products(kernel.body); products > 0 && main.along_columns)
+    return quantized_tilings(context, kernel, threads, main, products);
   return main.along_columns ? contiguous_tilings(context, kernel, threads, main)
                             : strided_tilings(context, kernel, threads, main);
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <tuple>
 
 #include "codegen/kernels.h"
 #include "codegen/lanes.h"
@@ -89,7 +90,7 @@ class RowWriter {
     constexpr int64_t kMaxSteps = 49;
     const int64_t most_steps = tiling_.lanes == 1 ? kMaxSteps : 16;
     return !emitter_.context().varies(kernel_, schedule::kColumn) && steps_ <= most_steps &&
-           steps_ * tiling_.columns * tiling_.rows <= kMaxElements;
+           steps_ * tiling_.columns * tiling_.rows <= kMaxElements * (tiling_.columns > 16 ? 2 : 1);
   }
 
   /// A reduction's phase is the number of reductions that must finish, one after another, before it starts.
@@ -167,12 +168,30 @@ class RowWriter {
 
   std::vector<Contribution> contributions(Slices& slices, int phase) {
     std::vector<Contribution> result;
+    schedule::Body& body = emitter_.body();
+    // Quantised terms with one scale are summed first, and scaled once.
+    std::map<std::tuple<const Total*, ExprId, ExprId>, std::size_t> groups;
     for (Slice& slice : slices) {
       for (const Total& total : totals_) {
         if (total.phase != phase || total.row != slice.row) continue;
-        result.push_back({&total, slice.point(kernel_.body[total.reduction].operands[0]), slice.valid});
+        const auto term = quantized_term_of(kernel_.body, total.reduction);
+        if (!term) {
+          result.push_back({&total, slice.point(kernel_.body[total.reduction].operands[0]), slice.valid});
+          continue;
+        }
+        const ExprId activation = slice.point(term->activation);
+        const ExprId product = body.apply(ir::ElementOp::Mul, activation, slice.point(term->weight.steps));
+        const auto [group, is_new] =
+            groups.try_emplace({&total, slice.point(term->weight.scale), slice.valid}, result.size());
+        if (is_new) {
+          result.push_back({&total, product, slice.valid});
+        } else {
+          result[group->second].value = body.apply(ir::ElementOp::Add, product, result[group->second].value);
+        }
       }
     }
+    for (const auto& [key, place] : groups)
+      result[place].value = body.apply(ir::ElementOp::Mul, result[place].value, std::get<1>(key));
     return result;
   }
 

@@ -113,12 +113,15 @@ std::string cast_text(DType from, DType to, const std::string& value) {
   return narrowed(to, fmt::format("{}({})", register_type(to), source));
 }
 
+std::string word_text(const std::string& words, int64_t bytes, std::size_t position) {
+  return bytes <= 4 ? words : words + '.' + "xyzw"[position];
+}
+
 std::string unpack_text(DType dtype, const std::string& words, int64_t bytes, int lane) {
-  const auto word = [&](std::size_t position) { return bytes <= 4 ? words : words + '.' + "xyzw"[position]; };
   const std::size_t byte = lane * size_of(dtype);
-  const std::string bits = word(byte / 4);
+  const std::string bits = word_text(words, bytes, byte / 4);
   if (size_of(dtype) == 8) {
-    const std::string both = fmt::format("make_i64({}, {})", bits, word(byte / 4 + 1));
+    const std::string both = fmt::format("make_i64({}, {})", bits, word_text(words, bytes, byte / 4 + 1));
     return dtype == DType::Int64 ? both : fmt::format("bits_to_double({})", both);
   }
   if (dtype == DType::Float32) return fmt::format("uintBitsToFloat({})", bits);

@@ -19,7 +19,9 @@ std::string apply_text(ir::ElementOp op, DType dtype, std::span<const std::strin
 std::string combine_text(ir::ReduceOp op, DType dtype, const std::string& a, const std::string& b);
 std::string cast_text(DType from, DType to, const std::string& value);
 
-/// Element `lane` of the `bytes` that load_<bytes> put into `words`.
+/// One uint of the `bytes` that load_<bytes> put into `words`.
+std::string word_text(const std::string& words, int64_t bytes, std::size_t position);
+/// Likewise, element `lane`.
 std::string unpack_text(DType dtype, const std::string& words, int64_t bytes, int lane);
 /// What store_<bytes> takes to write `values` side by side.
 std::string pack_text(DType dtype, std::span<const std::string> values);

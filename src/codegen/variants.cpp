@@ -18,7 +18,7 @@ void add_row_variants(const Context& context, const schedule::Kernel& kernel, in
     };
     variants.push_back(
         {fmt::format("rows {}x{}, {} lanes of {}", tiling.rows, tiling.columns, tiling.lanes, threads),
-         threads, write});
+         threads, write, 1, tiling.residents});
   }
 }
 
@@ -34,17 +34,7 @@ std::vector<Variant> portable_variants(const Context& context, const schedule::K
       add_row_variants(context, kernel, usual_threads / 2, variants);
       break;
     case schedule::KernelKind::Contraction: return register_product_variants(context, kernel);
-    case schedule::KernelKind::Attention:
-      for (const int threads : {512, 256, 1024, 128}) {
-        const int64_t subtotal_bytes =
-            (round_up(kernel.extents[schedule::kColumn], 64) * 2 + 64) * sizeof(float);
-        const bool fits =
-            threads / context.device.subgroup_size * subtotal_bytes <= context.device.shared_memory_bytes;
-        if (threads > context.device.max_workgroup_size || (!fits && threads > 128)) continue;
-        variants.push_back({fmt::format("query attention, {} threads", threads), threads,
-                            [threads](Emitter& emitter) { return write_query_attention(emitter, threads); }});
-      }
-      break;
+    case schedule::KernelKind::Attention: return query_attention_variants(context, kernel);
     default:
       variants.push_back({"ordered", usual_threads, [usual_threads](Emitter& emitter) {
                             return write_ordered(emitter, usual_threads);

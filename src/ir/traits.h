@@ -7,6 +7,9 @@
 // Questions that passes and the scheduler ask of nodes.
 namespace ingot::ir {
 
+/// With no more rows than this, a product or an attention is done row by row instead of in tiles.
+inline constexpr int64_t kMostUntiledRows = 4;
+
 /// Only rearranges, repeats or pads its operand.
 inline bool is_view(const Node& node) {
   return node.is<op::Reshape, op::Permute, op::Slice, op::Expand, op::Pad, op::Window>();

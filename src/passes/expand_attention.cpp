@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/switches.h"
+#include "ir/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -9,13 +10,12 @@ namespace {
 
 bool has_attention_kernel(const Site& site, const Capabilities& device) {
   constexpr int64_t kMaxHeadSize = 256;
-  constexpr int64_t kMaxUntiledQueries = 4;
   const ir::Value query = site.operands[0];
   if (query.dtype() == DType::Float64 || is_disabled("attention")) return false;
   if (!device.is_gpu) return true;
   if (device.subgroup_size == 0) return false;
   if (std::max(query.size(-1), site.operands[2].size(-1)) > kMaxHeadSize) return false;
-  return query.size(-2) <= kMaxUntiledQueries || (device.has_tiled_attention && is_half(query.dtype()));
+  return query.size(-2) <= ir::kMostUntiledRows || (device.has_tiled_attention && is_half(query.dtype()));
 }
 
 ir::Value attention_by_parts(const Site& site, const ir::op::Attention& options) {

@@ -206,7 +206,9 @@ ExprId Body::reduce(ir::ReduceOp op, ExprId value) {
               .operands = {value, kNoExpr, kNoExpr}});
 }
 
-ExprId Body::result(DType dtype) { return add({.kind = Expr::Kind::Result, .dtype = dtype}); }
+ExprId Body::result(DType dtype, ResultPart part) {
+  return add({.kind = Expr::Kind::Result, .dtype = dtype, .extent = part});
+}
 
 ExprId Body::both(ExprId first, ExprId second) {
   if (first == kNoExpr || second == kNoExpr) return first == kNoExpr ? second : first;

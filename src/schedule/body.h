@@ -20,6 +20,9 @@ inline constexpr ExprId kNoExpr = -1;
 enum Variable : int { kBatch, kRow, kColumn, kDepth, kKey, kVariableCount };
 inline constexpr int kMaxVariables = 16;
 
+/// The `extent` of a Result; see Kernel::is_partial.
+enum ResultPart : int { kMainResult, kPeakResult, kTotalResult };
+
 /// One scalar operation. A half-precision value is held as float32 and rounded only by a Cast or a store.
 struct Expr {
   enum class Kind : std::uint8_t {
@@ -70,7 +73,7 @@ class Body {
   ExprId cast(ExprId value, DType dtype);
   ExprId checked(ExprId value, int64_t extent);
   ExprId reduce(ir::ReduceOp op, ExprId value);
-  ExprId result(DType dtype);
+  ExprId result(DType dtype, ResultPart part = kMainResult);
   /// The conjunction of two masks, where kNoExpr means true.
   ExprId both(ExprId first, ExprId second);
 

@@ -31,6 +31,9 @@ struct Draft {
 /// One kernel, or a few, for each node that gets a buffer.
 Draft draft_kernels(const ir::Graph& graph);
 
+/// Shares a long cache's keys among many workgroups, where there are too few queries to fill a GPU.
+void split_long_attention(Draft& draft, const Capabilities& device);
+
 /// Merges kernels with their producers, and drops the stores that nothing reads any more.
 void fuse_kernels(Draft& draft, const Capabilities& device);
 

@@ -8,6 +8,7 @@ namespace ingot::schedule {
 
 Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
   Draft draft = draft_kernels(graph);
+  if (device.is_gpu && !is_disabled("splitting")) split_long_attention(draft, device);
   if (is_disabled("fusion")) {
     for (Kernel& kernel : draft.kernels) compact(kernel);
   } else {

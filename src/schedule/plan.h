@@ -58,6 +58,9 @@ struct Kernel {
   ExprId keep = kNoExpr;
   ExprId bias = kNoExpr;
   ir::op::Attention attention{};
+  /// An Attention over some of the keys, for up to four queries on a GPU. Its Result is not divided by the
+  /// total of the weights, which is kTotalResult; both are relative to the highest score, kPeakResult.
+  bool is_partial = false;
   ir::ReduceOp combine{};
   bool descending = false;
 

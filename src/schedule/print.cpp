@@ -11,7 +11,7 @@ std::string describe(const Expr& expr) {
     case Expr::Kind::Literal: return to_string(expr.literal);
     case Expr::Kind::Position: return to_string(expr.index);
     case Expr::Kind::InRange: return fmt::format("0 <= {} < {}", to_string(expr.index), expr.extent);
-    case Expr::Kind::Result: return "result";
+    case Expr::Kind::Result: return std::array{"result", "peak", "total"}.at(expr.extent);
     case Expr::Kind::Load: text = fmt::format("b{}[{}]", expr.buffer, to_string(expr.index)); break;
     case Expr::Kind::Apply: text = ir::name_of(expr.op); break;
     case Expr::Kind::Cast: text = "cast"; break;

@@ -16,14 +16,38 @@ Value project(Sample& s, Value x, int64_t columns) {
 
 Value gelu(Value x) { return x * 0.5 * (ir::apply(ElementOp::Erf, {x * std::sqrt(0.5)}) + 1); }
 
-/// Two values to a byte, with a scale for each 32.
-Value four_bit_weight(Sample& s, DType dtype, int64_t columns, int64_t depth) {
-  const Value bytes = ir::cast(s.weight(DType::UInt8, {columns, depth / 2, 1}), kI32);
-  const Value shifts = ir::cast(ir::iota(s.graph, {2}, 0), kI32) * 4;
-  const Value shifted = ir::apply(ElementOp::ShiftRight, {bytes, shifts});
-  const Value levels = ir::apply(ElementOp::And, {shifted, ir::full_like(shifted, 15)}) - 8;
-  const Value groups = ir::reshape(ir::cast(levels, dtype), {columns, depth / 32, 32});
-  return ir::reshape(groups * s.weight(dtype, {columns, depth / 32, 1}, 0.1), {columns, depth});
+struct Quantization {
+  int bits;
+  int64_t group_size;
+  DType stored = DType::Int8;
+  bool is_twos_complement = true;
+  bool high_first = false;
+  bool has_zeros = false;
+};
+
+Value random_bytes(Sample& s, DType dtype, const Shape& shape) {
+  ir::Array bytes = s.noise(dtype, shape);
+  for (std::byte& byte : bytes.bytes) byte = static_cast<std::byte>(s.random.bits());
+  return s.weight(std::move(bytes));
+}
+
+Value quantized_weight(Sample& s, DType dtype, int64_t columns, int64_t depth, const Quantization& format) {
+  const int per_byte = 8 / format.bits;
+  const int top = 1 << (format.bits - 1);
+  Value levels = random_bytes(s, format.stored, {columns, depth / per_byte, 1});
+  if (per_byte > 1) {
+    const Value field = ir::cast(ir::iota(s.graph, {per_byte}, 0), kI32);
+    const Value shifts =
+        (format.high_first ? ir::full_like(field, per_byte - 1) - field : field) * format.bits;
+    levels = ir::apply(ElementOp::ShiftRight, {ir::cast(levels, kI32), shifts});
+    levels = ir::apply(ElementOp::And, {levels, ir::full_like(levels, 2 * top - 1)});
+    if (format.is_twos_complement) levels = ir::apply(ElementOp::Xor, {levels, ir::full_like(levels, top)});
+    levels = levels - top;
+  }
+  const Shape groups{columns, depth / format.group_size, 1};
+  Value steps = ir::reshape(ir::cast(levels, dtype), {columns, groups[1], format.group_size});
+  if (format.has_zeros) steps = steps - ir::cast(s.weight(DType::Int8, groups), dtype);
+  return ir::reshape(steps * s.weight(dtype, groups, 0.5 / top), {columns, depth});
 }
 
 void add_matmuls(CaseList& list) {
@@ -88,11 +112,24 @@ void add_fused_products(CaseList& list) {
       }
     });
     list.add("quantised weights" + suffix, {kF32, kF16}, [rows](Sample& s, DType dtype) {
-      const Value x = s.input(dtype, {rows, 128});
-      const Value eight_bit =
-          ir::cast(s.weight(DType::Int8, {44, 128}), dtype) * s.weight(dtype, {44, 1}, 0.1);
-      s.expect(ir::matmul_transposed(x, eight_bit), accumulated(dtype));
-      s.expect(ir::matmul_transposed(x, four_bit_weight(s, dtype, 44, 128)), accumulated(dtype));
+      const Value x = s.input(dtype, {rows, 384});
+      for (const Quantization& format : {Quantization{8, 384},
+                                         {8, 64, DType::UInt8, true, false, true},
+                                         {4, 32},
+                                         {4, 8},
+                                         {4, 128, DType::UInt8, false, true, true},
+                                         {2, 32, DType::UInt8, false}}) {
+        s.expect(ir::matmul_transposed(x, quantized_weight(s, dtype, 44, 384, format)), accumulated(dtype));
+      }
+    });
+    list.add("quantised gated block" + suffix, {kF16, kBF16}, [rows](Sample& s, DType dtype) {
+      const auto project = [&](Value x, int64_t columns) {
+        return ir::matmul_transposed(x, quantized_weight(s, dtype, columns, x.size(-1), {4, 32}));
+      };
+      const Value normed = rms_norm(s.input(dtype, {rows, 64}), s.weight(dtype, {64}));
+      const Value gate = project(normed, 2144);
+      s.expect(project(gate * ir::apply(ElementOp::Sigmoid, {gate}) * project(normed, 2144), 40),
+               accumulated(dtype));
     });
   }
   list.add("transposed result", {kF32, kF16}, [](Sample& s, DType dtype) {

@@ -63,6 +63,16 @@ FUNCTION uint pack_bfloat16(float low, float high) {
 }
 #endif
 
+// Converting an integer is slow. So the bits stay where they are, under the exponent of the power of two that
+// makes them count in ones, and that power is subtracted. The lop3 is (word & mask) ^ pattern.
+#define HAS_FIELD_VALUE
+FUNCTION float field_value(uint word, int shift, uint mask, uint flip, int offset, float zero) {
+  const float power = float(1 << (23 - shift));
+  const uint pattern = floatBitsToUint(power) | flip << shift;
+  asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(word) : "r"(mask << shift), "r"(pattern));
+  return uintBitsToFloat(word) - (power - float(offset) + zero);
+}
+
 #define UNARY(NAME, LIBRARY)                                  \
   FUNCTION float op_##NAME(float x) { return LIBRARY##f(x); } \
   FUNCTION double op_##NAME(double x) { return LIBRARY(x); }

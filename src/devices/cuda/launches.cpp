@@ -7,6 +7,7 @@
 #include "core/fail.h"
 #include "core/switches.h"
 #include "devices/cuda/tensor_cores.h"
+#include "ir/traits.h"
 
 namespace ingot::cuda {
 namespace {
@@ -19,8 +20,7 @@ constexpr std::size_t kMostKernelsPerLaunch = 6;
 bool uses_tensor_cores(const Kernel& kernel, const Target& target, bool allow_tf32) {
   if (!target.has_matrix_units) return false;
   if (kernel.kind == KernelKind::Attention) {
-    constexpr int64_t kMostQueriesAlone = 4;
-    return is_half(kernel.body[kernel.left].dtype) && kernel.extents[schedule::kRow] > kMostQueriesAlone;
+    return is_half(kernel.body[kernel.left].dtype) && kernel.extents[schedule::kRow] > ir::kMostUntiledRows;
   }
   return kernel.kind == KernelKind::Contraction && (allow_tf32 || is_half(kernel.body[kernel.left].dtype));
 }

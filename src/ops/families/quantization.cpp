@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "ops/indices.h"
 #include "ops/table.h"
@@ -114,6 +115,15 @@ Value quantized(Value x, const Shape& block, Value scale, const OptionalValue& z
   return blocks.merged(clamp(rounded, blocks.parameter(lowest, dtype), blocks.parameter(highest, dtype)));
 }
 
+/// Symmetric quantisation stores zero points too, which need not go to the device.
+bool is_all_zero(Value x) {
+  const auto* stored = x.node().as<ir::op::Constant>();
+  if (stored == nullptr || stored->weight->recipe) return !uniform_value(x).value_or(1).to_bool();
+  const std::byte* const bytes = stored->weight->bytes;
+  const std::size_t size = x.type().byte_count();
+  return size == 0 || (bytes[0] == std::byte{0} && std::memcmp(bytes, bytes + 1, size - 1) == 0);
+}
+
 /// The caller rounds the product to `result`.
 Value dequantized(Value x, const Shape& block, Value scale, const OptionalValue& zero, DType result) {
   const QuantBlocks blocks(x, block);
@@ -122,7 +132,7 @@ Value dequantized(Value x, const Shape& block, Value scale, const OptionalValue&
   const DType dtype =
       is_exact && is_half(result) && scale.dtype() == result ? result : promote(result, DType::Float32);
   Value steps = blocks.split(cast(x, dtype));
-  if (zero && zero->element_count() > 0 && uniform_value(*zero).value_or(1).to_bool()) {
+  if (zero && zero->element_count() > 0 && !is_all_zero(*zero)) {
     steps = steps - blocks.parameter(*zero, dtype);
   }
   return blocks.merged(steps * blocks.parameter(scale, dtype));

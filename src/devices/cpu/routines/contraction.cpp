@@ -67,7 +67,7 @@ class ContractionRoutine final : public Routine {
         rows_(kernel.extents[kRow]),
         columns_(kernel.extents[kColumn]),
         depth_(kernel.extents[kDepth]),
-        slab_depth_(even_part(depth_, kSlabDepth, 16)),
+        slab_depth_(even_part(depth_, kSlabDepth, 32)),
         patch_(choose_patch(kernel, target)),
         strip_rows_(choose_strip_rows(patch_.columns, slab_depth_)),
         // The odd line keeps the rows of a strip in different cache sets.

@@ -52,17 +52,6 @@ std::vector<Digit> outer_digits(const DigitKernel& kernel) {
   return digits;
 }
 
-/// Whether the data decides where several elements go, so that two threads might write one place.
-bool scatters(const schedule::Kernel& kernel) {
-  bool found = false;
-  for (const schedule::Store& store : kernel.stores) {
-    store.index.for_each_atom([&](const schedule::Atom& atom) {
-      found = found || (atom.kind == schedule::Atom::Kind::Computed && kernel.body.variables(atom.id) != 0);
-    });
-  }
-  return found;
-}
-
 /// A way to run a kernel: its tile, and a window for each reduction if all of them have that form.
 struct Strategy {
   TileAxes axes;

@@ -23,6 +23,12 @@ namespace {
 constexpr int64_t kStagingColumns = 16;
 constexpr int64_t kStagingDepth = 256;
 
+std::optional<QuantizedMatrix> as_quantized_matrix(const Kernel& kernel, ExprId value,
+                                                   schedule::Variable depth, const Simd& simd) {
+  const auto weight = as_quantized_weight(kernel.body, value);
+  return weight ? QuantizedMatrix::match(kernel, *weight, depth, simd) : std::nullopt;
+}
+
 /// The right operand by itself, with a digest that is equal wherever its panels would be.
 struct WeightOperand {
   Digest digest;
@@ -105,7 +111,9 @@ class PackedWeightsIndex {
 PanelPacker::PanelPacker(const Kernel& kernel, ExprId value, schedule::Variable columns,
                          schedule::Variable depth, const Simd& simd, ScratchLayout& layout)
     : simd_(simd),
-      transposes_(is_contiguous_along(kernel, value, depth, columns)),
+      columns_(columns),
+      quantized_(as_quantized_matrix(kernel, value, depth, simd)),
+      transposes_(quantized_ || is_contiguous_along(kernel, value, depth, columns)),
       reader_(BlockProgram::reader(kernel, value, transposes_ ? columns : depth,
                                    transposes_ ? depth : columns, simd, layout)) {
   if (transposes_) staging_offset_ = layout.reserve_floats(kStagingColumns * kStagingDepth);
@@ -117,7 +125,6 @@ void PanelPacker::pack(Call& call, std::byte* scratch, const Block& block, float
   if (row_floats != columns) std::fill_n(panel, block.rows.count * row_floats, 0.0F);
   if (!transposes_) return reader_.run(call, scratch, block, float_tile(panel, row_floats));
 
-  const Tile staging = float_tile(reinterpret_cast<float*>(scratch + staging_offset_), kStagingDepth);
   for (int64_t depth = 0; depth < block.rows.count; depth += kStagingDepth) {
     for (int64_t column = 0; column < columns; column += kStagingColumns) {
       const Block piece{block.batch, part_of(block.lanes.end(), block.lanes.first + column, kStagingColumns),
@@ -125,9 +132,23 @@ void PanelPacker::pack(Call& call, std::byte* scratch, const Block& block, float
       simd_.transpose({piece.lanes.count,
                        piece.rows.count,
                        float_tile(panel + depth * row_floats + column, row_floats),
-                       {reader_.read(call, scratch, piece, staging)}});
+                       {read_piece(call, scratch, piece)}});
     }
   }
+}
+
+Tile PanelPacker::read_piece(Call& call, std::byte* scratch, const Block& piece) const {
+  const Tile staging = float_tile(reinterpret_cast<float*>(scratch + staging_offset_), kStagingDepth);
+  const int64_t step = 2 * simd_.vector_width;
+  if (!quantized_ || piece.lanes.first % step != 0 || piece.lanes.count % step != 0)
+    return reader_.read(call, scratch, piece, staging);
+  LoopPoint point{piece.batch};
+  for (int64_t row = 0; row < piece.rows.count; ++row) {
+    point[columns_] = piece.rows.first + row;
+    quantized_->functions().dequantize(quantized_->row(call.buffers, point), piece.lanes.first,
+                                       piece.lanes.count, staging.row<float>(row));
+  }
+  return staging;
 }
 
 Tile PanelPacker::read(Call& call, std::byte* scratch, const Block& block, float* panel) const {

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "devices/cpu/quantized_matrix.h"
 #include "devices/cpu/routines/blocks.h"
 #include "devices/cpu/routines/routine.h"
 
@@ -22,7 +23,12 @@ class PanelPacker {
   Tile read(Call& call, std::byte* scratch, const Block& block, float* panel) const;
 
  private:
+  /// `piece` has columns as its rows, and depths as its lanes.
+  Tile read_piece(Call& call, std::byte* scratch, const Block& piece) const;
+
   const Simd& simd_;
+  schedule::Variable columns_;
+  std::optional<QuantizedMatrix> quantized_;
   bool transposes_;
   BlockProgram reader_;
   std::size_t staging_offset_ = 0;

@@ -14,6 +14,16 @@ void Routine::share_out(int64_t count, double cycles_each, int thread_count) {
   task_count_ = static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(most)));
 }
 
+bool scatters(const schedule::Kernel& kernel) {
+  bool found = false;
+  for (const schedule::Store& store : kernel.stores) {
+    store.index.for_each_atom([&](const schedule::Atom& atom) {
+      found = found || (atom.kind == schedule::Atom::Kind::Computed && kernel.body.variables(atom.id) != 0);
+    });
+  }
+  return found;
+}
+
 std::unique_ptr<Routine> compile_routine(const schedule::Kernel& kernel, const Target& target) {
   switch (kernel.kind) {
     case schedule::KernelKind::Contraction: return compile_contraction(kernel, target);
@@ -21,7 +31,10 @@ std::unique_ptr<Routine> compile_routine(const schedule::Kernel& kernel, const T
     case schedule::KernelKind::Scan: return compile_scan(kernel, target);
     case schedule::KernelKind::Sort: return compile_sort(kernel, target);
     case schedule::KernelKind::Accumulate: return compile_accumulate(kernel, target);
-    default: return compile_loops(kernel, target);
+    default: {
+      std::unique_ptr<Routine> quantized = compile_quantized_products(kernel, target);
+      return quantized ? std::move(quantized) : compile_loops(kernel, target);
+    }
   }
 }
 

@@ -47,8 +47,13 @@ struct Target {
   int thread_count;
 };
 
+/// Whether the data decides where several elements go, so that two threads might write one place.
+bool scatters(const schedule::Kernel& kernel);
+
 /// For Map and Reduce.
 std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target);
+/// Null unless each reduction is a product of a quantised matrix and a vector.
+std::unique_ptr<Routine> compile_quantized_products(const schedule::Kernel& kernel, const Target& target);
 std::unique_ptr<Routine> compile_contraction(const schedule::Kernel& kernel, const Target& target);
 std::unique_ptr<Routine> compile_attention(const schedule::Kernel& kernel, const Target& target);
 std::unique_ptr<Routine> compile_scan(const schedule::Kernel& kernel, const Target& target);

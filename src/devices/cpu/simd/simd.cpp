@@ -31,6 +31,7 @@ namespace {
 #include "devices/cpu/simd/fold.inc"
 #include "devices/cpu/simd/taps.inc"
 #include "devices/cpu/simd/multiply.inc"
+#include "devices/cpu/simd/quantized.inc"
 // clang-format on
 
 }  // namespace
@@ -45,6 +46,7 @@ const Simd& functions() {
                          .float_dot = float_dot,
                          .half_dot = half_dot,
                          .tap_fold = tap_fold,
+                         .quantized_functions = quantized_functions,
                          .multiply_add = map_tile<multiply_add, float, float, float, float>,
                          .scale = scale_tile<false>,
                          .scale_and_clamp = scale_tile<true>,

@@ -41,6 +41,32 @@ struct TapFold {
 };
 using TapFunction = void (*)(const TapFold& work);
 
+/// A weight is (its bits as a signed number, after `flip`) + offset - zero point, times the scale.
+struct QuantizedFormat {
+  int bits = 8;  // or 4
+  bool high_first = false;
+  std::int8_t flip = 0;  // of a whole byte
+  int offset = 0;
+  int64_t group_size = 0;  // a multiple of two vectors
+  int64_t scale_bytes = 4;
+  TileFunction widen_scales = nullptr;  // null for float32
+};
+
+struct QuantizedRow {
+  const QuantizedFormat* format;
+  const std::int8_t* bytes;
+  const std::byte* scales;
+  const std::int8_t* zeros;  // may be null
+};
+
+/// Positions and counts are multiples of two vectors.
+struct QuantizedFunctions {
+  /// Puts a vector into the order that `dot` reads it in.
+  void (*arrange)(const QuantizedFormat& format, float* vector, int64_t count);
+  float (*dot)(const QuantizedRow& row, const float* vector, int64_t count);
+  void (*dequantize)(const QuantizedRow& row, int64_t first, int64_t count, float* out);
+};
+
 /// Which way a fold runs over a tile. Both combine into the elements that `out` already has.
 enum class FoldAxis : std::uint8_t { Lanes, Rows };
 
@@ -60,6 +86,8 @@ struct Simd {
   TileFunction (*half_dot)(DType stored);
   /// Only a sum may be weighted, and there is no product.
   TapFunction (*tap_fold)(ir::ReduceOp op, bool is_weighted);
+  /// A plain format has no flip, offset or zero points.
+  QuantizedFunctions (*quantized_functions)(int bits, bool is_plain);
   TileFunction multiply_add;
   /// Input 0, which is not broadcast, times input 1 plus input 2, which are the same for all rows.
   TileFunction scale;

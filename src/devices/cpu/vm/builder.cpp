@@ -121,6 +121,10 @@ void Builder::fold_window(ExprId reduction, std::shared_ptr<const Window> window
   accumulator_of_expr_[reduction] = emit({.code = Code::Window, .window = std::move(window)}, tile_bits());
 }
 
+Slot Builder::take_from_caller(ExprId reduction) {
+  return accumulator_of_expr_[reduction] = new_slot({.variables = bit_of(axes_.lane)});
+}
+
 void Builder::store(const schedule::Store& store) {
   const DType dtype = body_[store.value].dtype;
   const LinearIndex index = linear_index(store.index);

@@ -22,6 +22,8 @@ class Builder {
   void accumulate(schedule::ExprId reduction, std::uint32_t column_variables, bool folds_late);
   /// Instead, has the window compute the Reduce at once.
   void fold_window(schedule::ExprId reduction, std::shared_ptr<const Window> window);
+  /// Or takes its value from the tile that the caller puts into the returned slot.
+  Slot take_from_caller(schedule::ExprId reduction);
   void store(const schedule::Store& store);
   /// Writes every element of the tile to kOutputSlot, in the working type.
   void output(schedule::ExprId id);

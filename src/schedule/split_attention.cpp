@@ -1,0 +1,124 @@
+#include <utility>
+
+#include "ir/traits.h"
+#include "schedule/draft.h"
+
+namespace ingot::schedule {
+namespace {
+
+using ir::ElementOp;
+using ir::ReduceOp;
+
+/// Below this, another launch costs more than one workgroup takes for all the keys.
+constexpr int64_t kFewestKeysToSplit = 1536;
+
+/// The count stays the same over wide ranges, so that a cache that grows keeps its kernels.
+int64_t part_count(const Kernel& kernel, const Capabilities& device) {
+  const int64_t keys = kernel.extents[kKey];
+  const int64_t queries = kernel.extents[kBatch] * kernel.extents[kRow];
+  if (kernel.kind != KernelKind::Attention || kernel.extents[kRow] > ir::kMostUntiledRows ||
+      keys < kFewestKeysToSplit || queries > 4 * int64_t{device.processor_count}) {
+    return 1;
+  }
+  return keys < 8192 ? 16 : 32;
+}
+
+/// Where the parts leave what the merge reads, with the part as the outermost dim.
+struct PartBuffers {
+  BufferId sums;
+  BufferId peaks;
+  BufferId totals;
+};
+
+DraftKernel attend_in_parts(const DraftKernel& whole, int64_t parts, const PartBuffers& buffers) {
+  const int64_t batches = whole.extents[kBatch];
+  const int64_t keys = whole.extents[kKey];
+  DraftKernel kernel = whole;
+  kernel.is_partial = true;
+  kernel.extents[kBatch] = parts * batches;
+  kernel.extents[kKey] = ceil_div(keys, parts);
+  Body& body = kernel.body = {};
+  const Index batch = kernel.variable(kBatch);
+  const Index key = batch / batches * kernel.extents[kKey] + kernel.variable(kKey);
+
+  Substitution copy(whole.body, body);
+  copy.bind(kBatch, batch % batches).bind(kKey, key % keys);
+  for (ExprId* operand : {&kernel.left, &kernel.right, &kernel.values, &kernel.keep, &kernel.bias})
+    *operand = copy(*operand);
+  const ExprId masked = body.literal(body[kernel.bias].dtype, lowest_value(DType::Float32));
+  kernel.bias = body.apply(ElementOp::Select, body.in_range(key, keys), kernel.bias, masked);
+
+  const Index query = batch * kernel.extents[kRow] + kernel.variable(kRow);
+  const ExprId once = body.in_range(kernel.variable(kColumn), 1);
+  kernel.stores = {
+      {buffers.sums, query * kernel.extents[kColumn] + kernel.variable(kColumn), body.result(DType::Float32)},
+      {buffers.peaks, query, body.result(DType::Float32, kPeakResult), once},
+      {buffers.totals, query, body.result(DType::Float32, kTotalResult), once}};
+  return kernel;
+}
+
+DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffers& buffers) {
+  const int64_t columns = whole.extents[kColumn];
+  const int64_t queries = whole.extents[kBatch] * whole.extents[kRow];
+  DraftKernel kernel;
+  kernel.kind = KernelKind::Reduce;
+  kernel.origins = whole.origins;
+  kernel.extents[kRow] = queries * columns;
+  kernel.extents[kColumn] = parts;
+  Body& body = kernel.body;
+  const Index element = kernel.variable(kRow);
+  const Index query = element / columns;
+  const auto part_of = [&](BufferId buffer, const Index& index, int64_t count) {
+    return body.load(buffer, DType::Float32, kernel.variable(kColumn) * count + index);
+  };
+  const auto zero_where = [&](ExprId value, Scalar equals, ExprId otherwise) {
+    const ExprId is_equal = body.apply(ElementOp::Eq, value, body.literal(DType::Float32, equals));
+    return body.apply(ElementOp::Select, is_equal, body.literal(DType::Float32, 0), otherwise);
+  };
+
+  const ExprId peak = part_of(buffers.peaks, query, queries);
+  const ExprId highest = body.reduce(ReduceOp::Max, peak);
+  const ExprId shift = zero_where(highest, lowest_value(DType::Float32), highest);
+  const ExprId weight = body.apply(ElementOp::Exp, body.apply(ElementOp::Sub, peak, shift));
+  const auto weighted_sum = [&](ExprId value) {
+    return body.reduce(ReduceOp::Sum, body.apply(ElementOp::Mul, weight, value));
+  };
+  const ExprId total = weighted_sum(part_of(buffers.totals, query, queries));
+  ExprId result =
+      body.apply(ElementOp::Div, weighted_sum(part_of(buffers.sums, element, queries * columns)), total);
+  if (whole.attention.zero_masked_rows) result = zero_where(total, 0, result);
+
+  Substitution copy(whole.body, body);
+  copy.bind(kBatch, query / whole.extents[kRow]).bind(kRow, query % whole.extents[kRow]);
+  copy.bind(kColumn, element % columns);
+  for (ExprId id = 0; id < whole.body.size(); ++id) {
+    if (whole.body[id].kind == Expr::Kind::Result) copy.replace(id, result);
+  }
+  for (const Store& store : whole.stores)
+    kernel.stores.push_back({store.buffer, copy(store.index), copy(store.value)});
+  return kernel;
+}
+
+}  // namespace
+
+void split_long_attention(Draft& draft, const Capabilities& device) {
+  const auto add_buffer = [&](int64_t count) {
+    draft.buffers.push_back({.element_count = count});
+    draft.fillings.push_back(Filling::Pieces);
+    return static_cast<BufferId>(draft.buffers.size() - 1);
+  };
+  for (DraftKernel& kernel : std::exchange(draft.kernels, {})) {
+    const int64_t parts = part_count(kernel, device);
+    if (parts == 1) {
+      draft.kernels.push_back(std::move(kernel));
+      continue;
+    }
+    const int64_t count = parts * kernel.extents[kBatch] * kernel.extents[kRow];
+    const PartBuffers buffers{add_buffer(count * kernel.extents[kColumn]), add_buffer(count),
+                              add_buffer(count)};
+    draft.kernels.push_back(attend_in_parts(kernel, parts, buffers));
+    draft.kernels.push_back(merge_parts(kernel, parts, buffers));
+  }
+}
+
+}  // namespace ingot::schedule
