@@ -43,11 +43,18 @@ _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
 
+def wraps_mutation(node: Node) -> bool:
+    """Whether it calls a custom operator that changes its arguments, on copies that it then returns."""
+    wrappers = torch.ops.higher_order
+    return node.target is wrappers.auto_functionalized or node.target is wrappers.auto_functionalized_v2
+
+
 def schema_of(node: Node) -> Any:
     """None unless the node calls an operator. Python's arithmetic on sizes counts as ExecuTorch's."""
     if node.op != "call_function":
         return None
-    return getattr(_PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS.get(node.target, node.target), "_schema", None)
+    target: Any = node.args[0] if wraps_mutation(node) else node.target
+    return getattr(_PYTHON_SYM_OPS_TO_EXECUTORCH_SYM_OPS.get(target, target), "_schema", None)
 
 
 def operator_name(node: Node) -> str:

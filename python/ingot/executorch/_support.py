@@ -22,9 +22,10 @@ def _typical(number: Any) -> Any:
         return symbolic.hint
     if not isinstance(number, torch.SymInt):
         return True if isinstance(number, torch.SymBool) else 1.0
-    ranges = symbolic.shape_env.var_to_range
+    # It may be made of sizes that do have a value in the example, and must then agree with those.
+    known, ranges = symbolic.shape_env.backed_var_to_val, symbolic.shape_env.var_to_range
     choices = {
-        symbol: min(max(ranges[symbol].lower, 1), ranges[symbol].upper)
+        symbol: known.get(symbol, min(max(ranges[symbol].lower, 1), ranges[symbol].upper))
         for symbol in symbolic.expr.free_symbols
     }
     return int(symbolic.expr.subs(choices))
@@ -61,7 +62,7 @@ def why_unsupported(node: Node) -> str | None:
         for source in node.all_input_nodes:
             example = _nodes.attribute_of(source) if source.op == "get_attr" else source.meta.get("val")
             builder.values[source] = _stand_in(builder, example)
-        (call,) = builder.translate([node])
+        call = builder.translate([node])[-1]
     except UnsupportedError as error:
         return str(error)
     return builder.function.why_unsupported(call)

@@ -63,6 +63,20 @@ def _literal(value: Any) -> _core.Argument:
     raise UnsupportedError(f"an argument is a {type(value).__name__}, which a delegate cannot hold")
 
 
+def _mutated_tensors(node: Node, schema: Any) -> tuple[Sequence[Any], dict[str, int]]:
+    """The tensors that the operator changes, and for each parameter that it writes, which of them it is."""
+    names = [parameter.name for parameter in schema.arguments if parameter.is_write]
+    given: Any = node.kwargs
+    if "_all_bases" not in given:
+        tensors, positions = [given.get(name) for name in names], {name: i for i, name in enumerate(names)}
+    else:
+        tensors, positions = given["_all_bases"], {name: given.get(f"_{name}_base_index") for name in names}
+    is_part = any(f"_{name}_{field}" in given for name in names for field in ("size", "slice_dim"))
+    if is_part or None in positions.values() or not all(isinstance(tensor, Node) for tensor in tensors):
+        raise UnsupportedError("what it changes in place is not a whole tensor")
+    return tensors, positions
+
+
 class FunctionBuilder:
     """Keeps the variable that stands for each node. Subclasses say what becomes of constants."""
 
@@ -111,6 +125,8 @@ class FunctionBuilder:
                 calls.append(self._cond(node))
             elif node.target is torch.ops.higher_order.while_loop:
                 calls += self._while_loop(node)
+            elif _nodes.wraps_mutation(node):
+                calls += self._mutation(node)
             elif node.op == "call_function" and not _nodes.is_assertion(node):
                 calls.append(self._operator(node))
         return calls
@@ -136,6 +152,24 @@ class FunctionBuilder:
             arguments.append(self.argument(node.kwargs.get(parameter.name, given)))
         results = self._declare_results(node)
         return Call(schema.name, schema.overload_name, arguments, results, origin=_nodes.module_path(node))
+
+    def _mutation(self, node: Node) -> list[Call]:
+        """The node's results are the operator's, followed by the changed copies."""
+        schema = _nodes.schema_of(node)
+        if schema is None:
+            raise UnsupportedError("it is not an operator that a delegate can hold")
+        originals, positions = _mutated_tensors(node, schema)
+        results = self._declare_results(node)
+        copies = results[len(results) - len(originals) :]
+        arguments = [
+            copies[positions[parameter.name]]
+            if parameter.name in positions
+            else self.argument(node.kwargs.get(parameter.name, parameter.default_value))
+            for parameter in schema.arguments
+        ]
+        returned = results[: len(schema.returns)]
+        call = Call(schema.name, schema.overload_name, arguments, returned, origin=_nodes.module_path(node))
+        return [*assign(copies, [self.argument(original) for original in originals]), call]
 
     def _inline(self, module: Any, arguments: Sequence[Any]) -> tuple[list[Call], list[_core.Argument]]:
         """The calls of a branch or a loop's part, and what it returns."""
