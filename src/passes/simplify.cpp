@@ -28,6 +28,10 @@ std::optional<Value> drop_identity(ElementOp op, const std::vector<Value>& opera
       const auto* inner = a.node().as<ir::op::Elementwise>();
       return inner != nullptr && inner->op == op ? std::optional(a.operand(0)) : std::nullopt;
     }
+    case ElementOp::Select: {
+      const std::optional<Scalar> condition = ir::uniform_value(a);
+      return condition ? std::optional(operands[condition->to_bool() ? 1 : 2]) : std::nullopt;
+    }
     default: return std::nullopt;
   }
 }

@@ -121,6 +121,36 @@ TEST_P(MethodOn, KeepsStatePerInstanceUntilReset) {
   }
 }
 
+TEST_P(MethodOn, SharesStateWithItsPeersOnly) {
+  const ProgramCase test = frozen_case("ingot/v2");
+  const Program program = load(test);
+  Method add = program.method("add");
+  Method read = program.method_sharing_state("forward", add);
+  const std::vector<Tensor> x = test.inputs();
+  add.run(x);
+  EXPECT_THAT(floats_in(read.run(x)[0]), ElementsAre(21, 42, 63, 84));
+  EXPECT_EQ(difference_from(test, program.method("forward").run(x)), "");
+  add.reset_state();
+  EXPECT_EQ(difference_from(test, read.run(x)), "");
+  EXPECT_THAT([&] { load(test).method_sharing_state("forward", add); },
+              ThrowsMessage<Error>(HasSubstr("another program")));
+}
+
+TEST_P(MethodOn, TakesTurnsOnSharedState) {
+  const ProgramCase test = frozen_case("ingot/v2");
+  const Program program = load(test);
+  Method read = program.method("forward");
+  const std::vector<Tensor> x = test.inputs();
+  const auto add_many = [&] {
+    Method add = program.method_sharing_state("add", read);
+    for (int i = 0; i < 100; ++i) add.run(x);
+  };
+  std::thread other(add_many);
+  add_many();
+  other.join();
+  EXPECT_THAT(floats_in(read.run(x)[0]), ElementsAre(2011, 4022, 6033, 8044));
+}
+
 TEST_P(MethodOn, PlansAgainWhenAValueDecidesAShape) {
   const ProgramCase test = frozen_case("current/shape_from_data");
   Method method = load(test).method();

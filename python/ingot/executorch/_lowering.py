@@ -23,8 +23,9 @@ def _delegate(programs: dict[str, ExportedProgram], partitioner: IngotPartitione
 def lower(programs: dict[str, ExportedProgram], **options: Any) -> tuple[Any, list[NotDelegated]]:
     """The ExecuTorch program and the calls that stayed outside. `options` are the partitioner's."""
     options["shared_buffers"] = find_shared_buffers(programs)
-    for program in programs.values() if options["shared_buffers"] else ():
-        tie_updates_to_buffers(program, options["shared_buffers"])
+    if options["shared_buffers"]:
+        for program in programs.values():
+            tie_updates_to_buffers(program)
     partitioner = IngotPartitioner(**options)
     try:
         return _delegate(programs, partitioner).to_executorch(), partitioner.report

@@ -1,7 +1,7 @@
 """Finds the buffers that the methods of a module have in common, for `ingot.export`."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch.export import ExportedProgram
@@ -22,7 +22,7 @@ def find_shared_buffers(programs: Mapping[str, ExportedProgram]) -> set[str]:
     return {name for name in changed if users[name] > 1}
 
 
-def tie_updates_to_buffers(program: ExportedProgram, shared: Collection[str]) -> None:
+def tie_updates_to_buffers(program: ExportedProgram) -> None:
     """Makes each new value the result of a call that reads the buffer and serves nothing else.
 
     ExecuTorch hands a delegate no buffer that is only overwritten, and none whose new value is an input or
@@ -34,7 +34,7 @@ def tie_updates_to_buffers(program: ExportedProgram, shared: Collection[str]) ->
     output = graph.output_node()
     returned = list(output.args[0])  # type: ignore[arg-type]
     for position, spec in enumerate(signature.output_specs):
-        if spec.kind != OutputKind.BUFFER_MUTATION or spec.target not in shared:
+        if spec.kind != OutputKind.BUFFER_MUTATION:
             continue
         old, new = buffers[spec.target], returned[position]
         if old.users and new.op == "call_function" and returned.count(new) == 1:
