@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
+import embed
 import ingot
 import ingot.executorch
 from helpers import WrittenFile, download, module_of
@@ -32,6 +33,25 @@ def speech_encoder(name):
     )
 
 
+def image_encoder(name):
+    import transformers
+
+    return download(transformers.AutoModel.from_pretrained, name), (torch.randn(1, 3, 224, 224),)
+
+
+def detector(name):
+    import transformers
+
+    model = download(transformers.AutoModelForObjectDetection.from_pretrained, name)
+    return model, (torch.randn(1, 3, 320, 416),)
+
+
+def speech_recogniser(name):
+    import transformers
+
+    return download(transformers.AutoModelForCTC.from_pretrained, name), (torch.randn(1, 32_000),)
+
+
 @pytest.mark.parametrize(
     ("make", "name"),
     [
@@ -40,6 +60,9 @@ def speech_encoder(name):
         pytest.param(image_model, "google/vit-base-patch16-224", marks=pytest.mark.large),
         pytest.param(text_model, "google-bert/bert-base-uncased", marks=pytest.mark.large),
         pytest.param(speech_encoder, "openai/whisper-tiny", marks=pytest.mark.large),
+        pytest.param(detector, "facebook/detr-resnet-50", marks=pytest.mark.large),
+        pytest.param(image_encoder, "facebook/dinov2-small", marks=pytest.mark.large),
+        pytest.param(speech_recogniser, "facebook/wav2vec2-base-960h", marks=pytest.mark.large),
     ],
 )
 @torch.no_grad()
@@ -58,6 +81,36 @@ def test_pretrained_model(make, name, path):
     ingot.executorch.register_runtime()
     outputs = Runtime.get().load_program(path).load_method("forward").execute(inputs)
     torch.testing.assert_close(list(outputs), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", ["sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"])
+@torch.no_grad()
+def test_bert_runs_every_length_from_one_file(name, path):
+    import transformers
+
+    model = download(transformers.AutoModel.from_pretrained, name).eval()
+    tokens, mask = torch.randint(1000, 20_000, (1, 512)), torch.ones(1, 512, dtype=torch.long)
+    sizes = {1: torch.export.Dim("length", max=512)}
+    example = (tokens[:, :8].clone(), mask[:, :8].clone())
+    ingot.export(model, example, path, dynamic_shapes=(sizes, sizes), require_full_delegation=True)
+    assert WrittenFile(path).kernels == []
+    program = ingot.load(path)
+    for length in range(1, 513):
+        inputs = (tokens[:, :length], mask[:, :length])
+        torch.testing.assert_close(list(program(*inputs)), tree_leaves(model(*inputs)), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.large
+@torch.no_grad()
+def test_sentence_embeddings_of_any_number_and_length(path):
+    model, (tokens, mask) = text_model("sentence-transformers/all-MiniLM-L6-v2")
+    embed.export(model, path)
+    program = ingot.load(path)
+    for inputs in [(tokens, mask), (tokens[:1, :2], mask[:1, :2]), (tokens.repeat(5, 3), mask.repeat(5, 3))]:
+        torch.testing.assert_close(
+            program(*inputs)[0], embed.SentenceEncoder(model)(*inputs), rtol=1e-4, atol=1e-4
+        )
 
 
 @pytest.mark.large

@@ -1,0 +1,196 @@
+"""The examples' programs generate the same greedy tokens as `transformers`, in float32."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import generate
+import ingot
+import language_models
+import transcribe
+from helpers import WrittenFile, download
+
+CAPACITY = 512
+SMALL = {"vocab_size": 96, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+
+
+def small_llama():
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.LlamaConfig(**SMALL, **sizes, num_hidden_layers=1, initializer_range=0.3)
+    return transformers.LlamaForCausalLM(config)
+
+
+def small_gpt2():
+    config = transformers.GPT2Config(**SMALL, n_embd=32, n_layer=1, n_head=2, initializer_range=0.5)
+    return transformers.GPT2LMHeadModel(config)
+
+
+def small_t5():
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(**SMALL, **sizes, decoder_start_token_id=0, initializer_factor=4.0)
+    return transformers.T5ForConditionalGeneration(config)
+
+
+def small_whisper():
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
+    config = transformers.WhisperConfig(
+        **SMALL,
+        **{f"{part}_{name}": size for part in ("encoder", "decoder") for name, size in sizes.items()},
+        d_model=32,
+        num_mel_bins=8,
+        max_source_positions=20,
+        max_target_positions=CAPACITY,
+        decoder_start_token_id=1,
+        begin_suppress_tokens=None,
+        init_std=0.5,
+    )
+    return transformers.WhisperForConditionalGeneration(config)
+
+
+def export_whole(model, path, capacity=CAPACITY):
+    language_models.export(model.eval(), path, capacity)
+    for method in ("prefill", "decode"):
+        file = WrittenFile(path, method)
+        assert (file.backends, file.kernels, file.argument_counts) == (["IngotBackend"], [], [3])
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """Gives a small model and its file, exporting each once."""
+    made = {}
+
+    def get(make):
+        if make not in made:
+            torch.manual_seed(0)
+            made[make] = make(), tmp_path_factory.mktemp("small") / "model.pte"
+            export_whole(*made[make])
+        return made[make]
+
+    return get
+
+
+def greedy(model, prompt, count):
+    """The tokens that `transformers` adds when nothing stops it, and the logits of each."""
+    options = {
+        "do_sample": False,
+        "eos_token_id": None,
+        "output_logits": True,
+        "return_dict_in_generate": True,
+    }
+    result = transformers.GenerationMixin.generate(
+        model, torch.as_tensor(prompt), max_new_tokens=count, **options
+    )
+    return result.sequences[0, -count:].tolist(), torch.cat(result.logits)
+
+
+def logits_along(program, prompt, tokens):
+    first, position = program.method("prefill")(prompt)
+    steps = [
+        program.method("decode")(torch.tensor([[token]]), position + i)[0] for i, token in enumerate(tokens)
+    ]
+    return torch.cat([first, *steps])
+
+
+@pytest.mark.parametrize("make", [small_llama, small_gpt2, small_t5, small_whisper])
+def test_a_small_model(small, make, device):
+    model, path = small(make)
+    program = ingot.load(path, device)
+    torch.manual_seed(1)
+    # Each text finds the cache as the longer one before it left it.
+    for length in (19, 5, 1):
+        prompt = torch.randn(1, 8, 40) if make is small_whisper else torch.randint(3, 96, (1, length))
+        tokens, logits = greedy(model, prompt, 12)
+        assert list(language_models.generate(program, prompt, 12)) == tokens
+        torch.testing.assert_close(logits_along(program, prompt, tokens[:-1]), logits, rtol=1e-3, atol=1e-3)
+
+
+def test_instances_keep_their_texts_apart(small, device):
+    model, path = small(small_llama)
+    program, prompts = ingot.load(path, device), [[[5, 6, 7]], [[9, 8]]]
+    texts = [language_models.generate(program.new_instance(), prompt, 8) for prompt in prompts]
+    taking_turns = list(zip(*texts, strict=True))
+    assert taking_turns == list(zip(*(greedy(model, prompt, 8)[0] for prompt in prompts), strict=True))
+
+
+def test_decoding_needs_one_plan_with_fused_attention_and_no_copy_of_the_cache(
+    small, device, tmp_path, monkeypatch
+):
+    model, path = small(small_llama)
+    monkeypatch.setenv("INGOT_DUMP", str(tmp_path))
+    decode = ingot.load(path, device).method("decode")
+    for position in (0, 1, 100, CAPACITY - 1):
+        decode(np.array([[5]]), np.array(position))
+
+    (plan,) = [text for file in tmp_path.glob("*-plan.txt") if " state " in (text := file.read_text())]
+    assert plan.count(": attention ") == 1
+    keys_bytes = 4 * CAPACITY * model.config.num_key_value_heads * model.config.head_dim
+    weight_bytes = sum(weight.nbytes for weight in model.parameters())
+    assert decode.device_bytes < weight_bytes + 2.5 * keys_bytes
+    with pytest.raises(ingot.BadInputError, match="out of range"):
+        decode(np.array([[5]]), np.array(CAPACITY))
+
+
+def test_generation_inside_executorch(small):
+    from executorch.runtime import Runtime
+
+    model, path = small(small_llama)
+    ingot.executorch.register_runtime()
+    program, prompt = Runtime.get().load_program(path), torch.tensor([[5, 6, 7]])
+    tokens, logits = greedy(model, prompt, 2)
+    _, position = program.load_method("prefill").execute([prompt])
+    (second,) = program.load_method("decode").execute([torch.tensor([tokens[:1]]), position])
+    torch.testing.assert_close(second, logits[1:], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("weights", "bytes_per_weight"), [("int8", 1.2), ("int4", 0.8)])
+def test_quantized_weights(weights, bytes_per_weight, path, device):
+    torch.manual_seed(0)
+    model = small_llama()
+    count = sum(weight.numel() for weight in model.parameters())
+    language_models.quantize(model, weights)
+    export_whole(model, path, capacity=16)
+    program, prompt = ingot.load(path, device), torch.tensor([[5, 6, 7, 8, 9, 10]])
+    tokens, logits = greedy(model, prompt, 8)
+    torch.testing.assert_close(logits_along(program, prompt, tokens[:-1]), logits, rtol=1e-3, atol=1e-3)
+    assert program.method("decode").device_bytes < count * bytes_per_weight + 16_384
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("openai-community/gpt2", "An ingot is a piece of metal that"),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "Why is the sky blue?"),
+        (
+            "google-t5/t5-small",
+            "translate English to German: The metal is poured into a mould and left to cool.",
+        ),
+    ],
+)
+def test_a_pretrained_text_model(name, text, path):
+    model = download(generate.load_model, name)
+    prompt = generate.encode(transformers.AutoTokenizer.from_pretrained(name), text)
+    export_whole(model, path)
+    assert list(language_models.generate(ingot.load(path), prompt, 64)) == greedy(model, prompt, 64)[0]
+
+
+@pytest.mark.large
+@pytest.mark.skipif(not shutil.which("flite"), reason="needs flite, to make speech")
+def test_pretrained_whisper(path):
+    name, speech = "openai/whisper-tiny", path.with_suffix(".wav")
+    text = "The metal is heated until it melts, and then it is left to cool."
+    subprocess.run(["flite", "-voice", "slt", "-t", text, "-o", speech], check=True)
+    model = download(transformers.AutoModelForSpeechSeq2Seq.from_pretrained, name, dtype=torch.float32)
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    features = processor(
+        transcribe.read_speech(speech), sampling_rate=16_000, return_tensors="pt"
+    ).input_features
+    export_whole(model, path, transcribe.CAPACITY)
+    tokens = transcribe.transcribe(ingot.load(path), features, model.generation_config, "en")
+    assert tokens == model.generate(features, language="en", task="transcribe")[0].tolist()
+    assert "left to cool" in processor.decode(tokens)
