@@ -47,8 +47,8 @@ class QueryAttentionWriter {
     source_.line("await_inputs();");
 
     for (Head& head : heads_) start(head);
-    const Index round = emitter_.open_loop(ceil_div(kernel_.extents[kKey], teams_ * keys_at_once_));
-    attend_to_round(round);
+    const int64_t rounds = ceil_div(kernel_.extents[kKey], teams_ * keys_at_once_);
+    attend_to_round(emitter_.open_loop(rounds), rounds > 1 || emitter_.context().varies(kernel_, kKey));
     emitter_.close();
     merge_teams();
     return workgroups;
@@ -66,6 +66,7 @@ class QueryAttentionWriter {
   struct Key {
     ExprId keep;
     ExprId bias;
+    ExprId matters;
     std::vector<ExprId> key;
     std::vector<ExprId> values;
   };
@@ -129,7 +130,7 @@ class QueryAttentionWriter {
       ExprId bias = point(kernel_.bias);
       if (key.valid != kNoExpr) bias = body_.apply(ir::ElementOp::Select, key.valid, bias, masked);
       const ExprId matters = body_.apply(ir::ElementOp::Ne, bias, masked);
-      keys.push_back({point(kernel_.keep), bias,
+      keys.push_back({point(kernel_.keep), bias, matters,
                       share_of_row({kernel_.right, kKey, kDepth}, head, key.index, matters),
                       share_of_row({kernel_.values, kKey, kColumn}, head, key.index, matters)});
     }
@@ -146,14 +147,27 @@ class QueryAttentionWriter {
   }
 
   /// Heads with the same keys and mask ask for the same expressions, which are then loaded once.
-  void attend_to_round(const Index& round) {
+  void attend_to_round(const Index& round, bool may_skip) {
     const std::vector<Emitter::Guarded> positions = positions_of_round(round);
     std::vector<std::vector<Key>> keys;
     for (const Head& head : heads_)
       emitter_.start_loads(reads_of(keys.emplace_back(keys_at(head, positions))));
+    if (may_skip) skip_if_masked(keys);
     std::vector<std::vector<Partial>> scores;
     for (std::size_t i = 0; i < heads_.size(); ++i) scores.push_back(products(heads_[i], keys[i]));
     for (std::size_t i = 0; i < heads_.size(); ++i) attend(heads_[i], keys[i], scores[i]);
+  }
+
+  /// A whole subgroup decides, because its lanes go on to exchange values.
+  void skip_if_masked(const std::vector<std::vector<Key>>& keys) {
+    ExprId any = body_.literal(DType::Bool, false);
+    for (const std::vector<Key>& of_head : keys) {
+      for (const Key& key : of_head) any = body_.apply(ir::ElementOp::Or, any, key.matters);
+    }
+    const Partial vote{source_.new_name('a'), DType::Bool, ir::ReduceOp::Max};
+    source_.line("bool {} = {};", vote.name, emitter_.value(any));
+    combine_lanes(emitter_, {threads_, emitter_.context().device.subgroup_size / lanes_, lanes_}, {&vote, 1});
+    source_.line("if (!{}) continue;", vote.name);
   }
 
   std::vector<Partial> products(const Head& head, const std::vector<Key>& keys) {

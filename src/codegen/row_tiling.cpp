@@ -131,37 +131,31 @@ std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule
   return tilings;
 }
 
-/// Arithmetic bounds these as much as memory does, so each thread shares the work on the vector among many
-/// rows.
+/// Arithmetic bounds these as much as memory does, so each thread shares its work on the vector among several
+/// rows. Short loads of weights keep the loads of the vector, which is the wider one, side by side.
 std::vector<RowTiling> quantized_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
-                                         const MainOperand& main, int products) {
-  const int64_t rows = context.typical(kernel, kRow);
+                                         int products) {
+  struct Share {
+    int64_t adjacent_columns;
+    int64_t columns;
+    int64_t weight_rows;
+  };
   const int64_t columns = context.typical(kernel, kColumn);
+  const int64_t weights = context.typical(kernel, kRow) * products * columns;
+  const bool fills_device = weights >= 256 * kThreadsPerProcessor * context.device.processor_count;
   std::vector<RowTiling> tilings;
-  const auto add = [&](int64_t narrowing, int64_t steps, int64_t weight_rows) {
-    const int vector = dividing(context.granule(kernel, kColumn), main.vector_length / narrowing);
+  for (const Share& share :
+       {fills_device ? Share{16, 32, 8} : Share{8, 32, 4}, Share{8, 32, 4}, Share{8, 64, 4}, Share{8, 32, 2},
+        Share{8, 16, 2}, Share{16, 32, fills_device ? 4 : 8}}) {
+    const int64_t rows = ceil_div(share.weight_rows, products);
     add_distinct(tilings, {.threads = threads,
-                           .lanes = covering(ceil_div(columns / vector, steps), threads),
-                           .columns = vector,
-                           .rows = dividing(context.granule(kernel, kRow), ceil_div(weight_rows, products)),
+                           .lanes = covering(ceil_div(columns, share.columns), threads),
+                           .columns = dividing(context.granule(kernel, kColumn), share.adjacent_columns),
+                           .rows = dividing(context.granule(kernel, kRow), rows),
                            .rows_adjacent = false,
                            .residents = static_cast<int>(kThreadsPerProcessor / threads)});
-  };
-  const bool fills_device = rows * products * columns >=
-                            8 * main.vector_length * kThreadsPerProcessor * context.device.processor_count;
-  add(1, 1, fills_device ? 8 : 4);
-  for (const int64_t narrowing : {1, 2, 4}) {
-    for (const auto& [steps, weight_rows] : {std::pair{1, 4}, {1, 8}, {2, 4}, {1, 2}, {2, 8}})
-      add(narrowing, steps * narrowing, weight_rows);
   }
   return tilings;
-}
-
-int count_quantized_products(const schedule::Body& body) {
-  int count = 0;
-  for (ExprId id = 0; id < body.size(); ++id)
-    count += body[id].kind == schedule::Expr::Kind::Reduce && quantized_term_of(body, id) ? 1 : 0;
-  return count;
 }
 
 }  // namespace
@@ -169,8 +163,8 @@ int count_quantized_products(const schedule::Body& body) {
 std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
   if (kernel.extents[kColumn] == 1) return map_tilings(context, kernel, threads);
   const MainOperand main = main_operand(context, kernel);
-  if (const int products = count_quantized_products(kernel.body); products > 0 && main.along_columns)
-    return quantized_tilings(context, kernel, threads, main, products);
+  if (const int products = quantized_product_count(kernel.body); products > 0 && main.along_columns)
+    return quantized_tilings(context, kernel, threads, products);
   return main.along_columns ? contiguous_tilings(context, kernel, threads, main)
                             : strided_tilings(context, kernel, threads, main);
 }

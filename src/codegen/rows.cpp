@@ -90,7 +90,7 @@ class RowWriter {
     constexpr int64_t kMaxSteps = 49;
     const int64_t most_steps = tiling_.lanes == 1 ? kMaxSteps : 16;
     return !emitter_.context().varies(kernel_, schedule::kColumn) && steps_ <= most_steps &&
-           steps_ * tiling_.columns * tiling_.rows <= kMaxElements * (tiling_.columns > 16 ? 2 : 1);
+           steps_ * tiling_.columns * tiling_.rows <= kMaxElements;
   }
 
   /// A reduction's phase is the number of reductions that must finish, one after another, before it starts.

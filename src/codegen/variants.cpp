@@ -29,10 +29,13 @@ std::vector<Variant> portable_variants(const Context& context, const schedule::K
   std::vector<Variant> variants;
   switch (kernel.kind) {
     case schedule::KernelKind::Map: add_row_variants(context, kernel, usual_threads, variants); break;
-    case schedule::KernelKind::Reduce:
-      add_row_variants(context, kernel, usual_threads, variants);
-      add_row_variants(context, kernel, usual_threads / 2, variants);
+    case schedule::KernelKind::Reduce: {
+      // Quantised products hold many registers, so smaller workgroups fill the device more evenly.
+      const bool prefers_small = quantized_product_count(kernel.body) > 0;
+      add_row_variants(context, kernel, usual_threads / (prefers_small ? 2 : 1), variants);
+      add_row_variants(context, kernel, usual_threads / (prefers_small ? 1 : 2), variants);
       break;
+    }
     case schedule::KernelKind::Contraction: return register_product_variants(context, kernel);
     case schedule::KernelKind::Attention: return query_attention_variants(context, kernel);
     default:

@@ -209,11 +209,10 @@ class Placer {
 Placement place_nodes(const Graph& graph) { return Placer(graph).run(); }
 
 bool is_tiled_product(const Graph& graph, const Node& product) {
-  constexpr int64_t kMostUntiled = 4;
   const TensorType& left = graph[product.operands[0]].type;
   const Shape& shape = product.type.shape;
   return (left.dtype == DType::Float32 || is_half(left.dtype)) &&
-         std::min({shape[shape.size() - 2], shape.back(), left.shape.back()}) > kMostUntiled;
+         std::min({shape[shape.size() - 2], shape.back(), left.shape.back()}) > ir::kMostUntiledRows;
 }
 
 }  // namespace ingot::schedule

@@ -102,4 +102,11 @@ std::optional<QuantizedTerm> quantized_term_of(const Body& body, ExprId reductio
   return std::nullopt;
 }
 
+int quantized_product_count(const Body& body) {
+  int count = 0;
+  for (ExprId id = 0; id < body.size(); ++id)
+    count += body[id].kind == Expr::Kind::Reduce && quantized_term_of(body, id) ? 1 : 0;
+  return count;
+}
+
 }  // namespace ingot::schedule

@@ -45,6 +45,7 @@ struct QuantizedTerm {
 
 /// Of a Reduce that sums such terms.
 std::optional<QuantizedTerm> quantized_term_of(const Body& body, ExprId reduction);
+int quantized_product_count(const Body& body);
 
 /// The value below casts from half precision to float32, which change nothing inside a kernel.
 ExprId without_widening(const Body& body, ExprId id);

@@ -11,6 +11,8 @@ using ir::ReduceOp;
 
 /// Below this, another launch costs more than one workgroup takes for all the keys.
 constexpr int64_t kFewestKeysToSplit = 1536;
+/// The parts take turns along the keys, so that all have work when only the start of a cache is filled.
+constexpr int64_t kKeysPerTurn = 32;
 
 /// The count stays the same over wide ranges, so that a cache that grows keeps its kernels.
 int64_t part_count(const Kernel& kernel, const Capabilities& device) {
@@ -36,10 +38,11 @@ DraftKernel attend_in_parts(const DraftKernel& whole, int64_t parts, const PartB
   DraftKernel kernel = whole;
   kernel.is_partial = true;
   kernel.extents[kBatch] = parts * batches;
-  kernel.extents[kKey] = ceil_div(keys, parts);
+  kernel.extents[kKey] = round_up(ceil_div(keys, parts), kKeysPerTurn);
   Body& body = kernel.body = {};
   const Index batch = kernel.variable(kBatch);
-  const Index key = batch / batches * kernel.extents[kKey] + kernel.variable(kKey);
+  const Index turn = kernel.variable(kKey) / kKeysPerTurn;
+  const Index key = (turn * parts + batch / batches) * kKeysPerTurn + kernel.variable(kKey) % kKeysPerTurn;
 
   Substitution copy(whole.body, body);
   copy.bind(kBatch, batch % batches).bind(kKey, key % keys);

@@ -30,13 +30,42 @@ TEST(Launches, NoArchitectureLosesAFusion) {
   for (const Pinned& pinned :
        {Pinned{"mobilenet_v3_small", 16, 16}, Pinned{"resnet50", 12, 11}, Pinned{"vit_b16", 17, 17},
         Pinned{"bert_base", 19, 15}, Pinned{"llama_135m", 18, 13}, Pinned{"llama_1b", 18, 13},
-        Pinned{"convnext_tiny", 19, 19}, Pinned{"gpt2_prefill", 16, 16}}) {
+        Pinned{"llama_1b_int4", 18, 13}, Pinned{"convnext_tiny", 19, 19}, Pinned{"gpt2_prefill", 16, 16}}) {
     const schedule::Plan plan = plan_on_h100(miniature(pinned.architecture));
     EXPECT_EQ(plan.kernels.size(), pinned.kernels) << pinned.architecture;
     EXPECT_EQ(cuda::group_launches({plan, h100().capabilities}, h100(), false).size(), pinned.launches)
         << pinned.architecture;
     EXPECT_LE(plan.arena_bytes, plan.peak_live_bytes * 13 / 10) << pinned.architecture;
   }
+}
+
+TEST(Launches, ShareATextOnlyIfAlikeInSizeToo) {
+  ir::Graph graph;
+  const ir::Value weight = ir::input(graph, {DType::Float32, {256, 256}});
+  ir::Value x = ir::input(graph, {DType::Float32, {64, 256}});
+  for (const int64_t rows : {64, 64, 64, 32, 32}) {
+    x = ir::slice(x, 0, 0, rows);
+    x = ir::matmul_transposed(x - ir::reduce(ir::ReduceOp::Max, x, {1}), weight);
+  }
+  graph.outputs = {x.id};
+  const schedule::Plan plan = plan_on_h100(graph);
+  std::vector<std::size_t> models;
+  for (const cuda::Launch& launch : cuda::group_launches({plan, h100().capabilities}, h100(), false))
+    models.push_back(launch.model);
+  // The first and the last differ in touching the caller's tensors.
+  EXPECT_EQ(models, (std::vector<std::size_t>{0, 1, 2, 1, 2, 1, 6, 7, 8, 9}));
+}
+
+TEST(Launches, ALongCacheIsSharedAmongWorkgroups) {
+  ir::Graph graph;
+  const ir::Value cache = ir::input(graph, {DType::Float16, {8, 4096, 64}});
+  const ir::Value query = ir::input(graph, {DType::Float16, {8, 1, 64}});
+  const ir::Value keep = ir::full(graph, {DType::Bool, {}}, true);
+  const ir::Value bias = ir::input(graph, {DType::Float32, {4096}});
+  graph.outputs = {ir::attention(query, cache, cache, keep, bias, {0.125, false}).id};
+  const schedule::Plan plan = plan_on_h100(graph);
+  ASSERT_EQ(plan.kernels.size(), 2);
+  EXPECT_EQ(plan.kernels[0].extents[schedule::kBatch], 128);
 }
 
 /// An encoder layer with a padding mask, and a mean over the tokens.

@@ -132,6 +132,14 @@ void add_fused_products(CaseList& list) {
                accumulated(dtype));
     });
   }
+  list.add("layers that differ only in their rows", {kF32, kF16}, [](Sample& s, DType dtype) {
+    Value x = s.input(dtype, {32, 256});
+    for (int layer = 0; layer < 4; ++layer) {
+      x = project(s, rms_norm(x, s.weight(dtype, {256})), 256);
+      if (layer == 1) x = ir::concat(std::array{x, -x, x * x, x + 1, x - 1, x * 2}, 0);
+    }
+    s.expect(x, accumulated(dtype));
+  });
   list.add("transposed result", {kF32, kF16}, [](Sample& s, DType dtype) {
     const Value product = project(s, s.input(dtype, {45, 32}), 70);
     s.expect(relu(ir::transpose(product, 0, 1) + s.input(dtype, {70, 45})), accumulated(dtype));

@@ -10,18 +10,20 @@ namespace {
 /// Takes each launch's first variant, with the sizes that have been seen to change as arguments.
 std::vector<GraphStep> general_steps(Gpu& gpu, const codegen::Context& context,
                                      const std::vector<Launch>& launches, codegen::Specializer& specializer) {
-  std::vector<KernelText> texts;
-  std::vector<const KernelText*> pointers;
-  texts.reserve(launches.size());
-  for (const Launch& launch : launches) {
-    const int site = static_cast<int>(texts.size());
-    pointers.push_back(
-        &texts.emplace_back(write_launch(context, launch, launch.variants[0], &specializer, site)));
+  std::vector<KernelText> texts(launches.size());
+  std::vector<const KernelText*> written;
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    if (launches[i].model != i) continue;
+    texts[i] = write_launch(context, launches[i], launches[i].variants[0], &specializer, static_cast<int>(i));
+    written.push_back(&texts[i]);
   }
-  std::vector<LoadedKernel> kernels = gpu.kernels.load(pointers);
+  const std::vector<LoadedKernel> kernels = gpu.kernels.load(written);
   std::vector<GraphStep> steps;
-  for (std::size_t i = 0; i < texts.size(); ++i)
-    steps.push_back(GraphStep::of(context.plan, texts[i], std::move(kernels[i])));
+  for (std::size_t i = 0; i < launches.size(); ++i) {
+    const KernelText& text = texts[launches[i].model];
+    const auto place = std::lower_bound(written.begin(), written.end(), &text) - written.begin();
+    steps.push_back(GraphStep::of(text, kernels[place], buffers_for(context.plan, launches, i, text)));
+  }
   return steps;
 }
 

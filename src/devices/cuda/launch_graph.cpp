@@ -31,15 +31,13 @@ bool note_addresses(const Bindings& bindings, std::vector<void*>& addresses) {
 
 }  // namespace
 
-GraphStep GraphStep::of(const schedule::Plan& plan, const KernelText& text, LoadedKernel kernel) {
-  GraphStep step{std::move(kernel),
-                 {},
-                 text.numbers,
-                 static_cast<unsigned>(text.blocks),
-                 static_cast<unsigned>(text.threads),
-                 static_cast<unsigned>(text.shared_bytes)};
-  for (const schedule::BufferId buffer : text.buffers) step.buffers.push_back(plan.buffers[buffer]);
-  return step;
+GraphStep GraphStep::of(const KernelText& text, LoadedKernel kernel, std::vector<schedule::Buffer> buffers) {
+  return {std::move(kernel),
+          std::move(buffers),
+          text.numbers,
+          static_cast<unsigned>(text.blocks),
+          static_cast<unsigned>(text.threads),
+          static_cast<unsigned>(text.shared_bytes)};
 }
 
 LaunchGraph::LaunchGraph(std::span<const GraphStep> steps, const FixedAddresses& fixed,

@@ -18,7 +18,7 @@ struct GraphStep {
   unsigned threads;
   unsigned shared_bytes;
 
-  static GraphStep of(const schedule::Plan& plan, const KernelText& text, LoadedKernel kernel);
+  static GraphStep of(const KernelText& text, LoadedKernel kernel, std::vector<schedule::Buffer> buffers);
 };
 
 /// What a graph's kernels point at, apart from the bindings of a call.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "core/fail.h"
@@ -14,6 +15,7 @@ namespace {
 
 using schedule::Kernel;
 using schedule::KernelKind;
+using KernelList = std::vector<const Kernel*>;
 
 constexpr std::size_t kMostKernelsPerLaunch = 6;
 
@@ -69,31 +71,54 @@ void write_part(const codegen::Context& context, const Kernel& kernel, const cod
   source.close(is_last ? "" : " else");
 }
 
+/// The kernels of each launch.
+std::vector<KernelList> kernels_by_launch(const schedule::Plan& plan) {
+  const std::size_t most_kernels = is_disabled("shared_launches") ? 1 : kMostKernelsPerLaunch;
+  std::vector<KernelList> lists;
+  // Only the last few lists, so that a stage of thousands of kernels takes no quadratic time.
+  constexpr std::ptrdiff_t kReach = 32;
+  for (const Kernel& kernel : plan.kernels) {
+    const auto has_room = [&](const KernelList& list) {
+      return list.size() < most_kernels && can_share_launch(*list[0], kernel);
+    };
+    const auto shared =
+        std::find_if(lists.end() - std::min(kReach, std::ssize(lists)), lists.end(), has_room);
+    (shared != lists.end() ? *shared : lists.emplace_back()).push_back(&kernel);
+  }
+  return lists;
+}
+
+std::vector<codegen::Variant> launch_variants(const codegen::Context& context, const KernelList& kernels,
+                                              const Target& target, bool allow_tf32) {
+  const Kernel& first = *kernels[0];
+  if (!uses_tensor_cores(first, target, allow_tf32)) return codegen::portable_variants(context, first);
+  return first.kind == KernelKind::Attention ? tiled_attention_variants(context, first)
+                                             : matrix_product_variants(context, target, kernels);
+}
+
 }  // namespace
 
 std::vector<Launch> group_launches(const codegen::Context& context, const Target& target, bool allow_tf32) {
-  const std::size_t most_kernels = is_disabled("shared_launches") ? 1 : kMostKernelsPerLaunch;
   std::vector<Launch> launches;
-  for (const Kernel& kernel : context.plan.kernels) {
-    Launch* shared = nullptr;
-    for (auto other = launches.rbegin(); other != launches.rend() && other->kernels[0]->stage == kernel.stage;
-         ++other) {
-      if (other->kernels.size() < most_kernels && can_share_launch(*other->kernels[0], kernel))
-        shared = &*other;
-    }
-    (shared != nullptr ? *shared : launches.emplace_back()).kernels.push_back(&kernel);
-  }
-  for (Launch& launch : launches) {
-    const Kernel& first = *launch.kernels[0];
-    if (!uses_tensor_cores(first, target, allow_tf32)) {
-      launch.variants = codegen::portable_variants(context, first);
-    } else if (first.kind == KernelKind::Attention) {
-      launch.variants = tiled_attention_variants(context, first);
-    } else {
-      launch.variants = matrix_product_variants(context, target, launch.kernels);
-    }
+  std::map<Digest, std::size_t> models;
+  for (const KernelList& kernels : kernels_by_launch(context.plan)) {
+    const codegen::Likeness likeness(context, kernels);
+    const auto [model, is_new] = models.try_emplace(likeness.digest(), launches.size());
+    launches.push_back(
+        {kernels, likeness, model->second,
+         is_new ? launch_variants(context, kernels, target, allow_tf32) : launches[model->second].variants});
   }
   return launches;
+}
+
+std::vector<schedule::Buffer> buffers_for(const schedule::Plan& plan, std::span<const Launch> launches,
+                                          std::size_t launch, const KernelText& text) {
+  const Launch& own = launches[launch];
+  std::vector<schedule::Buffer> buffers;
+  buffers.reserve(text.buffers.size());
+  for (const schedule::BufferId buffer : text.buffers)
+    buffers.push_back(plan.buffers[own.likeness.counterpart(launches[own.model].likeness, buffer)]);
+  return buffers;
 }
 
 KernelText write_launch(const codegen::Context& context, const Launch& launch,

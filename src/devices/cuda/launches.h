@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/likeness.h"
 #include "codegen/specializer.h"
 #include "codegen/variants.h"
 #include "core/digest.h"
@@ -13,6 +14,9 @@ namespace ingot::cuda {
 /// Kernels of one stage that run as one CUDA kernel, each on its own range of blocks.
 struct Launch {
   std::vector<const schedule::Kernel*> kernels;
+  codegen::Likeness likeness;
+  /// The position of the first launch that is alike, which may be this one. Its text serves for both.
+  std::size_t model;
   std::vector<codegen::Variant> variants;
 };
 
@@ -37,6 +41,10 @@ struct KernelText {
 KernelText write_launch(const codegen::Context& context, const Launch& launch,
                         const codegen::Variant& variant, codegen::Specializer* specializer = nullptr,
                         int site = 0);
+
+/// The buffers to pass to `text`, which was written for the launch's model.
+std::vector<schedule::Buffer> buffers_for(const schedule::Plan& plan, std::span<const Launch> launches,
+                                          std::size_t launch, const KernelText& text);
 
 /// What must precede the definitions in a source file.
 std::string kernel_prelude(const Target& target);

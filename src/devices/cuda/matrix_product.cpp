@@ -128,11 +128,12 @@ class MatrixProductWriter {
   void prefetch_rest_of_weights() {
     constexpr int64_t kMostRowTiles = 16;
     const int64_t row_tiles = ceil_div(kernel_.extents[kRow], tiling_.rows);
-    if (steps_ == ahead_ || row_tiles > kMostRowTiles || emitter_.context().shapes_vary) return;
+    const int64_t typical_tiles = ceil_div(emitter_.context().typical(kernel_, kRow), tiling_.rows);
+    if (steps_ == ahead_ || typical_tiles > kMostRowTiles) return;
     const std::string share = emitter_.index(place_.row_tile);
     emitter_.open(fmt::format("for (int line = {} * {} + thread; line < (steps - {}) * {}; line += {})",
                               share, tiling_.threads(), ahead_, tiling_.columns,
-                              row_tiles * tiling_.threads()));
+                              source_.number(row_tiles * tiling_.threads())));
     const Index step = emitter_.declare_index(
         fmt::format("first_step + {} + line / {}", ahead_, tiling_.columns), all_steps_);
     const Index across = emitter_.declare_index(fmt::format("line % {}", tiling_.columns), tiling_.columns);

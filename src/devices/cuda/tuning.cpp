@@ -36,16 +36,17 @@ class PlanTuning : public codegen::TuningTarget {
  public:
   PlanTuning(Gpu& gpu, const codegen::Context& context, const std::vector<Launch>& launches,
              const FixedAddresses& fixed)
-      : gpu_(gpu), context_(context), launches_(launches), fixed_(fixed), first_texts_(launches.size()) {
-    in_parallel(launches.size(), [&](std::size_t i) {
-      first_texts_[i] = write_launch(context, launches[i], launches[i].variants[0]);
-    });
-    std::map<Digest, std::size_t> group_by_text;
+      : gpu_(gpu), context_(context), launches_(launches), fixed_(fixed) {
     for (std::size_t i = 0; i < launches.size(); ++i) {
-      const auto [entry, is_new] = group_by_text.try_emplace(first_texts_[i].digest, groups_.size());
-      group_of_.push_back(entry->second);
-      if (is_new) add_group(i);
+      group_of_.push_back(launches[i].model == i ? groups_.size() : group_of_[launches[i].model]);
+      if (launches[i].model == i) add_group(i);
     }
+    const int processors = gpu.target.capabilities.processor_count;
+    in_parallel(groups_.size(), [&](std::size_t group) {
+      const KernelText& text = text_of(candidates_[group][0]);
+      const Digest source = gpu.kernels.compiler().key_of(text.digest);
+      groups_[group].key = Digest::of(fmt::format("{} {} {}", source.hex(), text.blocks, processors));
+    });
   }
 
   std::vector<GraphStep> best_steps() {
@@ -100,26 +101,24 @@ class PlanTuning : public codegen::TuningTarget {
   }
 
   void add_group(std::size_t launch) {
-    const std::string device = std::to_string(gpu_.target.capabilities.processor_count);
     codegen::TuningGroup& group = groups_.emplace_back();
-    group.key = Digest::of(gpu_.kernels.compiler().key_of(first_texts_[launch].digest).hex() + device);
     std::vector<Candidate>& candidates = candidates_.emplace_back();
     for (const codegen::Variant& variant : launches_[launch].variants) {
       group.variant_names.push_back(variant.name);
       candidates.push_back({launch, candidates.size()});
     }
-    candidates[0].text = first_texts_[launch];
+  }
+
+  const KernelText& text_of(Candidate& candidate) const {
+    const Launch& launch = launches_[candidate.launch];
+    if (!candidate.text) candidate.text = write_launch(context_, launch, launch.variants[candidate.variant]);
+    return *candidate.text;
   }
 
   void load(std::vector<Candidate*> wanted, Deadline deadline) {
     std::erase_if(wanted, [](const Candidate* candidate) { return candidate->kernel.function != nullptr; });
-    in_parallel(wanted.size(), [&](std::size_t i) {
-      const Launch& launch = launches_[wanted[i]->launch];
-      if (!wanted[i]->text)
-        wanted[i]->text = write_launch(context_, launch, launch.variants[wanted[i]->variant]);
-    });
-    std::vector<const KernelText*> texts;
-    for (const Candidate* candidate : wanted) texts.push_back(&*candidate->text);
+    std::vector<const KernelText*> texts(wanted.size());
+    in_parallel(wanted.size(), [&](std::size_t i) { texts[i] = &text_of(*wanted[i]); });
     std::vector<LoadedKernel> kernels = gpu_.kernels.load(texts, deadline);
     for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i]->kernel = std::move(kernels[i]);
   }
@@ -132,14 +131,8 @@ class PlanTuning : public codegen::TuningTarget {
     std::vector<GraphStep> steps;
     for (std::size_t i = 0; i < launches_.size(); ++i) {
       const Candidate& candidate = *chosen[group_of_[i]];
-      GraphStep& step = steps.emplace_back(GraphStep::of(context_.plan, *candidate.text, candidate.kernel));
-      // Launches with the same text name their buffers in the same order, though another variant may not.
-      const std::vector<schedule::BufferId>& model = first_texts_[candidate.launch].buffers;
-      for (std::size_t slot = 0; slot < step.buffers.size(); ++slot) {
-        const auto position =
-            std::find(model.begin(), model.end(), candidate.text->buffers[slot]) - model.begin();
-        step.buffers[slot] = context_.plan.buffers[first_texts_[i].buffers.at(position)];
-      }
+      steps.push_back(GraphStep::of(*candidate.text, candidate.kernel,
+                                    buffers_for(context_.plan, launches_, i, *candidate.text)));
     }
     return steps;
   }
@@ -160,7 +153,6 @@ class PlanTuning : public codegen::TuningTarget {
   const codegen::Context& context_;
   const std::vector<Launch>& launches_;
   FixedAddresses fixed_;
-  std::vector<KernelText> first_texts_;
   std::vector<std::size_t> group_of_;
   std::vector<codegen::TuningGroup> groups_;
   std::vector<std::vector<Candidate>> candidates_;

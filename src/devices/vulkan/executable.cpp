@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "codegen/likeness.h"
 #include "codegen/tuner.h"
 #include "core/fail.h"
 #include "devices/vulkan/recording.h"
@@ -76,14 +77,14 @@ class PlanCompiler final : public codegen::TuningTarget {
         specializer_(codegen::Specializer::of(options)) {
     std::map<Digest, std::size_t> group_with;
     for (int kernel = 0; kernel < plan.kernels.size(); ++kernel) {
-      Site& site = sites_.emplace_back(Site{variants_of(features_, context_, plan.kernels[kernel])});
-      site.shaders.resize(site.variants.size());
-      codegen::TuningGroup group = tuning_group(kernel);
-      const auto [entry, is_new] = group_with.emplace(group.key, groups_.size());
-      site.group = entry->second;
+      const codegen::Likeness likeness(context_, std::array{&plan.kernels[kernel]});
+      const auto [entry, is_new] = group_with.emplace(likeness.digest(), groups_.size());
+      sites_.push_back({likeness, entry->second});
       if (!is_new) continue;
-      groups_.push_back(std::move(group));
-      first_kernels_.push_back(kernel);
+      Model& model =
+          models_.emplace_back(Model{kernel, variants_of(features_, context_, plan.kernels[kernel])});
+      model.shaders.resize(model.variants.size());
+      groups_.push_back(tuning_group(entry->second));
     }
   }
 
@@ -96,8 +97,7 @@ class PlanCompiler final : public codegen::TuningTarget {
   std::vector<bool> prepare(const std::vector<codegen::Trial>& trials, Deadline deadline) override {
     std::vector<const Shader*> shaders;
     shaders.reserve(trials.size());
-    for (const codegen::Trial& trial : trials)
-      shaders.push_back(&shader(first_kernels_[trial.group], trial.variant));
+    for (const codegen::Trial& trial : trials) shaders.push_back(&shader(trial.group, trial.variant));
     prepared_ = workshop_.pipelines.get(shaders, deadline);
     std::vector<bool> ready;
     for (const std::shared_ptr<const Pipeline>& pipeline : prepared_) ready.push_back(pipeline != nullptr);
@@ -120,24 +120,30 @@ class PlanCompiler final : public codegen::TuningTarget {
 
  private:
   struct Site {
+    codegen::Likeness likeness;
+    std::size_t group;
+  };
+  /// The first kernel of a group, whose shaders serve all that are alike.
+  struct Model {
+    int kernel;
     std::vector<codegen::Variant> variants;
     std::vector<std::optional<Shader>> shaders;
-    std::size_t group = 0;
   };
 
-  const Shader& shader(int kernel, std::size_t variant) {
-    std::optional<Shader>& shader = sites_[kernel].shaders[variant];
+  const Shader& shader(std::size_t group, std::size_t variant) {
+    Model& model = models_[group];
+    std::optional<Shader>& shader = model.shaders[variant];
     if (!shader)
-      shader = write_shader(features_, context_, kernel, sites_[kernel].variants[variant], specializer_);
+      shader = write_shader(features_, context_, model.kernel, model.variants[variant], specializer_);
     return *shader;
   }
 
-  codegen::TuningGroup tuning_group(int kernel) {
-    const Shader& first = shader(kernel, 0);
+  codegen::TuningGroup tuning_group(std::size_t index) {
+    const Shader& first = shader(index, 0);
     std::string key = fmt::format("{} {} {} {}", workshop_.pipelines.identity(), first.digest.hex(),
                                   first.grid[0], first.grid[1]);
     codegen::TuningGroup group;
-    for (const codegen::Variant& variant : sites_[kernel].variants) {
+    for (const codegen::Variant& variant : models_[index].variants) {
       group.variant_names.push_back(variant.name);
       key += variant.name;
     }
@@ -145,16 +151,26 @@ class PlanCompiler final : public codegen::TuningTarget {
     return group;
   }
 
+  std::vector<Argument> arguments_of(const Site& site, std::vector<Argument> arguments) const {
+    const codegen::Likeness& model = sites_[models_[site.group].kernel].likeness;
+    for (Argument& argument : arguments) {
+      if (argument.kind == Argument::Kind::Buffer)
+        argument.value = site.likeness.counterpart(model, static_cast<schedule::BufferId>(argument.value));
+    }
+    return arguments;
+  }
+
   std::vector<Dispatch> dispatches(const std::vector<std::size_t>& choices) {
     std::vector<const Shader*> shaders;
-    for (int kernel = 0; kernel < sites_.size(); ++kernel)
-      shaders.push_back(&shader(kernel, choices[sites_[kernel].group]));
+    for (std::size_t group = 0; group < groups_.size(); ++group)
+      shaders.push_back(&shader(group, choices[group]));
     const std::vector<std::shared_ptr<const Pipeline>> pipelines = workshop_.pipelines.get(shaders);
     std::vector<Dispatch> result;
-    for (std::size_t kernel = 0; kernel < shaders.size(); ++kernel) {
-      const Shader& shader = *shaders[kernel];
-      result.push_back({pipelines[kernel], shader.grid, shader.pushed, shader.tabled,
-                        context_.plan.kernels[kernel].stage});
+    for (std::size_t kernel = 0; kernel < sites_.size(); ++kernel) {
+      const Site& site = sites_[kernel];
+      const Shader& shader = *shaders[site.group];
+      result.push_back({pipelines[site.group], shader.grid, arguments_of(site, shader.pushed),
+                        arguments_of(site, shader.tabled), context_.plan.kernels[kernel].stage});
     }
     return result;
   }
@@ -189,7 +205,7 @@ class PlanCompiler final : public codegen::TuningTarget {
   codegen::Specializer* specializer_;
   std::vector<Site> sites_;
   std::vector<codegen::TuningGroup> groups_;
-  std::vector<int> first_kernels_;  // of each group
+  std::vector<Model> models_;  // of each group
 
   // These two keep pipelines alive from one trial to the next.
   std::shared_ptr<const Recording> untuned_;
