@@ -9,19 +9,8 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import ingot
 from ingot import _core, _interop
+from ingot._torch_dtypes import DTYPE_CODES
 
-DTYPE_CODES = {
-    torch.uint8: 0,
-    torch.int8: 1,
-    torch.int16: 2,
-    torch.int32: 3,
-    torch.int64: 4,
-    torch.float16: 5,
-    torch.float32: 6,
-    torch.float64: 7,
-    torch.bool: 11,
-    torch.bfloat16: 15,
-}
 TABLE = frozenset(_core.operator_names())
 _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
 

@@ -8,7 +8,8 @@ import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
 import opinfo_exceptions
-from operator_check import DTYPE_CODES, TABLE, Recorder, difference, run_calls
+from ingot._torch_dtypes import DTYPE_CODES
+from operator_check import TABLE, Recorder, difference, run_calls
 
 CALLS_PER_PROGRAM = 24
 SAMPLES_IN_SUBSET = 3

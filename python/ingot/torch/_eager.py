@@ -9,8 +9,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ingot import _core
 from ingot._errors import UnsupportedError
+from ingot._torch_dtypes import DTYPE_CODES
 from ingot.torch import _schemas
-from ingot.torch._builder import DTYPE_CODES
 from ingot.torch._decompositions import OVERRIDES, decomposition_of
 from ingot.torch._fallback import on_cpu, warn_once
 from ingot.torch._kernels import Kernel, cache, signature
