@@ -51,13 +51,6 @@ void print_checkpoint_json(const checkpoint::File& file) {
   fmt::print("\"tensors\": [\n{}\n]}}\n", joined(tensors, ",\n"));
 }
 
-/// A file's text may not steer the terminal.
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char letter) { return letter < ' '; }, '?');
-  return text;
-}
-
 void print_checkpoint(const std::string& path, const checkpoint::File& file) {
   const CheckpointTotals totals = totals_of(file);
   fmt::print("{}: {} checkpoint, {} tensors in {} storages, {}\n\n", path, file.format(),

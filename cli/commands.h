@@ -27,6 +27,8 @@ struct TimingOptions {
   /// 0 for as many as fit in about a second.
   int runs = 0;
   bool json = false;
+  /// Where `profile` writes its trace, if anywhere.
+  std::string trace;
 };
 
 struct ToleranceOptions {
@@ -38,7 +40,9 @@ int run_model(const ModelOptions& model, const std::string& output_dir);
 int verify(const ModelOptions& model, const ToleranceOptions& tolerance);
 int bench(const ModelOptions& model, const TimingOptions& timing);
 int profile(const ModelOptions& model, const TimingOptions& timing);
+int compare(const ModelOptions& model, const ToleranceOptions& tolerance);
 int inspect(const std::string& path, bool json);
+int inspect_as_page(const ModelOptions& model);
 void inspect_checkpoint(const std::string& path, bool json);
 /// Each of `locations` is FROM=TO.
 int convert(const std::string& input, const std::string& output, const std::vector<std::string>& locations);

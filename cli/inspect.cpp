@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "core/deprecation.h"
 #include "core/os.h"
 #include "formats/pte/summary.h"
 #include "runtime/signature.h"
 #include "support.h"
+#include "tools/page.h"
 
 namespace ingot::cli {
 namespace {
@@ -49,23 +51,23 @@ std::string method_as_json(const MethodSummary& method) {
 }
 
 void print_counts(const OperatorCounts& counts) {
-  for (const auto& [name, count] : counts) fmt::print("  {:>6}  {}\n", count, name);
+  for (const auto& [name, count] : counts) fmt::print("  {:>6}  {}\n", count, printable(name));
 }
 
 void print_method(const MethodSummary& method) {
-  fmt::print("\nmethod {}({}) -> ({})\n", method.name, each_joined(method.inputs, runtime::describe),
-             each_joined(method.outputs, runtime::describe));
+  fmt::print("\nmethod {}({}) -> ({})\n", printable(method.name),
+             each_joined(method.inputs, runtime::describe), each_joined(method.outputs, runtime::describe));
   for (const DelegateSummary& delegate : method.delegates) {
-    fmt::print("  delegate {}, {}\n", delegate.backend, in_bytes(delegate.blob_bytes));
+    fmt::print("  delegate {}, {}\n", printable(delegate.backend), in_bytes(delegate.blob_bytes));
     print_counts(delegate.operators);
   }
   if (!method.operators.empty()) fmt::print("  kernel calls\n");
   print_counts(method.operators);
   if (!method.external_weights.empty()) {
     fmt::print("  {} weights, such as {}, come from --data or --weights\n", method.external_weights.size(),
-               *method.external_weights.begin());
+               printable(*method.external_weights.begin()));
   }
-  for (const std::string& problem : method.problems) fmt::print("  cannot run: {}\n", problem);
+  for (const std::string& problem : method.problems) fmt::print("  cannot run: {}\n", printable(problem));
 }
 
 bool has_mps_delegate(const MethodSummary& method) {
@@ -110,6 +112,18 @@ int inspect(const std::string& path, bool json) {
   } else {
     inspect_checkpoint(path, json);
   }
+  return kDone;
+}
+
+int inspect_as_page(const ModelOptions& model) {
+  if (!is_meant_as_program(model.path)) {
+    fail("{}: --html draws programs, and this is none; without the flag, a checkpoint is listed", model.path);
+  }
+  const formats::SharedBytes content = formats::pte::map_file(model.path);
+  const Device device = Device::open(model.device);
+  const std::string title = std::filesystem::path(model.path).filename();
+  fmt::print("{}", in_context(model.path,
+                              [&] { return tools::html_page(formats::pte::File(content), title, device); }));
   return kDone;
 }
 

@@ -15,7 +15,10 @@ class CommandLine {
     add_run();
     add_verify();
     add_timing("bench", "Time a method, with its inputs and outputs on the device", bench);
-    add_timing("profile", "Time each kernel of a method", profile);
+    add_timing("profile", "Time each kernel of a method", profile)
+        ->add_option("--trace", timing_.trace, "Also write a trace that Perfetto opens")
+        ->type_name("FILE");
+    add_compare();
     add_inspect();
     add_convert();
     add_migrate();
@@ -61,6 +64,14 @@ class CommandLine {
     add_repeatable(command, "--input", model_.inputs, "A .npy file; once for each input, in order");
   }
 
+  void add_tolerance(CLI::App* command) {
+    command
+        ->add_option("--rtol", tolerance_.relative, "Relative tolerance; by default it follows the precision")
+        ->check(CLI::NonNegativeNumber);
+    command->add_option("--atol", tolerance_.absolute, "Absolute tolerance; likewise")
+        ->check(CLI::NonNegativeNumber);
+  }
+
   void add_run() {
     CLI::App* command =
         add_command("run", "Run a method once", [this] { return run_model(model_, output_); });
@@ -73,28 +84,42 @@ class CommandLine {
     CLI::App* command = add_command("verify", "Check a bundled program against its stored outputs",
                                     [this] { return verify(model_, tolerance_); });
     add_model(command);
-    command
-        ->add_option("--rtol", tolerance_.relative, "Relative tolerance; by default it follows the precision")
-        ->check(CLI::NonNegativeNumber);
-    command->add_option("--atol", tolerance_.absolute, "Absolute tolerance; likewise")
-        ->check(CLI::NonNegativeNumber);
+    add_tolerance(command);
   }
 
-  void add_timing(const char* name, const char* description,
-                  int (*time)(const ModelOptions&, const TimingOptions&)) {
+  void add_compare() {
+    CLI::App* command =
+        add_command("compare", "Name the first operator that departs from the interpreter, or makes a NaN",
+                    [this] { return compare(model_, tolerance_); });
+    add_model(command);
+    add_inputs(command);
+    add_tolerance(command);
+  }
+
+  CLI::App* add_timing(const char* name, const char* description,
+                       int (*time)(const ModelOptions&, const TimingOptions&)) {
     CLI::App* command = add_command(name, description, [this, time] { return time(model_, timing_); });
     add_model(command);
     add_inputs(command);
     command->add_option("--runs", timing_.runs, "How many calls to time; by default, about a second of them")
         ->check(CLI::PositiveNumber);
     command->add_flag("--json", timing_.json, "Print JSON");
+    return command;
   }
 
   void add_inspect() {
-    CLI::App* command = add_command("inspect", "Describe a program or a checkpoint",
-                                    [this] { return inspect(model_.path, json_); });
+    CLI::App* command = add_command("inspect", "Describe a program or a checkpoint", [this] {
+      return html_ ? inspect_as_page(model_) : inspect(model_.path, json_);
+    });
     command->add_option("FILE", model_.path, "The file to describe")->required();
-    command->add_flag("--json", json_, "Print JSON");
+    CLI::Option* json = command->add_flag("--json", json_, "Print JSON");
+    CLI::Option* html =
+        command->add_flag("--html", html_, "Print a page with a program's graph, kernels and memory")
+            ->excludes(json);
+    command
+        ->add_option("--device", model_.device,
+                     "Whose plan the page shows: auto, cpu, cuda[:N] or vulkan[:N]")
+        ->needs(html);
   }
 
   void add_convert() {
@@ -124,6 +149,7 @@ class CommandLine {
   std::string output_;
   std::vector<std::string> locations_;
   bool json_ = false;
+  bool html_ = false;
 };
 
 }  // namespace

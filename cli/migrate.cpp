@@ -1,145 +1,32 @@
 #include "formats/pte/migrate.h"
 
 #include <cstdio>
-#include <filesystem>
 
-#include "core/os.h"
-#include "formats/pte/delegates.h"
-#include "formats/pte/read_method.h"
-#include "runtime/method.h"
+#include "formats/pte/file.h"
 #include "support.h"
+#include "tools/migration_check.h"
 
 namespace ingot::cli {
-namespace {
-
-/// One of the two files.
-struct Version {
-  Version(const formats::SharedBytes& content, const LoadOptions& options) : file(content), weights(file) {
-    for (const std::string& path : options.data_files) weights.add_data_file(path);
-  }
-
-  formats::Routine delegate(int method, std::size_t index) const {
-    bool unused = false;
-    return formats::pte::read_delegate(file, weights, file.delegates(method)[index], unused);
-  }
-
-  formats::pte::File file;
-  formats::pte::NamedWeights weights;
-};
-
-class Comparison {
- public:
-  Comparison(const formats::SharedBytes& before, const formats::SharedBytes& after,
-             const LoadOptions& options)
-      : before_(before, options),
-        after_(after, options),
-        device_(options.device.value_or(Device::cpu())),
-        cases_(formats::pte::is_bundle(before.bytes) ? formats::pte::bundled_test_cases(before.bytes)
-                                                     : std::vector<formats::pte::TestCase>()) {}
-
-  std::optional<std::string> first_difference() {
-    for (int method = 0; method < std::ssize(before_.file.method_names()); ++method) {
-      if (const auto difference = compare_method(method)) {
-        return fmt::format("method {}: {}", before_.file.method_names()[method], *difference);
-      }
-    }
-    return std::nullopt;
-  }
-
-  int delegate_count() const { return delegate_count_; }
-
- private:
-  std::optional<std::string> compare_method(int method) {
-    const std::string& name = before_.file.method_names()[method];
-    std::vector<std::size_t> migrated;
-    const auto delegates = before_.file.delegates(method);
-    for (std::size_t i = 0; i < delegates.size(); ++i) {
-      if (formats::pte::holds_mps_blob(before_.file, delegates[i])) migrated.push_back(i);
-    }
-    if (migrated.empty()) return std::nullopt;
-    delegate_count_ += static_cast<int>(migrated.size());
-
-    std::optional<formats::Routine> whole;
-    try {
-      whole = formats::pte::read_method(before_.file, before_.weights, method);
-    } catch (const Error& error) {
-      notice(fmt::format("method {} is compared delegate by delegate, as Ingot cannot run all of it: {}",
-                         name, error.what()));
-    }
-    if (whole) return compare(*whole, formats::pte::read_method(after_.file, after_.weights, method), name);
-    for (const std::size_t index : migrated) {
-      if (auto difference =
-              compare(before_.delegate(method, index), after_.delegate(method, index), std::nullopt)) {
-        return difference;
-      }
-    }
-    return std::nullopt;
-  }
-
-  Method instantiate(const formats::Routine& routine) const {
-    return runtime::make_method("", "running it", routine, std::make_shared<runtime::ConstantCache>(device_),
-                                Precision::Default);
-  }
-
-  std::optional<std::string> compare(const formats::Routine& before, const formats::Routine& after,
-                                     const std::optional<std::string>& method) const {
-    Method old_method = instantiate(before);
-    Method new_method = instantiate(after);
-    const auto difference_on = [&](const std::vector<Tensor>& inputs) {
-      old_method.reset_state();
-      new_method.reset_state();
-      const std::vector<Tensor> expected = old_method.run(inputs);
-      return runtime::find_difference(new_method.run(inputs), expected,
-                                      runtime::tolerance_for(before, Precision::Default));
-    };
-    for (const formats::pte::TestCase& test : cases_) {
-      if (test.method != method) continue;
-      if (auto difference = difference_on(test.inputs)) return difference;
-    }
-    try {
-      return difference_on(runtime::sample_inputs(old_method.inputs(), 1));
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::BadInput) throw;
-      return difference_on(runtime::sample_inputs(old_method.inputs(), 0));  // 1 was out of range as an index
-    }
-  }
-
-  Version before_;
-  Version after_;
-  Device device_;
-  std::vector<formats::pte::TestCase> cases_;
-  int delegate_count_ = 0;
-};
-
-void refuse_overwriting(const std::string& source, const std::string& destination) {
-  std::error_code absent;
-  if (!std::filesystem::equivalent(source, destination, absent)) return;
-  fail("{}: this is the file being read; give the new file another name, so that the old one is kept",
-       destination);
-}
-
-}  // namespace
 
 int migrate(const ModelOptions& model, const std::string& new_path) {
-  refuse_overwriting(model.path, new_path);
-  for (const std::string& path : model.data_files) refuse_overwriting(path, new_path);
+  refuse_overwriting(model, new_path);
   const formats::SharedBytes old_content = formats::pte::map_file(model.path);
   const LoadOptions options = load_options(model);
   const std::vector<std::byte> migrated =
       in_context(model.path, [&] { return formats::pte::migrate(old_content); });
 
-  Comparison comparison(old_content, {migrated, nullptr}, options);
-  if (const auto difference = in_context(model.path, [&] { return comparison.first_difference(); })) {
+  const tools::MigrationCheck check = in_context(model.path, [&] {
+    return tools::check_migration(old_content, {migrated, nullptr}, options);
+  });
+  if (check.difference) {
     fmt::print(stderr, "ingot: {}: the migrated program differs, so nothing was written: {}\n", model.path,
-               *difference);
+               *check.difference);
     return kOutputsDiffer;
   }
-  os::AtomicFile file(new_path);
-  file.write(migrated);
-  file.commit();
+  write_file(new_path, migrated);
   fmt::print("{}: migrated {} MPS delegate{}, with equal outputs ({} before, {} now)\n", new_path,
-             comparison.delegate_count(), comparison.delegate_count() == 1 ? "" : "s",
-             in_bytes(old_content.bytes.size()), in_bytes(migrated.size()));
+             check.mps_delegates, check.mps_delegates == 1 ? "" : "s", in_bytes(old_content.bytes.size()),
+             in_bytes(migrated.size()));
   return kDone;
 }
 

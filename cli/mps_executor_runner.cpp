@@ -6,6 +6,8 @@
 #include "core/deprecation.h"
 #include "core/scalar.h"
 #include "support.h"
+#include "tools/profile.h"
+#include "tools/recording.h"
 
 namespace ingot::cli {
 namespace {
@@ -16,6 +18,12 @@ constexpr std::string_view kRunnerUsage = R"(Usage: mps_executor_runner --model_
   --num_runs N        how many timed runs (1)
   --skip_warmup       leave out the untimed first run
   --device D          auto, cpu, cuda[:N] or vulkan[:N] (auto)
+  --profile           print the time of each kernel, and write an ETDump
+  --etdump_path F     write that ETDump, with the time of each run and kernel, to F (etdump.etdp)
+  --dump_outputs      record the outputs in it
+  --dump_intermediate_outputs   and the results of every operator
+  --debug_output_path F         where their elements go (debug_output.bin)
+  --debug_buffer_size N         the most bytes that those may take (no limit)
 )";
 
 /// Flags as gflags spells them: one dash or two, `=value` or the next word, and `--noswitch`.
@@ -70,10 +78,10 @@ class RunnerFlags {
                                         {"print_output", false},
                                         {"dump_intermediate_outputs", false},
                                         {"help", false}};
-  std::map<std::string, std::string> values_{{"model_path", "model.ff"}, {"testset_idx", "0"},
-                                             {"num_runs", "1"},          {"device", "auto"},
-                                             {"etdump_path", ""},        {"debug_output_path", ""},
-                                             {"debug_buffer_size", ""},  {"prof_result_path", ""}};
+  std::map<std::string, std::string> values_{
+      {"model_path", "model.ff"}, {"testset_idx", "0"},    {"num_runs", "1"},
+      {"device", "auto"},         {"etdump_path", ""},     {"debug_output_path", "debug_output.bin"},
+      {"debug_buffer_size", ""},  {"prof_result_path", ""}};
 };
 
 formats::pte::TestCase chosen_test_case(const std::string& path, const std::string& method, int index) {
@@ -95,20 +103,53 @@ std::vector<Tensor> all_ones(const std::vector<TensorSpec>& specs) {
   return inputs;
 }
 
-/// Every run starts from the first state, so that the outputs do not depend on how many there were.
-std::vector<Tensor> timed_runs(Method& method, const std::vector<Tensor>& inputs, int runs, bool warm_up) {
+struct TimedRuns {
   std::vector<Tensor> outputs;
-  if (warm_up) method.run(inputs, outputs);
-  std::vector<double> times;
-  for (int run = 0; run < runs; ++run) {
+  std::vector<double> microseconds;
+};
+
+/// Every run starts from the first state, so that the outputs do not depend on how many there were.
+TimedRuns timed_runs(Method& method, const std::vector<Tensor>& inputs, int count, bool warm_up) {
+  TimedRuns runs;
+  if (warm_up) method.run(inputs, runs.outputs);
+  for (int run = 0; run < count; ++run) {
     method.reset_state();
     const Stopwatch call;
-    method.run(inputs, outputs);
-    times.push_back(call.microseconds());
+    method.run(inputs, runs.outputs);
+    runs.microseconds.push_back(call.microseconds());
   }
   fmt::print("Model executed successfully on {}: median {:.3f} ms of {} runs.\n", method.device().name(),
-             quantile(times, 0.5) / 1e3, runs);
-  return outputs;
+             quantile(runs.microseconds, 0.5) / 1e3, count);
+  return runs;
+}
+
+void write_etdump(const RunnerFlags& flags, Method& method, const std::vector<Tensor>& inputs,
+                  const TimedRuns& runs) {
+  const bool with_intermediates = flags.is_on("dump_intermediate_outputs");
+  const bool with_values = with_intermediates || flags.is_on("dump_outputs");
+  if (!with_values && !flags.is_on("profile") && flags.text("etdump_path").empty()) return;
+  const std::string& model = flags.text("model_path");
+  const std::string path = flags.text("etdump_path").empty() ? "etdump.etdp" : flags.text("etdump_path");
+  refuse_overwriting({.path = model}, path);
+  if (with_values) refuse_overwriting({.path = model}, flags.text("debug_output_path"));
+
+  const tools::ProfiledRuns profiled = tools::profile_runs(method, inputs, runs.microseconds);
+  formats::etdump::Record record{.runs = profiled.timings};
+  if (with_values) record.outputs = runs.outputs;
+  if (with_intermediates) {
+    record.intermediates =
+        tools::intermediate_results(tools::read_routine(model, method.name(), {}), inputs, method.device());
+  }
+  const formats::etdump::Files files = formats::etdump::write(record);
+  if (!flags.text("debug_buffer_size").empty() &&
+      std::ssize(files.debug_buffer) > flags.number("debug_buffer_size", 0)) {
+    fail("the tensors to dump take {} bytes; raise --debug_buffer_size, or leave it out",
+         files.debug_buffer.size());
+  }
+  if (with_values) write_file(flags.text("debug_output_path"), files.debug_buffer);
+  write_file(path, files.etdump);
+  if (flags.is_on("profile")) fmt::print("{}", tools::profile_table(profiled.last));
+  fmt::print("ETDump written to {}.\n", path);
 }
 
 int run_as_old_runner(std::span<char*> words) {
@@ -119,12 +160,6 @@ int run_as_old_runner(std::span<char*> words) {
     return kDone;
   }
   warn_deprecated(Deprecated::MpsExecutorRunner);
-  if (flags.is_on("profile") || flags.is_on("dump_outputs") || flags.is_on("dump_intermediate_outputs") ||
-      !flags.text("etdump_path").empty()) {
-    notice(
-        "no ETDump is written; `ingot profile` times each kernel, and `ingot run --output-dir` saves the "
-        "outputs");
-  }
   const std::string& path = flags.text("model_path");
   const LoadOptions options = load_options({.device = flags.text("device")});
   const Program program = Program::load(path, options);
@@ -133,8 +168,10 @@ int run_as_old_runner(std::span<char*> words) {
   if (flags.is_on("bundled_program"))
     test = chosen_test_case(path, method.name(), flags.number("testset_idx", 0));
 
-  const std::vector<Tensor> outputs = timed_runs(method, test ? test->inputs : all_ones(method.inputs()),
-                                                 flags.number("num_runs", 1), !flags.is_on("skip_warmup"));
+  const std::vector<Tensor> inputs = test ? test->inputs : all_ones(method.inputs());
+  const TimedRuns runs = timed_runs(method, inputs, flags.number("num_runs", 1), !flags.is_on("skip_warmup"));
+  write_etdump(flags, method, inputs, runs);
+  const std::vector<Tensor>& outputs = runs.outputs;
   for (std::size_t i = 0; i < outputs.size(); ++i)
     fmt::print("Output {}: {}\n", i, summary_of(outputs[i], 100));
   if (!test) return kDone;

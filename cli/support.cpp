@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 
+#include "core/os.h"
+#include "core/progress.h"
 #include "core/scalar.h"
 #include "formats/npy/npy.h"
-#include "formats/pte/read_method.h"
+#include "ingot/progress.h"
 #include "runtime/signature.h"
 
 namespace ingot::cli {
-
-namespace pte = formats::pte;
 
 int guarded(const std::function<int()>& command) {
   const auto report = [](const char* message, int status) {
@@ -18,6 +19,7 @@ int guarded(const std::function<int()>& command) {
     std::fprintf(stderr, "ingot: %s\n", message);
     return status;
   };
+  show_progress();
   try {
     const int status = command();
     return std::fflush(stdout) == 0 ? status : report("cannot write to standard output", kBadInput);
@@ -55,31 +57,19 @@ std::vector<Tensor> read_inputs(const ModelOptions& model, const Method& method)
   return inputs;
 }
 
+std::vector<Tensor> given_or_default_inputs(const ModelOptions& model, const Method& method) {
+  return model.inputs.empty() ? tools::default_inputs(model.path, method) : read_inputs(model, method);
+}
+
 std::vector<Tensor> timing_inputs(const ModelOptions& model, const Method& method) {
-  std::vector<Tensor> inputs = read_inputs(model, method);
-  if (inputs.empty()) {
-    const std::vector<pte::TestCase> cases = test_cases_of(model.path);
-    const auto found = std::find_if(cases.begin(), cases.end(),
-                                    [&](const pte::TestCase& test) { return test.method == method.name(); });
-    inputs = found != cases.end() ? found->inputs : runtime::sample_inputs(method.inputs());
-  }
+  std::vector<Tensor> inputs = given_or_default_inputs(model, method);
   for (Tensor& input : inputs) input = input.to(method.device());
   return inputs;
 }
 
-std::vector<pte::TestCase> test_cases_of(const std::string& path) {
-  const formats::SharedBytes content = pte::map_file(path);
-  if (!pte::is_bundle(content.bytes)) return {};
-  return in_context(path, [&] { return pte::bundled_test_cases(content.bytes); });
-}
-
 runtime::Tolerance default_tolerance(const std::string& path, const std::string& method,
                                      const LoadOptions& options) {
-  const pte::File file(pte::map_file(path));
-  pte::NamedWeights weights(file);
-  for (const std::string& data_file : options.data_files) weights.add_data_file(data_file);
-  weights.add_given(options.weights);
-  return runtime::tolerance_for(pte::read_method(file, weights, file.find_method(method)), options.precision);
+  return runtime::tolerance_for(tools::read_routine(path, method, options), options.precision);
 }
 
 std::string summary_of(const Tensor& tensor, std::int64_t limit) {
@@ -95,34 +85,26 @@ std::string summary_of(const Tensor& tensor, std::int64_t limit) {
   return fmt::format("{} = [{}]", to_string(TensorType{host.dtype(), host.shape()}), joined(elements));
 }
 
-std::string in_bytes(std::size_t count) {
-  const auto size = static_cast<double>(count);
-  if (size < 1e3) return fmt::format("{} B", count);
-  if (size < 1e6) return fmt::format("{:.1f} kB", size / 1e3);
-  return size < 1e9 ? fmt::format("{:.1f} MB", size / 1e6) : fmt::format("{:.2f} GB", size / 1e9);
-}
-
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char character : text) {
-    if (character == '"' || character == '\\') quoted += '\\';
-    const auto code = static_cast<unsigned char>(character);
-    quoted += code < ' ' ? fmt::format("\\u{:04x}", code) : std::string(1, character);
+void refuse_overwriting(const ModelOptions& model, const std::string& destination) {
+  std::vector<std::string> sources{model.path, model.weights};
+  sources.insert(sources.end(), model.data_files.begin(), model.data_files.end());
+  sources.insert(sources.end(), model.inputs.begin(), model.inputs.end());
+  for (const std::string& source : sources) {
+    std::error_code absent;
+    if (!std::filesystem::equivalent(source, destination, absent)) continue;
+    fail("{}: this is the file being read; give the new file another name, so that the old one is kept",
+         destination);
   }
-  return quoted + '"';
 }
 
-std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (std::size_t i = 0; i < parts.size(); ++i) text.append(i == 0 ? "" : separator).append(parts[i]);
-  return text;
-}
-
-double quantile(std::vector<double> times, double share) {
-  const auto rank = static_cast<std::ptrdiff_t>(share * static_cast<double>(times.size()));
-  const auto at = times.begin() + std::min(rank, std::ssize(times) - 1);
-  std::nth_element(times.begin(), at, times.end());
-  return *at;
+void write_file(const std::string& path, std::span<const std::byte> content) {
+  constexpr std::size_t kPiece = std::size_t{1} << 26;
+  Progress progress("writing", content.size(), Progress::Unit::Bytes);
+  os::AtomicFile file(path);
+  for (std::size_t done = 0; done < content.size(); done += kPiece, progress.advance(kPiece)) {
+    file.write(content.subspan(done, std::min(kPiece, content.size() - done)));
+  }
+  file.commit();
 }
 
 }  // namespace ingot::cli

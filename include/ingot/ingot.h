@@ -4,4 +4,5 @@
 #include "ingot/dtype.h"
 #include "ingot/error.h"
 #include "ingot/program.h"
+#include "ingot/progress.h"
 #include "ingot/tensor.h"

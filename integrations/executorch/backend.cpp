@@ -40,10 +40,11 @@ class IngotBackend final : public et::BackendInterface {
     return delegate.release();
   }
 
-  et::Error execute(et::BackendExecutionContext& /*context*/, et::DelegateHandle* handle,
+  et::Error execute(et::BackendExecutionContext& context, et::DelegateHandle* handle,
                     et::Span<et::EValue*> arguments) const override {
-    return without_exceptions(et::Error::InvalidArgument,
-                              [&] { static_cast<Delegate*>(handle)->execute(arguments); });
+    return without_exceptions(et::Error::InvalidArgument, [&] {
+      static_cast<Delegate*>(handle)->execute(arguments, context.event_tracer());
+    });
   }
 
   void destroy(et::DelegateHandle* handle) const override { delete static_cast<Delegate*>(handle); }

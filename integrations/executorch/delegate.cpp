@@ -14,6 +14,7 @@
 #include "formats/mps/read.h"
 #include "runtime/checking.h"
 #include "runtime/method.h"
+#include "tools/recording.h"
 
 namespace ingot::delegate {
 namespace {
@@ -178,6 +179,21 @@ void hand_over_tensor(const Tensor& result, const EtTensor& destination) {
   view.copy_from(result.dtype() == view.dtype() ? result : runtime::converted(result, view.dtype()));
 }
 
+/// The kernels end now, for the call may have begun with compiling them.
+void log_kernels(et::EventTracer& tracer, const std::vector<KernelProfile>& kernels) {
+  const std::vector<formats::etdump::Timing> timings = tools::kernel_timings(kernels, 0);
+  const et_timestamp_t now = et::pal_current_ticks();
+  const et_tick_ratio_t tick = et::pal_ticks_to_ns_multiplier();
+  const auto in_ticks = [&](std::uint64_t ns) {
+    return now - std::min(now, (timings.back().end_ns - ns) * tick.denominator / tick.numerator);
+  };
+  for (const formats::etdump::Timing& timing : timings) {
+    tracer.log_profiling_delegate(timing.name.c_str(), et::kUnsetDelegateDebugIntId,
+                                  in_ticks(timing.start_ns), in_ticks(timing.end_ns), timing.metadata.data(),
+                                  timing.metadata.size());
+  }
+}
+
 }  // namespace
 
 Delegate::Delegate(et::BackendInitContext& context, et::FreeableBuffer blob)
@@ -185,7 +201,7 @@ Delegate::Delegate(et::BackendInitContext& context, et::FreeableBuffer blob)
       inputs_(method_.inputs().size()),
       outputs_(method_.outputs().size()) {}
 
-void Delegate::execute(et::Span<et::EValue*> arguments) {
+void Delegate::execute(et::Span<et::EValue*> arguments, et::EventTracer* tracer) {
   if (arguments.size() != inputs_.size() + outputs_.size()) {
     fail("a delegate with {} inputs and {} outputs is called with {} arguments; `ingot inspect` says why",
          inputs_.size(), outputs_.size(), arguments.size());
@@ -196,7 +212,12 @@ void Delegate::execute(et::Span<et::EValue*> arguments) {
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     if (in_place(i)) point_at(outputs_[i], output(i).toTensor());
   }
-  method_.run(inputs_, outputs_);
+  if (tracer != nullptr &&
+      tracer->event_tracer_profiling_level() == et::EventTracerProfilingLevel::kProfileAllEvents) {
+    log_kernels(*tracer, method_.profile(inputs_, outputs_));
+  } else {
+    method_.run(inputs_, outputs_);
+  }
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     if (in_place(i)) continue;
     if (output(i).isTensor()) {

@@ -16,8 +16,8 @@ class Delegate {
   /// Takes over `blob`, an Ingot or an MPS blob.
   Delegate(et::BackendInitContext& context, et::FreeableBuffer blob);
 
-  /// `arguments` are the inputs, then the outputs.
-  void execute(et::Span<et::EValue*> arguments);
+  /// `arguments` are the inputs, then the outputs. A `tracer`, if there is one, gets the time of each kernel.
+  void execute(et::Span<et::EValue*> arguments, et::EventTracer* tracer);
 
  private:
   Method method_;

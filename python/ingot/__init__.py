@@ -1,7 +1,7 @@
 """Runs PyTorch models on any GPU from one file. Importing this package does not import torch."""
 
 from ingot import _core, checkpoint
-from ingot._core import Tensor
+from ingot._core import Tensor, show_progress
 from ingot._errors import BadInputError, DeviceError, Error, UnsupportedError
 from ingot._export import export
 from ingot._program import DeviceInfo, Method, Program, TensorSpec, devices, load
@@ -26,5 +26,6 @@ __all__ = [
     "devices",
     "export",
     "load",
+    "show_progress",
     "to_exported_program",
 ]

@@ -1,4 +1,4 @@
-"""The native module; its sources are in python/src. Only Tensor is public."""
+"""The native module; its sources are in python/src. Only Tensor and show_progress are public."""
 
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 version: str
+
+def show_progress(enabled: bool = True) -> None: ...
 
 # tensor.cpp
 

@@ -2,6 +2,7 @@
 
 #include "bindings.h"
 #include "ingot/error.h"
+#include "ingot/progress.h"
 
 namespace ingot::python {
 namespace {
@@ -34,6 +35,8 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   module.attr("version") = INGOT_VERSION;
+  module.def("show_progress", ingot::show_progress, nb::arg("enabled") = true,
+             "Lets slow work keep a line up to date on standard error, if that is a terminal.");
   bind_tensor(module);
   bind_program(module);
   bind_function(module);

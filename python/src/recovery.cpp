@@ -4,21 +4,15 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "formats/pte/read_method.h"
 #include "runtime/constants.h"
+#include "tools/model_file.h"
 
 namespace ingot::python {
 namespace {
 
 ops::Function read_method_of_file(const std::string& path, const std::string& method,
                                   const std::vector<std::string>& data_files) {
-  const formats::SharedBytes content = formats::pte::map_file(path);
-  return in_context(path, [&] {
-    const formats::pte::File file(content);
-    formats::pte::NamedWeights weights(file);
-    for (const std::string& data_file : data_files) weights.add_data_file(data_file);
-    return formats::pte::read_method(file, weights, file.find_method(method)).function;
-  });
+  return tools::read_routine(path, method, {.data_files = data_files}).function;
 }
 
 /// A copy, because the file's own bytes cannot be written to.

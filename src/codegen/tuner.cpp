@@ -6,6 +6,7 @@
 #include "core/disk_cache.h"
 #include "core/fail.h"
 #include "core/os.h"
+#include "core/progress.h"
 #include "core/switches.h"
 
 namespace ingot::codegen {
@@ -71,7 +72,8 @@ void tune(const std::vector<TuningGroup>& groups, const std::vector<std::size_t>
   const std::vector<Trial> trials = trials_for(groups, open);
   const std::vector<bool> ready = target.prepare(trials, start + budget * 6 / 10);
   std::string log;
-  for (std::size_t i = 0; i < trials.size() && Clock::now() < start + budget; ++i) {
+  Progress progress("tuning", trials.size());
+  for (std::size_t i = 0; i < trials.size() && Clock::now() < start + budget; ++i, progress.advance()) {
     if (!ready[i]) continue;
     const auto [group, variant] = trials[i];
     std::vector<std::size_t> attempt = choices;

@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "core/progress.h"
+
 namespace ingot {
 namespace {
 
@@ -35,6 +37,7 @@ void notice(std::string_view message) {
   std::unique_lock lock(notice_sink().mutex);
   const auto handler = notice_sink().handler;
   lock.unlock();
+  Progress::erase_line();
   if (handler) {
     handler(message);
   } else {

@@ -1,6 +1,7 @@
 #include "ops/lower.h"
 
 #include "core/limits.h"
+#include "ops/calls.h"
 #include "ops/environment.h"
 #include "ops/table.h"
 
@@ -10,8 +11,6 @@ namespace {
 bool is_control_call(const Call& call) {
   return call.name == "ingot::assign" || call.name == "ingot::if" || call.name == "ingot::do_while";
 }
-
-bool is_in_place(const Call& call) { return call.name.ends_with('_') && !call.name.ends_with("__"); }
 
 const Table::Entry* entry_for(const Call& call) {
   const std::string name = call.name.substr(0, call.name.size() - (is_in_place(call) ? 1 : 0));

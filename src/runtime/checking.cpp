@@ -35,6 +35,8 @@ Shape coordinates_of(int64_t position, const Shape& shape) {
   return coordinates;
 }
 
+}  // namespace
+
 std::optional<std::string> tensor_difference(const Tensor& got, const Tensor& expected, Tolerance tolerance) {
   const TensorType got_type{got.dtype(), got.shape()};
   const TensorType expected_type{expected.dtype(), expected.shape()};
@@ -58,8 +60,6 @@ std::optional<std::string> tensor_difference(const Tensor& got, const Tensor& ex
       count, total, to_string(coordinates_of(worst, got.shape())), to_string(element_of(got, worst)),
       to_string(element_of(expected, worst)), worst_size, tolerance.relative, tolerance.absolute);
 }
-
-}  // namespace
 
 Tolerance tolerance_for(const formats::Routine& routine, Precision precision) {
   bool has_8_bits = false;  // of mantissa

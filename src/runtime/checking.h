@@ -24,6 +24,9 @@ Tolerance tolerance_for(const formats::Routine& routine, Precision precision);
 std::optional<std::string> find_difference(std::span<const Tensor> got, std::span<const Tensor> expected,
                                            Tolerance tolerance);
 
+/// The same for two row-major tensors on the CPU.
+std::optional<std::string> tensor_difference(const Tensor& got, const Tensor& expected, Tolerance tolerance);
+
 /// On the CPU, with dynamic extents at their bounds. Floats are the same scatter over [-1, 1) each time, and
 /// other elements are `integer`.
 std::vector<Tensor> sample_inputs(std::span<const TensorSpec> specs, int integer = 1);

@@ -2,7 +2,8 @@
 
 #include "core/fail.h"
 #include "core/memory_limit.h"
-#include "schedule/plan.h"
+#include "core/progress.h"
+#include "runtime/kernel_profile.h"
 
 namespace ingot::runtime {
 namespace {
@@ -36,35 +37,11 @@ void refuse_oversized(const schedule::Plan& plan, const Capabilities& device) {
   }
 }
 
-const char* kind_name(schedule::KernelKind kind) {
-  switch (kind) {
-    case schedule::KernelKind::Map: return "map";
-    case schedule::KernelKind::Reduce: return "reduce";
-    case schedule::KernelKind::Contraction: return "contraction";
-    case schedule::KernelKind::Attention: return "attention";
-    case schedule::KernelKind::Scan: return "scan";
-    case schedule::KernelKind::Sort: return "sort";
-    case schedule::KernelKind::Accumulate: return "accumulate";
-  }
-  return "";
-}
-
-KernelProfile describe_kernel(const schedule::Plan& plan, const schedule::Kernel& kernel) {
-  KernelProfile profile;
-  profile.kind = kind_name(kernel.kind);
-  profile.extents.assign(kernel.extents.begin(), kernel.extents.end());
-  for (const int origin : kernel.origins) {
-    if (origin >= 0) profile.origins.push_back(plan.origins[origin]);
-  }
-  for (const schedule::BufferId id : kernel.buffers_read()) profile.bytes += plan.buffers[id].byte_count();
-  for (const schedule::BufferId id : kernel.buffers_written()) profile.bytes += plan.buffers[id].byte_count();
-  return profile;
-}
-
 }  // namespace
 
 CompiledGraph compile_graph(ir::Graph graph, ConstantCache& constants, const passes::Options& pass_options,
                             const CompileOptions& compile_options) {
+  const Progress progress("compiling");
   Backend& backend = constants.device().backend();
   const Capabilities& capabilities = backend.capabilities();
   graph = passes::optimize(std::move(graph), capabilities, pass_options);

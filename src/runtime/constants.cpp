@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/progress.h"
 #include "ir/interpreter.h"
 #include "runtime/compiled_graph.h"
 
@@ -71,10 +72,14 @@ std::vector<std::shared_ptr<const Storage>> ConstantCache::acquire(
   std::erase_if(placed_, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<const Storage> scratch;
   std::vector<std::shared_ptr<const Storage>> storages;
+  std::size_t bytes = 0;
+  for (const auto& weight : weights) bytes += weight->type.byte_count();
+  Progress progress("loading weights", bytes, Progress::Unit::Bytes);
   for (const auto& weight : weights) {
     std::weak_ptr<const Storage>& known = placed_[weight->identity];
     std::shared_ptr<const Storage> storage = known.lock();
     if (!storage) known = storage = place(weight, scratch);
+    progress.advance(storage->size);
     storages.push_back(std::move(storage));
   }
   return storages;

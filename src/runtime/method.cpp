@@ -6,6 +6,7 @@
 #include "core/memory_limit.h"
 #include "ops/lower.h"
 #include "runtime/plan_cache.h"
+#include "runtime/precision.h"
 #include "runtime/signature.h"
 #include "runtime/staging.h"
 
@@ -106,13 +107,11 @@ class Method::Impl {
   }
 
   runtime::CompiledGraph compile(ir::Graph graph, std::unique_ptr<CompileMemory>* memory) {
-    passes::Options pass_options;
-    if (precision_ == Precision::Float16) pass_options.product_dtype = DType::Float16;
-    if (precision_ == Precision::BFloat16) pass_options.product_dtype = DType::BFloat16;
     CompileOptions options{
         .allow_tf32 = precision_ == Precision::TF32, .shapes_vary = !probed_.empty(), .memory = memory};
     for (const TensorSpec& input : inputs) options.shapes_vary |= input.dynamic;
-    return runtime::compile_graph(std::move(graph), *constants_, pass_options, options);
+    return runtime::compile_graph(std::move(graph), *constants_, runtime::pass_options_for(precision_),
+                                  options);
   }
 
   Scalar run_probe(const runtime::CompiledGraph& graph, void* stream) {
@@ -149,9 +148,7 @@ class Method::Impl {
 Method runtime::make_method(std::string name, std::string context, formats::Routine routine,
                             std::shared_ptr<ConstantCache> constants, Precision precision,
                             std::shared_ptr<SharedState> shared) {
-  if (precision == Precision::Default && constants->device().backend().capabilities().is_gpu) {
-    precision = routine.gpu_precision;
-  }
+  precision = precision_on(constants->device(), routine, precision);
   // Before the caller makes inputs of a size that a damaged file gave.
   MemoryBill bill(constants->device().backend().capabilities());
   for (const ops::VariableId input : routine.function.inputs) {

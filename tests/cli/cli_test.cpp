@@ -137,6 +137,43 @@ TEST_F(Cli, BenchAndProfileNeedNoInputs) {
               AllOf(HasSubstr("GB/s"), HasSubstr("convolution")));
 }
 
+TEST_F(Cli, ProfileNamesModulesAfterWeightsAndNeverWritesOverItsInput) {
+  const ProgramCase test = frozen_case("plain/external_weights");
+  folder.write("model.pte", file_content(test.model()));
+  const auto profile = [&](const std::string& trace) {
+    return ingot({"profile", "model.pte", "--data", test.data_files[0], "--device=cpu", "--runs=1", "--json",
+                  "--trace", trace});
+  };
+  EXPECT_THAT(profile("trace.json").out, ::testing::ContainsRegex(R"("modules": \["[a-z0-9])"));
+  expect_failure(profile("./model.pte"), 2, "the file being read");
+  expect_failure(profile("absent/trace.json"), 2, "absent/trace.json");
+  EXPECT_THAT(folder.names(), ElementsAre("model.pte", "trace.json"));
+}
+
+TEST_F(Cli, CompareGivesItsVerdictInTheStatus) {
+  const Outcome agreed = ingot({"compare", cnn.model(), "--device=cpu"});
+  EXPECT_EQ(agreed.status, 0);
+  EXPECT_THAT(agreed.out, HasSubstr("cpu agrees with the interpreter"));
+  const Outcome rounded =
+      ingot({"compare", cnn.model(), "--device=cpu", "--precision=bf16", "--rtol=1e-5", "--atol=1e-5"});
+  EXPECT_EQ(rounded.status, 1);
+  EXPECT_THAT(rounded.out, ::testing::ContainsRegex("first departs .* at #[0-9]+ aten::convolution"));
+  // The generated inputs are partly negative.
+  const Outcome nan = ingot({"compare", frozen_case("mps/unary_exp_log").model(), "--device=cpu"});
+  EXPECT_EQ(nan.status, 1);
+  EXPECT_THAT(nan.out, HasSubstr("the first NaN is made by"));
+  expect_failure(ingot({"compare", cnn.model(), "--input", frozen_program("mps/clamp/input0.npy")}), 2,
+                 "input 0 is");
+}
+
+TEST_F(Cli, InspectDrawsOnlyPrograms) {
+  EXPECT_THAT(ingot({"inspect", cnn.model(), "--html", "--device=cpu"}).out,
+              AllOf(::testing::StartsWith("<!DOCTYPE html>"), HasSubstr(R"("name":"aten::convolution")")));
+  expect_failure(ingot({"inspect", cnn.model(), "--html", "--json"}), 2, "excludes");
+  expect_failure(ingot({"inspect", logs.write("weights.pt", "PK"), "--html"}), 2, "--html draws programs");
+  expect_failure(ingot({"inspect", logs.write("empty.pte", ""), "--html"}), 2, "the file is empty");
+}
+
 TEST_F(Cli, InspectDescribesWhatItCannotRunToo) {
   const std::string mixed = frozen_program("special/beside_xnnpack.pte");
   EXPECT_THAT(ingot({"inspect", mixed}).out,
@@ -183,6 +220,18 @@ TEST_F(Cli, TheMpsNoticeComesOnceAndCanBeTurnedOff) {
       "");
 }
 
+TEST_F(Cli, TheOldRunnerDumpsWhereItIsTold) {
+  const std::vector<std::string> dump{"--model_path", cnn.model(), "--dump_outputs", "--etdump_path=a.etdp",
+                                      "--debug_output_path=b.bin"};
+  std::vector<std::string> cramped = dump;
+  cramped.emplace_back("--debug_buffer_size=4");
+  expect_failure(old_runner(cramped), 2, "raise --debug_buffer_size");
+  EXPECT_THAT(folder.names(), ElementsAre());
+  EXPECT_EQ(old_runner(dump).status, 0);
+  EXPECT_EQ(file_content(folder.path("a.etdp")).substr(8, 4), "ED00");
+  EXPECT_EQ(file_content(folder.path("b.bin")).size(), cnn.expected()[0].byte_count());
+}
+
 TEST_F(Cli, TheOldRunnerTakesItsOldFlags) {
   const std::string bundle = frozen_program("bundled/mps_three_test_sets.bpte");
   const Outcome checked =
@@ -191,11 +240,10 @@ TEST_F(Cli, TheOldRunnerTakesItsOldFlags) {
   EXPECT_THAT(checked.out, AllOf(HasSubstr("Output 0: float32"), HasSubstr("verified")));
   EXPECT_THAT(checked.err, HasSubstr("mps_executor_runner is deprecated since Ingot 0.1; use `ingot run`"));
 
-  const Outcome on_ones =
-      old_runner({"--model_path=" + bundle, "--nobundled_program", "--skip_warmup=true", "--profile"});
+  const Outcome on_ones = old_runner({"--model_path=" + bundle, "--nobundled_program", "--skip_warmup=true"});
   EXPECT_EQ(on_ones.status, 0);
   EXPECT_THAT(on_ones.out, Not(HasSubstr("verified")));
-  EXPECT_THAT(on_ones.err, HasSubstr("no ETDump"));
+  EXPECT_THAT(folder.names(), ElementsAre());
 
   expect_failure(
       old_runner({"--model_path", frozen_program("bundled/wrong_expected.bpte"), "--bundled_program"}), 1,

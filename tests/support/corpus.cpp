@@ -6,11 +6,9 @@
 
 #include "core/os.h"
 #include "formats/npy/npy.h"
-#include "formats/pte/read_method.h"
-#include "ir/interpreter.h"
-#include "ops/lower.h"
 #include "support/paths.h"
 #include "support/scratch.h"
+#include "tools/model_file.h"
 
 namespace ingot::testing {
 namespace {
@@ -49,37 +47,6 @@ std::vector<Tensor> numbered_arrays(const std::string& prefix) {
   return arrays;
 }
 
-ir::Array array_of(const Tensor& tensor) {
-  const auto* bytes = static_cast<const std::byte*>(tensor.data());
-  return {{tensor.dtype(), tensor.shape()}, {bytes, bytes + tensor.byte_count()}};
-}
-
-std::vector<ir::Array> interpret_first_call(const ops::Function& function, const ir::Graph& graph,
-                                            const std::vector<Tensor>& inputs) {
-  std::vector<ir::Array> arrays(inputs.size());
-  std::transform(inputs.begin(), inputs.end(), arrays.begin(), array_of);
-  std::vector<ir::Array> states(graph.states.size());
-  std::transform(graph.states.begin(), graph.states.end(), states.begin(), ir::Array::zeros);
-  for (std::size_t i = 0; i < function.states.size(); ++i) {
-    const auto& weight = function.variables[function.states[i].index].weight;
-    if (!weight) continue;
-    ir::Graph first_value;
-    first_value.outputs = {first_value.add(ir::op::Constant{weight}, {}, weight->type)};
-    states[i] = ir::interpret(first_value, {}).front();
-  }
-  return ir::interpret(graph, arrays, states);
-}
-
-ir::Graph lower_for(const ops::Function& function, const std::vector<Tensor>& inputs) {
-  std::vector<TensorType> types;
-  types.reserve(inputs.size());
-  for (const Tensor& input : inputs) types.push_back({input.dtype(), input.shape()});
-  return ops::lower(function, types, [&](ir::Graph prefix, ir::NodeId node) {
-    prefix.outputs = {node};
-    return interpret_first_call(function, prefix, inputs).front().get(0);
-  });
-}
-
 }  // namespace
 
 std::vector<Tensor> ProgramCase::inputs() const { return numbered_arrays(folder + "/input"); }
@@ -87,13 +54,10 @@ std::vector<Tensor> ProgramCase::inputs() const { return numbered_arrays(folder 
 std::vector<Tensor> ProgramCase::expected() const { return numbered_arrays(folder + "/expected"); }
 
 formats::Routine ProgramCase::read() const {
-  const formats::pte::File file(formats::pte::map_file(model()));
-  formats::pte::NamedWeights weights(file);
-  for (const std::string& path : data_files) weights.add_data_file(path);
-  return formats::pte::read_method(file, weights, file.find_method(method));
+  return tools::read_routine(model(), method, {.data_files = data_files});
 }
 
-ir::Graph ProgramCase::lower() const { return lower_for(read().function, inputs()); }
+ir::Graph ProgramCase::lower() const { return tools::FirstCall(read().function, inputs()).graph; }
 
 const std::vector<ProgramCase>& program_cases() {
   static const std::vector<ProgramCase> cases = find_cases();
@@ -103,14 +67,5 @@ const std::vector<ProgramCase>& program_cases() {
 ProgramCase frozen_case(const std::string& path) { return read_case(test_data_dir() + "/programs", path); }
 
 std::string frozen_program(const std::string& path) { return test_data_dir() + "/programs/" + path; }
-
-std::vector<Tensor> interpret_function(const ops::Function& function, const std::vector<Tensor>& inputs) {
-  std::vector<Tensor> outputs;
-  for (const ir::Array& array : interpret_first_call(function, lower_for(function, inputs), inputs)) {
-    const Tensor& output = outputs.emplace_back(Tensor::empty(array.type.dtype, array.type.shape));
-    std::copy(array.bytes.begin(), array.bytes.end(), static_cast<std::byte*>(output.data()));
-  }
-  return outputs;
-}
 
 }  // namespace ingot::testing

@@ -7,6 +7,7 @@
 #include "formats/common/routine.h"
 #include "ir/graph.h"
 #include "runtime/checking.h"
+#include "tools/first_call.h"
 
 namespace ingot::testing {
 
@@ -37,7 +38,6 @@ ProgramCase frozen_case(const std::string& path);
 /// A file there, as "bundled/wrong_expected.bpte".
 std::string frozen_program(const std::string& path);
 
-/// Lowers a function and gives the outputs of its first call, all by the interpreter.
-std::vector<Tensor> interpret_function(const ops::Function& function, const std::vector<Tensor>& inputs);
+using tools::interpret_function;
 
 }  // namespace ingot::testing

@@ -7,6 +7,7 @@
 
 #include "core/disk_cache.h"
 #include "core/os.h"
+#include "core/progress.h"
 #include "core/switches.h"
 #include "devices/cuda/nvrtc.h"
 
@@ -64,12 +65,14 @@ std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const Ker
   const int64_t cores = os::core_count();
   const int64_t batch_size = std::clamp<int64_t>(count / (2 * cores), 1, kLargestBatch);
   std::atomic<int64_t> next = 0;
+  Progress progress("compiling kernels", count);
   const auto work = [&] {
     for (int64_t first = 0;
          (first = next.fetch_add(batch_size)) < count && std::chrono::steady_clock::now() < deadline;) {
       const auto batch = std::span(missing).subspan(first, std::min(batch_size, count - first));
       const std::shared_ptr<const Binary> binary = compile_batch(batch);
       for (const KernelText* kernel : batch) by_kernel.at(kernel->digest) = binary;
+      progress.advance(batch.size());
     }
   };
   std::vector<std::future<void>> workers(std::min(cores, count));

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "core/disk_cache.h"
+#include "core/progress.h"
 #include "core/thread_pool.h"
 #include "devices/vulkan/spirv.h"
 
@@ -102,11 +103,13 @@ std::vector<std::shared_ptr<const Pipeline>> Pipelines::get(std::span<const Shad
 
   std::vector<std::exception_ptr> failures(missing.size());
   std::atomic<std::size_t> next = 0;
+  Progress progress("compiling kernels", missing.size());
   ThreadPool::shared().run(static_cast<int64_t>(missing.size()), [&](int64_t task, int /*worker*/) {
     if (std::chrono::steady_clock::now() >= deadline) return;
     const std::size_t i = missing[next++];
     try {
       pipelines[i] = build(*shaders[i]);
+      progress.advance();
     } catch (...) {
       failures[task] = std::current_exception();
     }

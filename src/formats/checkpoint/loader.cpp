@@ -10,6 +10,7 @@
 
 #include "core/backend.h"
 #include "core/os.h"
+#include "core/progress.h"
 #include "formats/checkpoint/limits.h"
 
 namespace ingot::checkpoint {
@@ -28,12 +29,16 @@ constexpr std::size_t kMostLoadThreads = 8;
 
 /// Starts the jobs in order, stops at the first failure and throws it.
 void run_jobs(const std::vector<std::function<void()>>& jobs, std::size_t thread_count) {
+  Progress progress("reading", jobs.size());
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
   std::exception_ptr failure;
   const auto work = [&] {
     try {
-      for (std::size_t index = next++; index < jobs.size(); index = next++) jobs[index]();
+      for (std::size_t index = next++; index < jobs.size(); index = next++) {
+        jobs[index]();
+        progress.advance();
+      }
     } catch (...) {
       next = jobs.size();
       const std::lock_guard lock(mutex);

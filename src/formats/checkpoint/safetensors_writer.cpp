@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/os.h"
+#include "core/progress.h"
 #include "core/types.h"
 #include "formats/checkpoint/bytes.h"
 #include "formats/checkpoint/dtypes.h"
@@ -140,9 +141,15 @@ Losses write_safetensors(const Tree& tree, const std::string& path) {
     return size_of(tensor_at(tree, left).tensor.dtype()) > size_of(tensor_at(tree, right).tensor.dtype());
   });
   const std::string header = in_context(path, [&] { return header_bytes(tree, tensors); });
+  std::size_t bytes = 0;
+  for (const NamedValue& named : tensors) bytes += tensor_at(tree, named).tensor.byte_count();
+  Progress progress("writing", bytes, Progress::Unit::Bytes);
   os::AtomicFile file(path);
   file.write(std::as_bytes(std::span(header.data(), header.size())));
-  for (const NamedValue& named : tensors) write_row_major(tensor_at(tree, named), file);
+  for (const NamedValue& named : tensors) {
+    write_row_major(tensor_at(tree, named), file);
+    progress.advance(tensor_at(tree, named).tensor.byte_count());
+  }
   file.commit();
   return safetensors_losses(tree, outline);
 }

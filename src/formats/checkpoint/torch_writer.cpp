@@ -1,3 +1,4 @@
+#include "core/progress.h"
 #include "formats/checkpoint/pickler.h"
 #include "formats/checkpoint/writers.h"
 #include "formats/checkpoint/zip.h"
@@ -6,6 +7,9 @@ namespace ingot::checkpoint {
 
 Losses write_torch_zip(const Tree& tree, const SaveOptions& options, const std::string& path) {
   const Pickled pickled = in_context(path, [&] { return pickle(tree, options); });
+  std::size_t bytes = 0;
+  for (const auto& storage : pickled.storages) bytes += storage->size;
+  Progress progress("writing", bytes, Progress::Unit::Bytes);
   os::AtomicFile file(path);
   ZipWriter zip(file);
   zip.add("data.pkl", pickled.bytes);
@@ -15,6 +19,7 @@ Losses write_torch_zip(const Tree& tree, const SaveOptions& options, const std::
     const Tensor host =
         Tensor(storage, DType::UInt8, {static_cast<std::int64_t>(storage->size)}, {1}).to(Device::cpu());
     zip.add(fmt::format("data/{}", key), {static_cast<const char*>(host.data()), storage->size});
+    progress.advance(storage->size);
   }
   zip.add("version", "3\n");
   zip.finish();

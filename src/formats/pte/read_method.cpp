@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/limits.h"
+#include "formats/common/module_names.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/variables.h"
+#include "ops/calls.h"
 #include "ops/lower.h"
 
 namespace ingot::formats::pte {
@@ -47,8 +49,11 @@ Operands split_operands(const Listing& listing, std::vector<int64_t> arguments, 
 
 class MethodReader {
  public:
-  MethodReader(const File& file, const NamedWeights& weights, int method)
-      : file_(file),
+  enum class Purpose : std::uint8_t { Run, Show };
+
+  MethodReader(const File& file, const NamedWeights& weights, int method, Purpose purpose)
+      : purpose_(purpose),
+        file_(file),
         weights_(weights),
         listing_(file.listing(method)),
         allowance_(file.size()),
@@ -70,6 +75,7 @@ class MethodReader {
       routine_.function.outputs.push_back(variables_.read(output, body));
     }
     routine_.function.body = std::move(body);
+    name_calls_after_weights(routine_.function);
     routine_.uses_given_weights |= variables_.uses_given_weights();
     return std::move(routine_);
   }
@@ -196,14 +202,14 @@ class MethodReader {
   void read_kernel_call(const std::string& name, const Instruction& instruction, ops::Block& block) {
     ops::Call call = make_call(name, {}, {});
     if (call.name == kAppendRow) return append_row(instruction.arguments, block);
-    const bool in_place = call.name.ends_with('_') && !call.name.ends_with("__");
+    const bool in_place = ops::is_in_place(call);
     const Operands operands = split_operands(listing_, instruction.arguments, in_place);
     allowance_.spend(name.size() + operands.results.size() * sizeof(ops::VariableId));
     if (call.name == "aten::copy_" && fills_fresh_tensor(operands)) {
       assign(operands.arguments[1], operands.arguments[0], block);
       return assign(operands.arguments[0], operands.results[0], block);
     }
-    if (!ops::is_known_operator(call)) {
+    if (purpose_ == Purpose::Run && !ops::is_known_operator(call)) {
       fail_unsupported(
           "Ingot does not have this operator; export the model with it decomposed, or run the program "
           "in ExecuTorch with Ingot as a delegate");
@@ -245,9 +251,28 @@ class MethodReader {
     variables_.written(arguments[0], block);
   }
 
+  /// Only its backend knows which arguments are results. Those at the end that have no value yet must be.
+  Routine opaque_delegate(const Delegate& delegate, const std::vector<int64_t>& arguments) {
+    std::size_t input_count = arguments.size();
+    while (input_count > 0 && !variables_.holds_value(arguments[input_count - 1])) --input_count;
+    Routine routine;
+    ops::Call& call = routine.function.body.emplace_back(ops::Call{.name = delegate.backend});
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      const TensorValue* tensor = listing_.tensor(arguments[i]);
+      const ops::VariableId id =
+          add_variable(routine.function, {.type = tensor != nullptr ? tensor->type : TensorType{}});
+      (i < input_count ? routine.function.inputs : call.results).push_back(id);
+      (i < input_count ? call.arguments : routine.function.outputs).emplace_back().value = id;
+    }
+    return routine;
+  }
+
   void read_delegate_call(const Delegate& delegate, const Instruction& call, const std::string& origin,
                           ops::Block& block) {
-    Routine callee = read_delegate(file_, weights_, delegate, routine_.uses_given_weights);
+    const bool is_foreign = !holds_ingot_blob(file_, delegate) && !holds_mps_blob(file_, delegate);
+    Routine callee = is_foreign && purpose_ == Purpose::Show
+                         ? opaque_delegate(delegate, call.arguments)
+                         : read_delegate(file_, weights_, delegate, routine_.uses_given_weights);
     allowance_.spend(footprint(callee.function));
     if (holds_mps_blob(file_, delegate)) check_mps_call(listing_, call, callee.function);
     const std::size_t input_count = callee.function.inputs.size();
@@ -260,10 +285,14 @@ class MethodReader {
     std::vector<ops::VariableId> results;
     for (const int64_t index : indices.first(input_count)) arguments.push_back(variables_.read(index, block));
     for (const int64_t index : indices.subspan(input_count)) results.push_back(variables_.target(index));
+    const auto next_variable = [&] { return static_cast<std::int32_t>(routine_.function.variables.size()); };
+    const std::int32_t first_variable = next_variable();
     inline_routine(routine_, block, std::move(callee), arguments, results, origin);
+    routine_.delegates.push_back({call.subject, first_variable, next_variable()});
     for (const int64_t index : indices.subspan(input_count)) variables_.written(index, block);
   }
 
+  Purpose purpose_;
   const File& file_;
   const NamedWeights& weights_;
   Listing listing_;
@@ -277,7 +306,11 @@ class MethodReader {
 }  // namespace
 
 MethodRoutine read_method(const File& file, const NamedWeights& weights, int method) {
-  return MethodReader(file, weights, method).read();
+  return MethodReader(file, weights, method, MethodReader::Purpose::Run).read();
+}
+
+MethodRoutine outline_method(const File& file, const NamedWeights& weights, int method) {
+  return MethodReader(file, weights, method, MethodReader::Purpose::Show).read();
 }
 
 }  // namespace ingot::formats::pte

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ingot/program.h"
+#include "schedule/plan.h"
+
+namespace ingot::runtime {
+
+/// All but its time.
+KernelProfile describe_kernel(const schedule::Plan& plan, const schedule::Kernel& kernel);
+
+}  // namespace ingot::runtime

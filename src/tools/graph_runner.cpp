@@ -1,0 +1,43 @@
+#include "tools/graph_runner.h"
+
+#include "runtime/compiled_graph.h"
+#include "runtime/precision.h"
+#include "tools/first_call.h"
+
+namespace ingot::tools {
+
+GraphRunner::GraphRunner(const formats::Routine& routine, Device device, Precision precision,
+                         bool shapes_vary)
+    : precision_(runtime::precision_on(device, routine, precision)),
+      shapes_vary_(shapes_vary),
+      constants_(device) {}
+
+std::vector<ir::Array> GraphRunner::run(ir::Graph graph, std::span<const ir::Array> inputs,
+                                        std::span<const ir::Array> states) {
+  const runtime::CompiledGraph compiled =
+      runtime::compile_graph(std::move(graph), constants_, runtime::pass_options_for(precision_),
+                             {.allow_tf32 = precision_ == Precision::TF32, .shapes_vary = shapes_vary_});
+  if (weights_.empty()) weights_ = compiled.constants;
+
+  // Inputs, outputs and states, in that order.
+  std::vector<Tensor> tensors;
+  std::vector<void*> addresses;
+  const Device device = constants_.device();
+  const auto allocate = [&](const TensorType& type) -> const Tensor& {
+    addresses.push_back(tensors.emplace_back(Tensor::empty(type.dtype, type.shape, device)).data());
+    return tensors.back();
+  };
+  for (const ir::Array& input : inputs) allocate(input.type).copy_from(as_tensor(input));
+  for (const TensorType& type : compiled.outputs) allocate(type);
+  for (const ir::Array& state : states) allocate(state.type).copy_from(as_tensor(state));
+
+  const auto arena = device.backend().allocate(compiled.arena_bytes);
+  const std::span bound(addresses);
+  compiled.executable->run({bound.first(inputs.size()), bound.subspan(inputs.size(), compiled.outputs.size()),
+                            bound.last(states.size()), arena->address});
+  std::vector<ir::Array> results;
+  for (const Tensor& result : std::span(tensors).subspan(inputs.size())) results.push_back(as_array(result));
+  return results;
+}
+
+}  // namespace ingot::tools

@@ -1,0 +1,65 @@
+#include "tools/recording.h"
+
+#include <cmath>
+
+#include "core/progress.h"
+#include "ir/traits.h"
+#include "tools/first_call.h"
+#include "tools/graph_runner.h"
+#include "tools/profile.h"
+
+namespace ingot::tools {
+
+std::vector<formats::etdump::Timing> kernel_timings(std::span<const KernelProfile> kernels,
+                                                    std::uint64_t start_ns) {
+  std::vector<formats::etdump::Timing> timings;
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const std::uint64_t end_ns = start_ns + std::llround(kernels[i].microseconds * 1e3);
+    timings.push_back({kernel_label(kernels[i], i), start_ns, end_ns, kernel_json(kernels[i])});
+    start_ns = end_ns;
+  }
+  return timings;
+}
+
+ProfiledRuns profile_runs(Method& method, std::span<const Tensor> inputs,
+                          std::span<const double> call_microseconds) {
+  ProfiledRuns runs;
+  Progress progress("profiling", call_microseconds.size());
+  std::uint64_t start_ns = 0;
+  for (const double microseconds : call_microseconds) {
+    method.reset_state();
+    runs.last = method.profile(inputs);
+    auto& timings = runs.timings.emplace_back(kernel_timings(runs.last, start_ns));
+    timings.push_back({"Method::execute", start_ns, start_ns + std::llround(microseconds * 1e3)});
+    start_ns = timings.back().end_ns;
+    progress.advance();
+  }
+  return runs;
+}
+
+std::vector<formats::etdump::Intermediate> intermediate_results(const formats::Routine& routine,
+                                                                std::span<const Tensor> inputs,
+                                                                Device device) {
+  FirstCall call(routine.function, inputs);
+  const std::vector<bool> is_static = ir::static_nodes(call.graph);
+  call.graph.outputs.clear();
+  for (FirstCall::Operator& step : call.operators) {
+    // A transposed weight is the same in every call, and would only copy the model.
+    std::erase_if(step.results, [&](ir::NodeId id) { return is_static[id]; });
+    call.graph.outputs.insert(call.graph.outputs.end(), step.results.begin(), step.results.end());
+  }
+
+  std::vector<ir::Array> values = GraphRunner(routine, device, Precision::Default, call.shapes_vary)
+                                      .run(call.graph, call.inputs, call.states);
+  auto next = std::make_move_iterator(values.begin());
+  std::vector<formats::etdump::Intermediate> intermediates;
+  for (const FirstCall::Operator& step : call.operators) {
+    if (step.results.empty()) continue;
+    intermediates.push_back({call.describe(step.origin), {}});
+    for (std::size_t i = 0; i < step.results.size(); ++i)
+      intermediates.back().results.push_back(into_tensor(*next++));
+  }
+  return intermediates;
+}
+
+}  // namespace ingot::tools

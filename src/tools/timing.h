@@ -1,0 +1,28 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <vector>
+
+namespace ingot::tools {
+
+class Stopwatch {
+ public:
+  double microseconds() const {
+    return std::chrono::duration<double, std::micro>(Clock::now() - start_).count();
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+/// The value below which this share of the times lie.
+inline double quantile(std::vector<double> times, double share) {
+  const auto rank = static_cast<std::ptrdiff_t>(share * static_cast<double>(times.size()));
+  const auto at = times.begin() + std::min(rank, std::ssize(times) - 1);
+  std::nth_element(times.begin(), at, times.end());
+  return *at;
+}
+
+}  // namespace ingot::tools
