@@ -6,7 +6,8 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/ingot)
 install(TARGETS ingot EXPORT ingot-targets)
 install(TARGETS ingot_cli mps_executor_runner)
 install(DIRECTORY include/ingot TYPE INCLUDE)
-if(TARGET ingot_executorch)
+# A delegate for ExecuTorch's source tree goes into the parent project's own programs.
+if(TARGET ingot_executorch AND NOT TARGET executorch_core)
   install(TARGETS ingot_executorch EXPORT ingot-targets)
 endif()
 
