@@ -24,9 +24,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                     $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
 
-find_package(fmt REQUIRED)
-find_package(Threads REQUIRED)
-
+include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 add_subdirectory(src)
 add_subdirectory(cli)

@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 file(GLOB command_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER command_sources EXCLUDE REGEX "/(main|mps_executor_runner)\\.cpp$")
 add_library(ingot_commands STATIC ${command_sources})

@@ -27,6 +27,12 @@ file(WRITE ${work}/option.cmake [[
 must("OLD is deprecated since Ingot 0.1; use NEW.*NEW is ON" ${CMAKE_COMMAND} -DSOURCE=${SOURCE} -DOLD=ON
      -P ${work}/option.cmake)
 
+execute_process(COMMAND ${configure} -S ${SOURCE} -B ${work}/bare -DCMAKE_DISABLE_FIND_PACKAGE_fmt=ON
+                        -DCMAKE_DISABLE_FIND_PACKAGE_hwy=ON OUTPUT_QUIET ERROR_VARIABLE refusal)
+if(NOT refusal MATCHES "apt-get install libfmt-dev libhwy-dev\n.*brew install fmt highway\n")
+  message(FATAL_ERROR "Configuring should name every missing package:\n${refusal}")
+endif()
+
 file(GLOB_RECURSE delegate ${work}/prefix/*ingot_executorch*)
 if(delegate)
   file(WRITE ${work}/old/main.cpp "int main() {}\n")

@@ -1,4 +1,3 @@
-find_package(hwy CONFIG REQUIRED)
 ingot_layer(cpu USES hwy::hwy)
 
 # Tiles are viewed as whatever type a function needs.

@@ -1,7 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
-find_library(DEFLATE_LIBRARY deflate REQUIRED)
-
 ingot_layer(checkpoint USES ${DEFLATE_LIBRARY})
 target_include_directories(ingot_checkpoint SYSTEM PRIVATE ${DEFLATE_INCLUDE_DIR})
 target_link_libraries(ingot_checkpoint PRIVATE nlohmann_json::nlohmann_json)
