@@ -10,6 +10,7 @@
 #include "core/disk_cache.h"
 #include "core/switches.h"
 #include "ingot/error.h"
+#include "support/scoped_variable.h"
 #include "support/scratch.h"
 
 namespace ingot {
@@ -19,20 +20,9 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using testing::file_content;
 using ::testing::HasSubstr;
+using testing::ScopedVariable;
 using testing::ScratchFolder;
 using ::testing::ThrowsMessage;
-
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const std::string& value) : name_(name), old_(os::environment(name)) {
-    ::setenv(name, value.c_str(), 1);
-  }
-  ~ScopedVariable() { ::setenv(name_, old_.c_str(), 1); }
-
- private:
-  const char* name_;
-  std::string old_;
-};
 
 TEST(MappedFile, WritesNeverReachTheDisk) {
   const ScratchFolder folder;
