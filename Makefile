@@ -35,6 +35,7 @@ python: configure
 test: test-cpp test-vulkan test-python
 
 test-cpp: python
+	@scripts/install-packages test
 	INGOT_NVRTC=$$(scripts/find-nvrtc) ctest --test-dir build --parallel $(JOBS) --output-on-failure -E '[Vv]ulkan'
 
 test-vulkan: python
@@ -59,4 +60,4 @@ format:
 	scripts/lint format
 
 clean:
-	rm -rf build build-sanitize python/ingot/*.so
+	rm -rf build build-sanitize build-threads build-fuzz  python/ingot/*.so

@@ -22,8 +22,11 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
-target_compile_definitions(cli_tests PRIVATE INGOT_PROGRAMS_DIR="${PROJECT_BINARY_DIR}")
-add_dependencies(cli_tests ingot_cli mps_executor_runner)
+foreach(program cli_tests stress_tests)
+  target_compile_definitions(${program} PRIVATE INGOT_PROGRAMS_DIR="${PROJECT_BINARY_DIR}")
+  add_dependencies(${program} ingot_cli)
+endforeach()
+add_dependencies(cli_tests mps_executor_runner)
 
 add_test(NAME Package.InstallsAndServesTheExample
          COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}

@@ -1,0 +1,45 @@
+#include "stress/holdings.h"
+#include "support/each_device.h"
+
+namespace ingot::testing {
+namespace {
+
+class Endurance : public EachDevice {
+ protected:
+  /// The first few times may fill pools and caches.
+  static void expect_steady(int times, const std::function<void()>& work) {
+    if (is_slow()) times /= 50;
+    for (int time = 0; time < 3 + times / 50; ++time) work();
+    const Holdings before(device());
+    for (int time = 0; time < times; ++time) work();
+    expect_no_growth(before, device());
+  }
+};
+
+TEST_P(Endurance, CallsGrowNoMemory) {
+  const ProgramCase test = frozen_case("plain/external_weights");
+  Method method = load(test).method();
+  const std::vector<Tensor> inputs = test.inputs();
+  // Each call makes new outputs.
+  expect_steady(100'000, [&] { method.run(inputs); });
+  EXPECT_EQ(runtime::find_difference(method.run(inputs), test.expected(), test.tolerance), std::nullopt);
+}
+
+TEST_P(Endurance, RefusedCallsGrowNoMemory) {
+  Method method = load(frozen_case("mps/embedding")).method();
+  const std::vector<Tensor> out_of_range = runtime::sample_inputs(method.inputs(), 1'000'000);
+  expect_steady(5'000, [&] { EXPECT_THROW(method.run(out_of_range), Error); });
+}
+
+TEST_P(Endurance, LoadsGrowNoMemory) {
+  const ProgramCase test = frozen_case("plain/external_weights");
+  expect_steady(1'000, [&] {
+    const std::vector<Tensor> outputs = load(test).method().run(test.inputs());
+    EXPECT_EQ(runtime::find_difference(outputs, test.expected(), test.tolerance), std::nullopt);
+  });
+}
+
+INGOT_INSTANTIATE_ON(Endurance, "cpu", "cuda", "vulkan");
+
+}  // namespace
+}  // namespace ingot::testing
