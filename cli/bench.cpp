@@ -11,9 +11,11 @@ std::vector<double> time_calls(Method& method, std::span<const Tensor> inputs, s
   const Stopwatch total;
   while (runs > 0 ? std::ssize(times) < runs
                   : std::ssize(times) < kFewestRuns || total.microseconds() < budget) {
-    const Stopwatch call;
-    method.run(inputs, outputs);
-    times.push_back(call.microseconds());
+    times.push_back(tools::with_usable_state(method, [&] {
+      const Stopwatch call;
+      method.run(inputs, outputs);
+      return call.microseconds();
+    }));
   }
   return times;
 }

@@ -51,7 +51,8 @@ std::vector<KernelProfile> median_profile(Method& method, std::span<const Tensor
   Progress progress("profiling", runs);
   const Stopwatch total;
   for (int run = 0; runs > 0 ? run < runs : run < 3 || (run < 100 && total.microseconds() < 1e6); ++run) {
-    const std::vector<KernelProfile> sample = method.profile(inputs);
+    const std::vector<KernelProfile> sample =
+        with_usable_state(method, [&] { return method.profile(inputs); });
     if (sample.size() != kernels.size()) fail_unsupported("the method's kernels change from call to call");
     for (std::size_t i = 0; i < kernels.size(); ++i) times[i].push_back(sample[i].microseconds);
     progress.advance();

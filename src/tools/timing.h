@@ -4,6 +4,9 @@
 #include <chrono>
 #include <vector>
 
+#include "ingot/error.h"
+#include "ingot/program.h"
+
 namespace ingot::tools {
 
 class Stopwatch {
@@ -16,6 +19,19 @@ class Stopwatch {
   using Clock = std::chrono::steady_clock;
   Clock::time_point start_ = Clock::now();
 };
+
+/// For repeating a call. A state can wear out, as a position that runs off its cache does, and then starts
+/// afresh.
+template <class Call>
+auto with_usable_state(Method& method, const Call& call) {
+  try {
+    return call();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::BadInput) throw;
+  }
+  method.reset_state();
+  return call();
+}
 
 /// The value below which this share of the times lie.
 inline double quantile(std::vector<double> times, double share) {

@@ -11,10 +11,16 @@ using ::testing::ElementsAre;
 
 class Profile : public Chain {
  protected:
-  std::vector<KernelProfile> profile(const std::vector<Tensor>& arguments) {
+  std::vector<KernelProfile> profile(const std::vector<Tensor>& arguments, int runs = 1) {
     Method method = runtime::make_method(
         "", "", routine, std::make_shared<runtime::ConstantCache>(Device::cpu()), Precision::Default);
-    return tools::median_profile(method, arguments, 1);
+    return tools::median_profile(method, arguments, runs);
+  }
+
+  void embed(ops::VariableId ids, int64_t rows) {
+    call("embedding", {add_weight("table", 0, {rows, 8}), ids});
+    std::vector<ops::Argument>& arguments = routine.function.body.back().arguments;
+    arguments.insert(arguments.end(), {{int64_t{-1}}, {false}, {false}});
   }
 };
 
@@ -30,13 +36,20 @@ TEST_F(Profile, CountsTheWorkOfAFusedProduct) {
 TEST_F(Profile, CountsOnlyTheRowsThatAnEmbeddingReads) {
   const ops::VariableId ids = add_tensor({.type = {DType::Int64, {4}}});
   routine.function.inputs = {ids};
-  call("embedding", {add_weight("table", 0, {1000, 8}), ids});
-  routine.function.body.back().arguments.insert(routine.function.body.back().arguments.end(),
-                                                {{int64_t{-1}}, {false}, {false}});
+  embed(ids, 1000);
   const KernelProfile kernel =
       profile(runtime::sample_inputs(std::vector<TensorSpec>{{DType::Int64, {4}}})).at(0);
   EXPECT_EQ(kernel.bytes, 4 * sizeof(int64_t) + sizeof(float) * 2 * 4 * 8);
   EXPECT_EQ(kernel.flops, 0);
+}
+
+TEST_F(Profile, OutlastsAPositionThatRunsOffItsTable) {
+  const ops::VariableId position = add_tensor({.type = {DType::Int64, {4}}});
+  routine.function.states = {position};
+  embed(position, 3);
+  routine.function.body.push_back(
+      formats::make_call("aten::add.Scalar", {{position}, {int64_t{1}}, {int64_t{1}}}, {position}));
+  EXPECT_FALSE(profile(inputs, 10).empty());
 }
 
 TEST_F(Profile, TakesMissingModulesFromTheWeights) {
