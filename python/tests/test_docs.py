@@ -1,0 +1,133 @@
+"""Runs the examples of the manual, word for word.
+
+Every `sh`, `python`, `cpp` and `cmake` block is run, unless the line above it is `<!-- not run: REASON -->`.
+Output and listings are `text`. A page's blocks run in order in one folder, with what docs_fixtures.py gives
+them. Its C++ blocks make one program, which its CMake block links with an installed Ingot.
+"""
+
+import multiprocessing
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+import docs_fixtures
+from helpers import BUILD, PROJECT
+from markdown_blocks import blocks_of
+
+FOLDERS = ("bench", "docs", "examples", "integrations", "python", "scripts", "tests")
+PAGES = sorted(
+    [*PROJECT.glob("*.md"), *(page for name in FOLDERS for page in (PROJECT / name).rglob("*.md"))]
+)
+LANGUAGES = ("sh", "python", "cpp", "cmake")
+
+
+def name_of(page):
+    return str(page.relative_to(PROJECT))
+
+
+def examples_of(page, *languages):
+    blocks = blocks_of(page.read_text())
+    return [block for block in blocks if block.language in languages and not block.reason_not_to_run]
+
+
+def pages_with(*languages):
+    return [pytest.param(page, id=name_of(page)) for page in PAGES if examples_of(page, *languages)]
+
+
+def unaccounted(text):
+    known = (*LANGUAGES, "text")
+    return [
+        block.line for block in blocks_of(text) if block.language not in known and not block.reason_not_to_run
+    ]
+
+
+def shell(script, folder):
+    """As in a checkout that has been built, with its programs installed."""
+    search_path = os.pathsep.join([str(BUILD), os.path.dirname(sys.executable), os.environ["PATH"]])
+    environment = os.environ | {
+        "PATH": search_path,
+        "HOME": str(folder),
+        "PYTHONPATH": str(PROJECT / "python"),
+    }
+    command = ["bash", "-euxo", "pipefail", "-c", script]
+    process = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+
+
+def run_examples(page, folder):
+    names = docs_fixtures.python_names()
+    os.chdir(folder)
+    for block in examples_of(page, "sh", "python"):
+        if block.language == "sh":
+            shell(block.code, folder)
+        else:
+            exec(compile("\n" * (block.line - 1) + block.code, str(page), "exec"), names)
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    docs_fixtures.write_files(folder)
+    (folder / "build").symlink_to(BUILD)
+    (folder / "examples").symlink_to(PROJECT / "examples")
+    return folder
+
+
+@pytest.fixture
+def folder(files, tmp_path):
+    return shutil.copytree(files, tmp_path / "page", symlinks=True)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", folder], check=True, capture_output=True)
+    return folder
+
+
+def test_every_block_is_run_or_says_why_not():
+    assert unaccounted("```\na\n```\n\n<!-- not run: -->\n  ```bash\n  b\n  ```\n") == [2, 7]
+    assert unaccounted("<!-- not run: needs a GPU -->\n```bash\na\n```\n```text\nb\n```") == []
+    assert [f"{name_of(page)}:{line}" for page in PAGES for line in unaccounted(page.read_text())] == []
+
+
+def test_every_link_leads_somewhere():
+    def anchors_of(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in PAGES:
+        for link, file, anchor in re.findall(r"\]\((([^():#\s]*)(?:#([^()\s]*))?)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors_of(target)), (
+                f"{name_of(page)}: {link}"
+            )
+
+
+@pytest.mark.parametrize("page", pages_with("sh", "python"))
+def test_commands_and_python(page, folder):
+    if not examples_of(page, "python"):
+        return shell("\n".join(block.code for block in examples_of(page, "sh")), folder)
+    # A process for each page, as some change PyTorch for good; forked, so that it is imported only once.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._dynamo", "executorch.exir"])
+    with ProcessPoolExecutor(1, context) as process:
+        return process.submit(run_examples, page, folder).result()
+
+
+@pytest.mark.parametrize("page", pages_with("cpp", "cmake"))
+def test_cpp(page, folder, prefix):
+    lines = [line for block in examples_of(page, "cpp") for line in block.code.splitlines()]
+    includes = "\n".join(line for line in lines if line.startswith("#include"))
+    statements = "\n".join(line for line in lines if not line.startswith("#include"))
+    declarations = docs_fixtures.CPP_DECLARATIONS if lines else ""
+    (folder / "app.cpp").write_text(f"{includes}\n{declarations}\nint main() {{\n{statements}\n}}\n")
+    (linking, *_) = examples_of(page, "cmake") or examples_of(PROJECT / "docs/cpp.md", "cmake")
+    start = "cmake_minimum_required(VERSION 3.22)\nproject(app LANGUAGES CXX)\nadd_executable(app app.cpp)\n"
+    (folder / "CMakeLists.txt").write_text(start + linking.code)
+    shell(f"cmake -B made -G Ninja -DCMAKE_PREFIX_PATH='{prefix}'\ncmake --build made\nmade/app", folder)
