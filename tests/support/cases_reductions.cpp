@@ -37,6 +37,12 @@ Value pool(ReduceOp op, Value x, int first_dim, int64_t size, int64_t stride) {
 
 void add_plain_reductions(CaseList& list) {
   list.begin_family("reductions");
+  list.add("extremes of negated integers", {kI32, DType::Int16}, [](Sample& s, DType dtype) {
+    const Value x = ir::apply(ElementOp::Min, {s.input(dtype, {6, 132}), s.input(dtype, {6, 132})});
+    s.expect(ir::reduce(ReduceOp::Min, -x, {0}));
+    s.expect(ir::reduce(ReduceOp::Max, s.input(dtype, {6, 132}) * -1, {0}));
+    s.expect(ir::reduce(ReduceOp::Max, ir::apply(ElementOp::Abs, {s.input(dtype, {5, 132})}), {0}));
+  });
   list.add("every operation", {kComputableTypes.begin(), kComputableTypes.end()}, [](Sample& s, DType dtype) {
     const Value x = s.input(dtype, {11, 9}, 2);
     for (const ReduceOp op : kReduceOps) {

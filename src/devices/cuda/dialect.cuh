@@ -112,6 +112,15 @@ FUNCTION float op_min(float a, float b) { return a < b || a != a ? a : b; }
 FUNCTION float op_max(float a, float b) { return a > b || a != a ? a : b; }
 #endif
 
+// When ptxas joins two integer minima or maxima into one instruction, it can lose the negation of an operand.
+// It sees none once a zero that it does not know has been added.
+#if __CUDA_ARCH__ >= 900
+__constant__ uint unknown_zero = 0;
+FUNCTION int with_unknown_zero(int value) { return int(uint(value) + unknown_zero); }
+FUNCTION i64 with_unknown_zero(i64 value) { return value; }
+#define opaque with_unknown_zero
+#endif
+
 template <class T>
 FUNCTION T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(0xffffffffu, value, mask);
