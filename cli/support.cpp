@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <sstream>
 
 #include "core/os.h"
 #include "core/progress.h"
@@ -16,7 +17,9 @@ namespace ingot::cli {
 int guarded(const std::function<int()>& command) {
   const auto report = [](const char* message, int status) {
     std::fflush(stdout);
-    std::fprintf(stderr, "ingot: %s\n", message);
+    // It may quote a file's names.
+    std::istringstream lines(std::string("ingot: ") + message);
+    for (std::string line; std::getline(lines, line);) std::fprintf(stderr, "%s\n", printable(line).c_str());
     return status;
   };
   show_progress();

@@ -110,7 +110,7 @@ def test_is_usable_with_2000_operators(show, path):
     page.keyboard.insert_text("blocks.487")
     assert page.locator("#matches").inner_text() == "1 of 4"
     chosen = page.locator("#graph .row.chosen")
-    assert 0 < chosen.bounding_box()["y"] < 900
+    assert "blocks.487" in page.evaluate("document.elementFromPoint(500, 580).closest('.row').textContent")
     assert "blocks.487.weight: float32[" in page.locator("aside").inner_text()
     page.keyboard.press("Enter")
     page.keyboard.press("ArrowDown")

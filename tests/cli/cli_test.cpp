@@ -94,13 +94,13 @@ TEST_F(Cli, RunTakesWeightsFromADataFileOrACheckpoint) {
 TEST_F(Cli, BadInputIsNamedAndLeavesNoFile) {
   const std::string whole = file_content(cnn.model());
   std::string unknown = file_content(frozen_case("plain/cond_true").model());
-  unknown.replace(unknown.find("aten::"), 4, "mine");
+  unknown.replace(unknown.find("aten::"), 4, "my\033c");
   const std::string wrong_input = frozen_program("mps/clamp/input0.npy");
 
   expect_failure(run_case(cnn, "absent.pte"), 2, "absent.pte");
   expect_failure(run_case(cnn, logs.write("cut.pte", whole.substr(0, whole.size() / 2))), 2, "truncated");
   expect_failure(run_case(cnn, logs.write("empty.pte", "")), 2, "empty.pte: the file is empty");
-  expect_failure(run_case(cnn, logs.write("unknown.pte", unknown)), 2, "mine::");
+  expect_failure(run_case(cnn, logs.write("unknown.pte", unknown)), 2, "my\\x1bc::");
   expect_failure(run_case(cnn, frozen_program("special/beside_xnnpack.pte")), 2, "XnnpackBackend");
   expect_failure(run_case(cnn, cnn.model(), {"--input", wrong_input}), 2, "but was given 2");
   expect_failure(run_case(cnn, cnn.model(), {"--precision", "fp7"}), 2, "fp7");

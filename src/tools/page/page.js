@@ -325,6 +325,10 @@ function revealNode(node) {
   showView("graph");
   chooseNode(node);
   const graph = byId("graph");
+  // The browser would draw the sheets there a frame late.
+  for (const near of [-ROWS_PER_SHEET, 0, ROWS_PER_SHEET]) {
+    method.nodes[node.index + near]?.row.parentElement.style.setProperty("content-visibility", "visible");
+  }
   const below = node.index * ROW - graph.scrollTop;
   if (below < 0 || below > graph.clientHeight - 2 * ROW) graph.scrollTop += below - graph.clientHeight / 2;
 }
