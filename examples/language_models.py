@@ -112,7 +112,7 @@ def quantize(model: nn.Module, weights: str) -> None:
     """Rounds the linear layers and embeddings to "int8" by row, or to "int4" in groups of 32."""
     from torchao.quantization import IntxWeightOnlyConfig, PerAxis, PerGroup, quantize_
 
-    dtype, granularity = {"int8": (torch.int8, PerAxis(0)), "int4": (torch.int4, PerGroup(32))}[weights]
+    dtype, granularity = getattr(torch, weights), {"int8": PerAxis(0), "int4": PerGroup(32)}[weights]
 
     def is_large_layer(module: nn.Module, _name: str) -> bool:
         return isinstance(module, nn.Linear | nn.Embedding) and module.weight.shape[1] % 32 == 0
@@ -134,7 +134,7 @@ def export(model: Any, path: Path, capacity: int) -> None:
         module = EncoderDecoder(model, capacity, capacity)
     else:
         module = DecoderOnly(model, capacity)
-    methods = {"prefill": prompt, "decode": (token, _position(3))}
+    methods: dict[str, Sequence[Tensor]] = {"prefill": (prompt,), "decode": (token, _position(3))}
     ingot.export(module.eval(), methods, path, dynamic_shapes=dynamic_shapes, require_full_delegation=True)
 
 

@@ -32,7 +32,7 @@ def tie_updates_to_buffers(program: ExportedProgram) -> None:
     placeholders = {node.name: node for node in graph.find_nodes(op="placeholder")}
     buffers = {target: placeholders[name] for name, target in signature.inputs_to_buffers.items()}
     output = graph.output_node()
-    returned = list(output.args[0])  # type: ignore[arg-type]
+    returned = list(output.args[0])
     for position, spec in enumerate(signature.output_specs):
         if spec.kind != OutputKind.BUFFER_MUTATION:
             continue
