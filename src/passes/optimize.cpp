@@ -7,9 +7,25 @@
 
 namespace ingot::passes {
 
+namespace {
+
+/// The pass, which is spared the copy of a graph that holds no `Op`.
+template <class Op, class... Parameters>
+auto where_present(ir::Graph (*pass)(const ir::Graph&, Parameters...)) {
+  return [pass](ir::Graph&& graph, Parameters... arguments) {
+    for (ir::NodeId id = 0; id < graph.size(); ++id) {
+      if (graph[id].is<Op>()) return pass(graph, arguments...);
+    }
+    return std::move(graph);
+  };
+}
+
+}  // namespace
+
 ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& options) {
+  namespace op = ir::op;
   const auto run = [&](const std::string& name, const auto& pass, const auto&... arguments) {
-    graph = pass(graph, arguments...);
+    graph = pass(std::move(graph), arguments...);
     if (is_dumping()) dump(name + ".txt", to_string(graph));
   };
   if (is_dumping()) dump("lowered.txt", to_string(graph));
@@ -17,12 +33,12 @@ ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& o
   run("simplify", simplify);
   if (!is_disabled("attention")) run("recover_attention", recover_attention);
   if (options.product_dtype) run("narrow_products", narrow_products, *options.product_dtype);
-  run("expand_unsupported_attention", expand_unsupported_attention, device);
-  run("lower_convolutions", lower_convolutions);
-  run("flatten_products", flatten_products);
+  run("expand_unsupported_attention", where_present<op::Attention>(expand_unsupported_attention), device);
+  run("lower_convolutions", where_present<op::Conv>(lower_convolutions));
+  run("flatten_products", where_present<op::MatMul>(flatten_products));
   run("simplify", simplify);
-  if (!is_disabled("layout")) run("sink_permutes", sink_permutes);
-  run("split_reductions", split_reductions, device);
+  if (!is_disabled("layout")) run("sink_permutes", where_present<op::Permute>(sink_permutes));
+  run("split_reductions", where_present<op::Reduce>(split_reductions), device);
   if (options.fold_constants && !is_disabled("folding")) run("fold_constants", fold_constants);
   return graph;
 }
