@@ -95,7 +95,9 @@ def logits_along(program, prompt, tokens):
     return torch.cat([first, *steps])
 
 
-@pytest.mark.parametrize("make", [small_llama, small_gpt2, small_t5, small_whisper])
+@pytest.mark.parametrize(
+    "make", [small_llama, small_t5, small_whisper, pytest.param(small_gpt2, marks=pytest.mark.large)]
+)
 def test_a_small_model(small, make, device):
     model, path = small(make)
     program = ingot.load(path, device)
