@@ -20,14 +20,12 @@ bool accepts_copy(const Target& target, const std::string& input) {
 
 using FuzzTarget = ::testing::TestWithParam<Target>;
 
-TEST_P(FuzzTarget, GetsThroughItsSeeds) {
+TEST_P(FuzzTarget, GetsThroughItsSeedsAndFindings) {
   const Seeds seeds = GetParam().seeds();
   EXPECT_TRUE(std::any_of(seeds.begin(), seeds.end(),
                           [](const std::string& seed) { return accepts_copy(GetParam(), seed); }));
-}
 
-// Each of these files once crashed Ingot, made it hang or made it take gigabytes.
-TEST_P(FuzzTarget, SurvivesWhatItFound) {
+  // Where scripts/fuzz has found a fault, the input is kept here.
   const testing::ScopedVariable limit("INGOT_MEMORY_LIMIT", "256M");
   for (const std::string& path :
        os::matching_paths(testing::test_data_dir() + "/findings/" + GetParam().name + "/*")) {

@@ -32,9 +32,12 @@ std::vector<std::vector<std::string>> history(const Program& program, const Prog
 }
 
 TEST_P(Threads, WithTheirOwnInstancesGiveTheResultsOfOne) {
-  // Weights that are folded and packed, a cache, a plan for each shape, and a shape that a value decides.
-  for (const char* name : {"mps/v1.4.1_cnn", "mps/llama_kv_cache_fp16", "plain/mutable_buffer_initialised",
-                           "plain/dynamic_shapes", "current/shape_from_data"}) {
+  // Weights that are folded and packed, state, a shape that a value decides, and a plan for each shape.
+  std::vector<std::string> names{"plain/external_weights", "plain/mutable_buffer_initialised",
+                                 "current/shape_from_data"};
+  if (!is_slow())
+    names.insert(names.end(), {"mps/v1.4.1_cnn", "mps/llama_kv_cache_fp16", "plain/dynamic_shapes"});
+  for (const std::string& name : names) {
     // Tuning goes by the clock, and its choices differ in the last bits.
     const ScopedVariable untuned("INGOT_VARIANT", "0");
     const ProgramCase test = frozen_case(name);
