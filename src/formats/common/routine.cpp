@@ -31,7 +31,7 @@ std::size_t footprint(const std::vector<ops::Argument>& arguments) {
 }
 
 std::size_t footprint(const ops::Block& block) {
-  std::size_t bytes = sizeof block;
+  std::size_t bytes = sizeof(ops::Block);
   for (const ops::Call& call : block) {
     bytes += sizeof call + call.name.size() + call.overload.size() + call.origin.size() +
              footprint(call.arguments) + call.results.size() * sizeof(ops::VariableId);
