@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -14,15 +15,23 @@ class Journal:
     def __init__(self, path):
         self.path = path
 
+    def entries(self):
+        return [line.split("\t") for line in self.path.read_text().splitlines()] if self.path.exists() else []
+
     def pytest_collection_modifyitems(self, config, items):
-        lines = self.path.read_text().splitlines() if self.path.exists() else []
-        passed = {line.split("\t")[0] for line in lines}
+        passed = {name for name, *_ in self.entries()}
         deselect(config, items, lambda item: item.nodeid in passed)
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" and report.passed:
             with self.path.open("a") as file:
                 print(report.nodeid, *(value for _, value in report.user_properties), sep="\t", file=file)
+
+    def pytest_terminal_summary(self, terminalreporter):
+        entries = self.entries()
+        terminalreporter.section(f"{len(entries)} tests in {self.path}")
+        for value, count in Counter(value for _, *values in entries for value in values).most_common():
+            terminalreporter.line(f"{count:5} {value}")
 
 
 def pytest_addoption(parser):
