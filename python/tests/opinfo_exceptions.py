@@ -29,13 +29,6 @@ def orders_ties_differently(call, results):
     return is_distinct and difference([values, named], [call.expected[0]] * 2) is None
 
 
-def resizes_bytes(call, results):
-    """PyTorch resizes uint8 images in fixed point, and Ingot in floats: at most one level apart."""
-    if "upsample" not in call.name or results[0].dtype != torch.uint8:
-        return False
-    return (results[0].int() - call.expected[0].int()).abs().max() <= 1
-
-
 def omits_training_results(call, results):
     """The further results of _embedding_bag serve the backward pass, and differ between PyTorch's devices."""
     if "_embedding_bag" not in call.name:
@@ -75,7 +68,6 @@ def sums_in_another_order(call, results):
 EXCEPTIONS = [
     is_unspecified,
     orders_ties_differently,
-    resizes_bytes,
     omits_training_results,
     has_float32_mask,
     is_closer_to_float64,

@@ -28,10 +28,14 @@ Value new_filled(Context& context, Unused /*like*/, const Shape& shape, UnusedRe
 int64_t range_length(Context& context, Value start, Value end, Scalar step) {
   if (step.to_double() == 0) fail("the step must not be 0");
   const bool is_known = uniform_value(start) && uniform_value(end);
-  if (const auto fixed = context.fixed_shape(); fixed && !is_known) return element_count(*fixed);
+  const bool has_floats = is_float(start.dtype()) || is_float(end.dtype()) || step.is_float();
+  // Whether fractions count towards the length of an int64 range depends on the PyTorch that exported it.
+  const bool is_ambiguous = has_floats && context.result_dtype() == DType::Int64;
+  if (const auto fixed = context.fixed_shape(); fixed && (!is_known || is_ambiguous))
+    return element_count(*fixed);
 
   double length = 0;
-  if (is_float(start.dtype()) || is_float(end.dtype()) || step.is_float()) {
+  if (has_floats) {
     length = (context.known(end).to_double() - context.known(start).to_double()) / step.to_double();
   } else {
     start = cast(start, DType::Int64);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "ops/indices.h"
 #include "ops/table.h"
@@ -68,22 +69,28 @@ Value resize_nearest(Context& context, Value x, int dim, const ResizeAxis& axis,
   return take(context, x, dim, host_table(context.graph(), {DType::Int64, {axis.output}}, source));
 }
 
+struct PixelTap {
+  int64_t position;
+  double weight;
+};
+
+PixelTap interpolation_tap(const ResizeAxis& axis, int64_t pixel, int64_t tap, bool cubic) {
+  const double source = cubic ? axis.source(pixel) : std::max(axis.source(pixel), 0.0);
+  const double below = std::min(std::floor(source), static_cast<double>(axis.input - 1));
+  const double fraction = std::min(source - below, 1.0);
+  return {axis.inside(below + static_cast<double>(tap) - (cubic ? 1 : 0)),
+          cubic ? cubic_weights(fraction)[tap] : std::array{1 - fraction, fraction}[tap]};
+}
+
 Value resize_interpolating(Context& context, Value x, int dim, const ResizeAxis& axis, bool cubic) {
   if (axis.input == axis.output && (!cubic || axis.ratio() == 1)) return x;
-  const auto source = [&](int64_t pixel) {
-    return cubic ? axis.source(pixel) : std::max(axis.source(pixel), 0.0);
-  };
-  const auto below = [&](int64_t pixel) {
-    return std::min(std::floor(source(pixel)), static_cast<double>(axis.input - 1));
-  };
   OptionalValue sum;
   for (int tap = 0; tap < (cubic ? 4 : 2); ++tap) {
     const Value positions = host_table(context.graph(), {DType::Int64, {axis.output}}, [&](int64_t pixel) {
-      return axis.inside(below(pixel) + tap - (cubic ? 1 : 0));
+      return interpolation_tap(axis, pixel, tap, cubic).position;
     });
     const Value weights = host_table(context.graph(), {x.dtype(), {axis.output}}, [&](int64_t pixel) {
-      const double fraction = std::min(source(pixel) - below(pixel), 1.0);
-      return cubic ? cubic_weights(fraction)[tap] : std::array{1 - fraction, fraction}[tap];
+      return interpolation_tap(axis, pixel, tap, cubic).weight;
     });
     const Value term = take(context, x, dim, positions) * along(weights, dim, x.rank());
     sum = sum ? *sum + term : term;
@@ -99,31 +106,75 @@ double smoothing_weight(double distance, bool cubic) {
   return distance < 1 ? cubic_near(distance, kSharpness) : cubic_far(distance, kSharpness);
 }
 
-/// With antialiasing: the filter widens by the ratio when the image shrinks.
+/// With antialiasing the filter widens by the ratio when the image shrinks.
+double smoothing_support(const ResizeAxis& axis, bool cubic) {
+  return (cubic ? 2 : 1) * std::max(axis.ratio(), 1.0);
+}
+
+int64_t smoothing_tap_count(const ResizeAxis& axis, bool cubic) {
+  return axis.inside(2 * std::ceil(smoothing_support(axis, cubic))) + 1;
+}
+
+/// The weights of a pixel have yet to be divided by their sum.
+PixelTap smoothing_tap(const ResizeAxis& axis, int64_t pixel, int64_t tap, bool cubic) {
+  const double centre = axis.rounded(axis.ratio() * (static_cast<double>(pixel) + 0.5));
+  const int64_t position = axis.inside(centre - smoothing_support(axis, cubic) + 0.5) + tap;
+  if (position >= axis.input) return {axis.input - 1, 0};
+  const double distance = (static_cast<double>(position) + 0.5 - centre) / std::max(axis.ratio(), 1.0);
+  return {position, smoothing_weight(distance, cubic)};
+}
+
+/// Sums `count` taps for each pixel.
+Value resize_by_taps(Context& context, Value x, int dim, int64_t pixels, int64_t count,
+                     const std::function<PixelTap(int64_t entry)>& tap, bool normalizes) {
+  const Value positions = host_table(context.graph(), {DType::Int64, {pixels, count}},
+                                     [&](int64_t entry) { return tap(entry).position; });
+  const Shape table = joined({pixels, count}, Shape(x.rank() - 1 - dim, 1));
+  Value weights =
+      host_table(context.graph(), {x.dtype(), table}, [&](int64_t entry) { return tap(entry).weight; });
+  if (normalizes) {
+    const Value total = reduce(ReduceOp::Sum, weights, {1});
+    weights = where(equal(total, 0), weights, weights / total);
+  }
+  const Value terms = where(equal(weights, 0), 0, take(context, x, dim, positions) * weights);
+  return squeeze(reduce(ReduceOp::Sum, terms, {dim + 1}), {dim + 1});
+}
+
 Value resize_smoothing(Context& context, Value x, int dim, const ResizeAxis& axis, bool cubic) {
   if (axis.input == axis.output) return x;
-  const double width = std::max(axis.ratio(), 1.0);
-  const double support = (cubic ? 2 : 1) * width;
-  const int64_t taps = axis.inside(2 * std::ceil(support)) + 1;
-  const auto centre = [&](int64_t entry) {
-    const int64_t pixel = entry / taps;
-    return axis.rounded(axis.ratio() * (static_cast<double>(pixel) + 0.5));
-  };
-  const auto position = [&](int64_t entry) {
-    return axis.inside(centre(entry) - support + 0.5) + entry % taps;
-  };
-  const Shape table = joined({axis.output, taps}, Shape(x.rank() - 1 - dim, 1));
-  const Value positions =
-      host_table(context.graph(), {DType::Int64, {axis.output, taps}},
-                 [&](int64_t entry) { return std::min(position(entry), axis.input - 1); });
-  const Value weights = host_table(context.graph(), {x.dtype(), table}, [&](int64_t entry) {
-    const double distance = (static_cast<double>(position(entry)) + 0.5 - centre(entry)) / width;
-    return position(entry) < axis.input ? smoothing_weight(distance, cubic) : 0;
-  });
-  const Value total = reduce(ReduceOp::Sum, weights, {1});
-  const Value shares = where(equal(total, 0), weights, weights / total);
-  const Value terms = where(equal(shares, 0), 0, take(context, x, dim, positions) * shares);
-  return squeeze(reduce(ReduceOp::Sum, terms, {dim + 1}), {dim + 1});
+  const int64_t count = smoothing_tap_count(axis, cubic);
+  const auto tap = [&](int64_t entry) { return smoothing_tap(axis, entry / count, entry % count, cubic); };
+  return resize_by_taps(context, x, dim, axis.output, count, tap, /*normalizes=*/true);
+}
+
+/// PyTorch resizes bytes in fixed point, with as many bits as let the largest weight fit 16. Float32 holds
+/// those sums exactly.
+Value resize_bytes(Context& context, Value x, int dim, const ResizeAxis& axis, bool cubic, bool smooths) {
+  constexpr int kMostBits = 22;
+  if (axis.input == axis.output) return x;
+  const int64_t count = smooths ? smoothing_tap_count(axis, cubic) : cubic ? 4 : 2;
+  if (count > kMaxTableSize / axis.output)
+    fail_unsupported("cannot resize {} pixels to {}", axis.input, axis.output);
+  std::vector<PixelTap> taps;
+  double largest = 0;
+  for (int64_t pixel = 0; pixel < axis.output; ++pixel) {
+    double total = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      PixelTap tap = (smooths ? smoothing_tap : interpolation_tap)(axis, pixel, i, cubic);
+      total += tap.weight;
+      // Taps beyond the edge join before they are rounded.
+      if (i > 0 && taps.back().position == tap.position) tap.weight += std::exchange(taps.back().weight, 0);
+      taps.push_back(tap);
+      if (!smooths) largest = std::max(largest, tap.weight);
+    }
+    for (auto tap = taps.end() - count; smooths && total != 0 && tap != taps.end(); ++tap)
+      largest = std::max(largest, tap->weight /= total);
+  }
+  int bits = 0;
+  while (bits < kMostBits && std::round(std::ldexp(largest, bits + 1)) < 1 << 15) ++bits;
+  for (PixelTap& tap : taps) tap.weight = std::ldexp(std::round(std::ldexp(tap.weight, bits)), -bits);
+  const auto tap = [&](int64_t entry) { return taps[entry]; };
+  return resize_by_taps(context, x, dim, axis.output, count, tap, /*normalizes=*/false);
 }
 
 Value resize(Context& context, Value x, Filter filter, const Shape& size, bool align_corners,
@@ -132,20 +183,25 @@ Value resize(Context& context, Value x, Filter filter, const Shape& size, bool a
   expect_rank("the input", x, 3, 5);
   const bool is_nearest = filter == Filter::Nearest || filter == Filter::NearestExact;
   const bool rounds = !is_nearest && !is_float(context.result_dtype());
+  const bool has_bytes = !is_nearest && x.dtype() == DType::UInt8;
+  const bool cubic = filter == Filter::Cubic || filter == Filter::SmoothCubic;
+  const bool smooths = filter == Filter::SmoothLinear || filter == Filter::SmoothCubic;
   if (!is_nearest) x = context.wide_float(x);
   for (int dim = x.rank() - 1; dim >= 2; --dim) {
     const ResizeAxis axis{bounded("the input size", x.size(dim), 1),
                           bounded("the output size", size[dim - 2], 1), scales[dim - 2], align_corners,
-                          is_nearest ? DType::Float32 : x.dtype()};
+                          is_nearest  ? DType::Float32
+                          : has_bytes ? DType::Float64
+                                      : x.dtype()};
     if (axis.output > kMaxTableSize || !std::isfinite(axis.ratio())) {
       fail_unsupported("cannot resize {} pixels to {}", axis.input, axis.output);
     }
     if (is_nearest) {
       x = resize_nearest(context, x, dim, axis, filter == Filter::NearestExact);
-    } else if (filter == Filter::Linear || filter == Filter::Cubic) {
-      x = resize_interpolating(context, x, dim, axis, filter == Filter::Cubic);
+    } else if (has_bytes) {
+      x = resize_bytes(context, x, dim, axis, cubic, smooths);
     } else {
-      x = resize_smoothing(context, x, dim, axis, filter == Filter::SmoothCubic);
+      x = (smooths ? resize_smoothing : resize_interpolating)(context, x, dim, axis, cubic);
     }
     if (rounds)
       x = clamp(floor(x + 0.5), lowest_value(context.result_dtype()), highest_value(context.result_dtype()));
