@@ -78,6 +78,22 @@ void add_element_cases(CaseList& list) {
   list.begin_family("binary");
   list.add("every operation", all, [](Sample& s, DType dtype) { every_operation(s, dtype, 2); });
 
+  for (const int64_t step : {int64_t{1}, int64_t{-7}, int64_t{123'456'789'012'345}}) {
+    list.add("digits of multiples of " + std::to_string(step), {kI64}, [step](Sample& s, DType dtype) {
+      std::vector<Scalar> numbers;
+      for (int64_t i = 0; i < 125; ++i) numbers.emplace_back(i * step);
+      const Value x = s.input_of(dtype, {125, 1}, numbers);
+      const auto last_digit = [](Value v) { return ir::apply(ElementOp::Rem, {v, ir::full_like(v, 5)}); };
+      s.expect(last_digit(x / 5));
+      const Value column = ir::iota(s.graph, {125, 3}, 1);
+      const auto is_column = [&](int i) {
+        return ir::apply(ElementOp::Eq, {column, ir::full_like(column, i)});
+      };
+      s.expect(ir::select(is_column(2), last_digit(x),
+                          ir::select(is_column(1), last_digit(x / 5), last_digit(x / 25))));
+    });
+  }
+
   list.begin_family("casts");
   list.add("from", all, [](Sample& s, DType dtype) { every_cast(s, dtype, false); });
   list.add("to float64 from", {DType::Bool, DType::Int8, kI64, kF16, kF32},

@@ -31,6 +31,18 @@
 // Mesa 22.3 gets a widened int wrong when it is compared with a constant as a signed number.
 #define comparable(value) (u64(value) ^ (u64(1) << 63))
 
+// By magnitudes, because NVIDIA's compiler errs where it divides a signed 64-bit quotient by a constant again.
+#define HAS_WIDE_QUOTIENT
+i64 truncated_quotient(i64 a, i64 b) {
+  const uint a_sign = uint(u64(a) >> 63);
+  const uint b_sign = uint(u64(b) >> 63);
+  const u64 dividend = a_sign != 0u ? u64(0) - u64(a) : u64(a);
+  const u64 divisor = b_sign != 0u ? u64(0) - u64(b) : u64(b);
+  const bool is_narrow = uint((dividend | divisor) >> 32) == 0u;
+  const u64 result = is_narrow ? u64(uint(dividend) / uint(divisor)) : dividend / divisor;
+  return i64(a_sign != b_sign ? u64(0) - result : result);
+}
+
 // Barriers between dispatches order all memory, and GLSL has no hint to fetch.
 #define await_inputs()
 #define prefetch(address)
