@@ -11,7 +11,7 @@ namespace {
 
 using Kernels = std::span<const schedule::Kernel* const>;
 
-constexpr std::size_t kMostVariants = 14;
+constexpr std::size_t kMostVariants = 18;
 constexpr int kMostStages = 16;
 
 // rows, columns, then the warps along rows, columns and depth
@@ -116,21 +116,24 @@ class Ranking {
   }
 
   /// A step is bound by latency, by the cache's bandwidth to one multiprocessor or to all, or by arithmetic.
+  /// The numbers are fitted to the tuner's measurements on an H100.
   double cycles(const MatrixTiling& tiling) const {
     const auto count = static_cast<double>(blocks(tiling));
     const auto steps = static_cast<double>(ceil_div(steps_, tiling.splits));
     const int processors = context_.device.processor_count;
     const auto load = static_cast<double>(ceil_div(blocks(tiling), processors));
     const auto waves = static_cast<double>(ceil_div(blocks(tiling), int64_t{processors} * residents(tiling)));
-    const double bytes = (tiling.rows + tiling.columns) * 128.0;
+    // The columns are mostly weights, which come from further away.
+    const double bytes = (0.9 * tiling.rows + 1.1 * tiling.columns) * 128;
     const double area = tiling.rows * tiling.columns;
-    const double step = std::max({waves * std::max(tiling.on_warpgroups ? 180 : 130,
-                                                   1200 / tiling.ahead(ceil_div(steps_, tiling.splits))),
+    const double step = std::max({waves * std::max(tiling.on_warpgroups ? 195 : 240,
+                                                   1900 / tiling.ahead(ceil_div(steps_, tiling.splits))),
                                   load * bytes / 64, count * bytes / (45.0 * processors),
                                   load * area / (tiling.on_warpgroups ? 56 : 30)});
-    const double finish =
-        load * area * (0.1 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_warps);
-    return steps * step + finish + waves * (tiling.splits > 1 ? 2200 : 1200);
+    const double finish = load * area *
+                          (0.1 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_warps +
+                           1.0 / tiling.threads());
+    return steps * step + finish + waves * (tiling.splits > 1 ? 1500 : 1200) + 800 * (tiling.splits - 1);
   }
 
   const codegen::Context& context_;
