@@ -17,7 +17,7 @@ from bench.catalog import MODELS, Case
 from bench.quantization import declare_out_variant, quantize
 
 
-def weightless_program(module: nn.Module, inputs: tuple[Tensor, ...], longest: int | None) -> bytes:
+def weightless_program(module: nn.Module, inputs: tuple[Tensor, ...], longest: int | None = None) -> bytes:
     """A .pte that names its parameters and buffers, the first values of mutable ones included."""
     dynamic_shapes = ({1: Dim("length", max=longest)},) if longest else None
     edge = to_edge(torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes))

@@ -13,10 +13,8 @@ def quantize(module: nn.Module, bits: int) -> None:
     from torchao.quantization import IntxWeightOnlyConfig, PerAxis, PerGroup, quantize_
     from torchao.utils import unwrap_tensor_subclass
 
-    config = (
-        IntxWeightOnlyConfig(torch.int4, PerGroup(GROUP_SIZE))
-        if bits == 4
-        else IntxWeightOnlyConfig(torch.int8, PerAxis(0))
+    config = IntxWeightOnlyConfig(
+        getattr(torch, f"int{bits}"), PerGroup(GROUP_SIZE) if bits < 8 else PerAxis(0)
     )
     quantize_(module, config, lambda layer, _name: isinstance(layer, nn.Linear | nn.Embedding))
     unwrap_tensor_subclass(module)
@@ -37,4 +35,4 @@ def take_quantized_weights(module: nn.Module, quantized: nn.Module) -> None:
     for name, layer in quantized.named_modules():
         if isinstance(layer, nn.Linear | nn.Embedding):
             weight = module.get_parameter(f"{name}.weight")
-            weight.copy_(layer.weight.dequantize())  # type: ignore[attr-defined]
+            weight.copy_(layer.weight.dequantize())

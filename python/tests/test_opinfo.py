@@ -1,5 +1,6 @@
 """PyTorch's own samples for each operator, against eager. docs/operators.md describes the comparison."""
 
+import itertools
 import random
 import warnings
 
@@ -7,6 +8,7 @@ import pytest
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
 
+import ingot
 import opinfo_exceptions
 from ingot._torch_dtypes import DTYPE_CODES
 from operator_check import TABLE, Recorder, difference, run_calls
@@ -46,12 +48,12 @@ def chosen_samples(info, amount):
         yield from chooser.sample(samples, min(count, len(samples)))
 
 
-def recorded_calls(info, amount):
+def recorded_calls(info, samples):
     calls = []
     # In inference mode the recorder sees composite operators whole, as the partitioner keeps some of them.
     with torch.inference_mode(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for sample in chosen_samples(info, amount):
+        for sample in samples:
             with Recorder() as recorder:
                 info(sample.input, *sample.args, **sample.kwargs)
             calls += recorder.calls
@@ -65,9 +67,8 @@ def failure(call, results):
     return None if found is None or opinfo_exceptions.excuse(call, results) else found
 
 
-@pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
-def test_samples_match_eager(info, device, request):
-    calls = recorded_calls(info, request.config.getoption("--opinfo-samples"))
+def check(info, samples, device):
+    calls = recorded_calls(info, samples)
     assert calls, "its samples call no operator of the table"
     failures = []
     for start in range(0, len(calls), CALLS_PER_PROGRAM):
@@ -77,3 +78,23 @@ def test_samples_match_eager(info, device, request):
                 failures.append(f"{call}: {found}")
     if failures:
         pytest.fail(f"{len(failures)} of {len(calls)} calls differ:\n" + "\n".join(failures), pytrace=False)
+
+
+@pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
+def test_samples_match_eager(info, device, request):
+    check(info, chosen_samples(info, request.config.getoption("--opinfo-samples")), device)
+
+
+@pytest.fixture(scope="module")
+def vulkan(request):
+    if request.config.getoption("--device"):
+        pytest.skip("--device names the devices")
+    if not any(found.available and found.name.startswith("vulkan") for found in ingot.devices()):
+        pytest.skip("there is no vulkan device")
+    return "vulkan"
+
+
+@pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
+def test_one_sample_matches_eager_on_vulkan(info, vulkan):
+    """Without a GPU, each kernel takes the software driver a good part of a second."""
+    check(info, itertools.islice(chosen_samples(info, None), 1), vulkan)

@@ -5,9 +5,12 @@
 #include <cstring>
 #include <numeric>
 
+#include "devices/vulkan/api.h"
 #include "devices/vulkan/backend.h"
 #include "ingot/error.h"
+#include "ingot/program.h"
 #include "support/device_run.h"
+#include "support/paths.h"
 
 namespace ingot::testing {
 namespace {
@@ -93,6 +96,32 @@ TEST_F(Vulkan, GoesOnAfterRunningOutOfMemory) {
   Sample sample;
   sample.expect(-sample.input(DType::Float32, {5}));
   EXPECT_EQ(disagreement(sample, Device(device)), "");
+}
+
+TEST_F(Vulkan, ReportsALostDeviceAndGoesOnWithAnother) {
+  const std::string path = test_data_dir() + "/programs/mps/linear/model.pte";
+  const auto run_on_zeros = [](Method& method) {
+    std::vector<Tensor> inputs;
+    for (const TensorSpec& spec : method.inputs()) {
+      const Tensor& input = inputs.emplace_back(Tensor::empty(spec.dtype, spec.shape, Device::cpu()));
+      std::memset(input.data(), 0, input.byte_count());
+    }
+    return method.run(inputs);
+  };
+  auto& api = const_cast<vulkan::Api&>(vulkan::api());
+  const PFN_vkQueueSubmit submit = api.QueueSubmit;
+  {
+    Method method = Program::load(path, {.device = Device(narrow_device())}).method();
+    run_on_zeros(method);
+    api.QueueSubmit = [](VkQueue, uint32_t, const VkSubmitInfo*, VkFence) { return VK_ERROR_DEVICE_LOST; };
+    for (int call = 0; call < 2; ++call)
+      EXPECT_THAT(device_failure([&] { run_on_zeros(method); }), HasSubstr("the device was lost"));
+  }
+  api.QueueSubmit = submit;
+  for (const Device device : {Device::cpu(), Device(narrow_device())}) {
+    Method method = Program::load(path, {.device = device}).method();
+    EXPECT_EQ(run_on_zeros(method).size(), method.outputs().size());
+  }
 }
 
 TEST_F(Vulkan, RefusesToCopyMemoryThatIsNotItsOwn) {

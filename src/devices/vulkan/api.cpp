@@ -123,7 +123,7 @@ Api load_api() {
 }  // namespace
 
 const Api& api() {
-  static const Api loaded = load_api();
+  static Api loaded = load_api();  // not const, so that a test can make a function fail
   return loaded;
 }
 
