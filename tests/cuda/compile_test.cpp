@@ -10,6 +10,7 @@
 #include "passes/optimize.h"
 #include "support/architectures.h"
 #include "support/corpus.h"
+#include "support/device_cases.h"
 
 namespace ingot::testing {
 namespace {
@@ -68,8 +69,20 @@ TEST_F(NvrtcCompiles, EveryKernelOfTheCorpus) {
 
 TEST_F(NvrtcCompiles, TensorCoreKernelsForHopper) {
   KernelSet kernels(hopper());
-  for (const char* name : {"resnet50", "bert_base", "llama_135m"}) kernels.add(miniature(name));
+  for (const char* name : {"resnet50", "bert_base", "llama_135m", "llama_1b_int4"})
+    kernels.add(miniature(name));
   kernels.add(miniature("vit_b16"), 3);
+  kernels.expect_compiles();
+}
+
+TEST_F(NvrtcCompiles, AttentionOverLongCaches) {
+  KernelSet kernels(hopper());
+  for (const DeviceCase& entry : device_cases()) {
+    if (!entry.name.starts_with("long cache")) continue;
+    Sample sample;
+    entry.build(sample);
+    kernels.add(sample.graph);
+  }
   kernels.expect_compiles();
 }
 

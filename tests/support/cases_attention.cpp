@@ -90,6 +90,9 @@ void add_attention_cases(CaseList& list) {
                                          {"rows of NaN", 1, 1, 9, 20, 32, 32, Masking::NanRows}};
   for (const AttentionCase& c : {AttentionCase{"long cache", 8, 4, 1, 2048, 32, 32, Masking::Cache},
                                  {"long cache with a ragged end", 6, 3, 2, 1541, 16, 24, Masking::Bias},
+                                 {"long cache and a prompt", 2, 1, 70, 1003, 32, 32, Masking::Cache},
+                                 {"long causal prompt", 1, 1, 400, 400, 16, 16, Masking::Causal},
+                                 {"long prompt with empty rows", 1, 1, 17, 320, 16, 16, Masking::EmptyRows},
                                  {"long cache with empty rows", 1, 1, 3, 1600, 16, 16, Masking::EmptyRows},
                                  {"long cache with rows of NaN", 2, 2, 3, 1600, 16, 16, Masking::NanRows}}) {
     list.add(c.name, {kF16}, [c](Sample& s, DType dtype) { build_attention(s, dtype, c); });

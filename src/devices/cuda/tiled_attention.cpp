@@ -2,6 +2,7 @@
 #include <array>
 
 #include "codegen/scalar_text.h"
+#include "codegen/visible_keys.h"
 #include "devices/cuda/tensor_cores.h"
 #include "devices/cuda/tile_io.h"
 
@@ -78,7 +79,8 @@ int64_t write_tiled_attention(Emitter& emitter, const AttentionTiling& tiling) {
   write_score(emitter, place, tiling);
 
   source.line("await_inputs();");
-  source.line("attention.run({}, load_queries, load_keys, load_values, score);", source.number(keys));
+  source.line("attention.run({}, load_queries, load_keys, load_values, score);",
+              codegen::count_visible_keys(emitter, tiling.threads(), place, tiling.rows()));
   source.line("attention.deliver();");
   Epilogue(emitter, tiling.threads(),
            {place.batch, place.row_tile * tiling.rows(), tiling.rows(), 0, tiling.width})
@@ -105,7 +107,8 @@ std::vector<codegen::Variant> tiled_attention_variants(const codegen::Context& c
     tiling.width = static_cast<int>(round_up(kernel.extents[schedule::kColumn], 16));
     if (!context.varies(kernel, schedule::kKey) && kernel.extents[schedule::kKey] <= tiling.keys())
       tiling.stages = 1;
-    if (tiling.shared_bytes() > context.device.shared_memory_bytes) continue;
+    if (tiling.shared_bytes() + codegen::kVisibleKeysSharedBytes > context.device.shared_memory_bytes)
+      continue;
     variants.push_back({fmt::format("attention, {}x{} warps of {} keys", tiling.row_warps, tiling.key_warps,
                                     tiling.warp_keys),
                         tiling.threads(),

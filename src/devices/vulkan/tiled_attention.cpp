@@ -5,6 +5,7 @@
 #include "codegen/lanes.h"
 #include "codegen/scalar_text.h"
 #include "codegen/staged_tile.h"
+#include "codegen/visible_keys.h"
 #include "devices/vulkan/matrices.h"
 
 namespace ingot::vulkan {
@@ -71,19 +72,22 @@ class TiledAttentionWriter {
     declare_running_softmax();
     fetch(queries, place_.row_tile * tiling_.rows);
 
-    // Each round fetches the next keys and values into registers, and attends to the last while they arrive.
+    // Each lap fetches the next keys and values into registers, and attends to the last while they arrive.
     const int64_t steps = ceil_div(kernel_.extents[kKey], tiling_.keys);
-    const std::string round = emitter_.index(emitter_.open_loop(steps + 1));
-    const std::string has_next = fmt::format("if ({} < {})", round, source_.number(steps));
+    source_.line("const index_t steps = quotient({} + {}, index_t({}));",
+                 codegen::count_visible_keys(emitter_, threads_, place_, tiling_.rows), tiling_.keys - 1,
+                 tiling_.keys);
+    emitter_.open("for (index_t lap = index_t(0); lap <= steps; ++lap)");
+    const std::string has_next = "if (lap < steps)";
     emitter_.open(has_next);
-    const Index first_key = emitter_.declare_index(round, steps) * tiling_.keys;
+    const Index first_key = emitter_.declare_index("lap", steps) * tiling_.keys;
     fetch(keys, first_key);
     fetch(values, first_key);
     emitter_.close();
-    emitter_.open(fmt::format("if ({} > 0)", round));
-    attend(emitter_.declare_index(round + " - 1", steps), queries, keys, values);
+    emitter_.open("if (lap > 0)");
+    attend(emitter_.declare_index("lap - 1", steps), queries, keys, values);
     emitter_.close();
-    source_.open(fmt::format("if ({} == 0)", round));
+    source_.open("if (lap == 0)");
     queries.deposit();
     source_.close();
     source_.open(has_next);
@@ -273,7 +277,9 @@ std::vector<codegen::Variant> tiled_attention_variants(const Features& features,
     const int threads = tiling.subgroups * device.subgroup_size;
     const int lanes = threads / tiling.rows;
     if (threads > device.max_workgroup_size || lanes == 0 || lanes * 8 > tiling.keys) continue;
-    if (AttentionLayout(kernel, tiling).size * 16 > device.shared_memory_bytes) continue;
+    if (AttentionLayout(kernel, tiling).size * 16 + codegen::kVisibleKeysSharedBytes >
+        device.shared_memory_bytes)
+      continue;
     variants.push_back({fmt::format("attention {}x{} on {}", tiling.rows, tiling.keys, tiling.subgroups),
                         threads, [shape = features.matrix, tiling](codegen::Emitter& emitter) {
                           return TiledAttentionWriter(emitter, shape, tiling).write();
