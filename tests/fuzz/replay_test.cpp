@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <ctime>
+
 #include "core/os.h"
 #include "fuzz/targets.h"
 #include "support/paths.h"
@@ -29,7 +31,9 @@ TEST_P(FuzzTarget, GetsThroughItsSeedsAndFindings) {
   const testing::ScopedVariable limit("INGOT_MEMORY_LIMIT", "256M");
   for (const std::string& path :
        os::matching_paths(testing::test_data_dir() + "/findings/" + GetParam().name + "/*")) {
+    const std::clock_t start = std::clock();
     EXPECT_NO_THROW(accepts_copy(GetParam(), testing::file_content(path))) << path;
+    EXPECT_LT(std::clock() - start, 2 * CLOCKS_PER_SEC) << path;
   }
 }
 

@@ -143,6 +143,7 @@ TEST(Limits, OfADelegateThatIsCalledOverAndOver) {
 }
 
 TEST(Limits, OfAListThatIsNamedOverAndOver) {
+  if (!kIsOptimised) GTEST_SKIP() << "it takes a quarter of a minute in this build";
   for (const bool by_instructions : {false, true}) {
     ProgramTables tables;
     const int x = tables.tensor({DType::Float32, {2}});

@@ -181,6 +181,12 @@ Value resize(Context& context, Value x, Filter filter, const Shape& size, bool a
              const std::vector<Scale>& scales) {
   expect_rank("the input", x, static_cast<int>(size.size()) + 2, static_cast<int>(size.size()) + 2);
   expect_rank("the input", x, 3, 5);
+  // Before the tables are computed, which for a damaged size takes seconds.
+  const Shape bound = context.declared().shape;
+  if (bound.size() == x.rank() &&
+      !std::equal(size.begin(), size.end(), bound.begin() + 2, std::less_equal{})) {
+    fail("the output size {} is not within the declared {}", to_string(size), to_string(bound));
+  }
   const bool is_nearest = filter == Filter::Nearest || filter == Filter::NearestExact;
   const bool rounds = !is_nearest && !is_float(context.result_dtype());
   const bool has_bytes = !is_nearest && x.dtype() == DType::UInt8;
