@@ -43,7 +43,7 @@ def row(y: float, name: str, model: dict[str, Any], machine: dict[str, Any], dev
 
 def chart(results: dict[str, Any], device: str) -> str:
     """Each model's bars are scaled to its slower one."""
-    models = results["models"]
+    models = {name: model for name, model in results["models"].items() if model["pytorch"]}
     size = f'width="{LABEL_WIDTH + BAR_WIDTH + 170}" height="{TOP + ROW_HEIGHT * len(models)}"'
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',

@@ -6,10 +6,10 @@ namespace {
 
 class Endurance : public EachDevice {
  protected:
-  /// The first few times may fill pools and caches.
+  /// The first times may fill pools and caches, of which each thread that compiles has its own.
   static void expect_steady(int times, const std::function<void()>& work) {
     if (is_slow()) times /= 50;
-    for (int time = 0; time < 3 + times / 50; ++time) work();
+    for (int time = 0; time < 3 + std::min(times / 2, 500); ++time) work();
     const Holdings before(device());
     for (int time = 0; time < times; ++time) work();
     expect_no_growth(before, device());
