@@ -52,6 +52,14 @@ def is_closer_to_float64(call, results):
     return exact is not None and difference(results, exact) is None
 
 
+def attends_no_worse_than_eager(call, results):
+    """Scores near 100 leave float32 too few digits, in eager too. Eager in float64 is nearer to the result."""
+    exact = call.in_float64() if "attention" in call.name else None
+    if exact is None or difference([call.expected[0]], exact) is None:
+        return False
+    return (results[0] - exact[0]).abs().max() <= (call.expected[0] - exact[0]).abs().max()
+
+
 def sums_in_another_order(call, results):
     """Where terms cancel, a float32 sum errs in proportion to the terms and not to the result, in eager too.
 
@@ -71,6 +79,7 @@ EXCEPTIONS = [
     omits_training_results,
     has_float32_mask,
     is_closer_to_float64,
+    attends_no_worse_than_eager,
     sums_in_another_order,
 ]
 # Calls that Ingot refuses with these words.
