@@ -6,7 +6,7 @@ struct Unpacker {
   /// The weights from `depth` on. Four-bit ones come as the low halves of the bytes, then the high halves.
   static HWY_INLINE void load(const QuantizedRow& row, int64_t depth, Floats bias, Floats& a, Floats& b) {
     if constexpr (kBits == 4) {
-      const Ints bytes = load_bytes(row, depth / 2);
+      const Ints bytes = load_bytes(row, depth >> 1);
       a = widen(hn::ShiftRight<28>(hn::ShiftLeft<28>(bytes)), bias);
       b = widen(hn::ShiftRight<4>(bytes), bias);
     } else {
@@ -29,25 +29,28 @@ struct Unpacker {
 /// The scales and biases of some consecutive groups of a row.
 struct GroupParameters {
   static constexpr int64_t kMost = 64;
-  float scales[kMost];
+  const float* scales = widened;
+  float widened[kMost];
   float biases[kMost];
 
   HWY_INLINE GroupParameters(const QuantizedRow& row, int64_t first, int64_t count, bool has_biases) {
     const QuantizedFormat& format = *row.format;
     const std::byte* const stored = row.scales + first * format.scale_bytes;
     if (format.widen_scales == nullptr) {
-      std::memcpy(scales, stored, count * sizeof(float));
+      scales = reinterpret_cast<const float*>(stored);
     } else {
-      format.widen_scales({1, count, float_tile(scales, 0), {Tile{const_cast<std::byte*>(stored)}}});
+      format.widen_scales({1, count, float_tile(widened, 0), {Tile{const_cast<std::byte*>(stored)}}});
     }
     for (int64_t i = 0; has_biases && i < count; ++i)
       biases[i] = static_cast<float>(format.offset - (row.zeros == nullptr ? 0 : row.zeros[first + i]));
   }
 };
 
-template <int kBits, bool kPlain>
-float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count) {
-  const int64_t size = row.format->group_size;
+/// Small groups are short loops, so the usual size, `kSize`, is known when compiling; 0 stands for any.
+template <int kBits, bool kPlain, int64_t kSize>
+float dot_in_groups(const QuantizedRow& row, const float* vector, int64_t count) {
+  const int64_t size = kSize != 0 ? kSize : row.format->group_size;
+  const int64_t steps = size / (2 * kLanes);
   const int64_t groups = count / size;
   Floats total = hn::Zero(kFloat);
   for (int64_t first = 0; first < groups; first += GroupParameters::kMost) {
@@ -58,8 +61,9 @@ float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count)
       const Floats bias = splat(kPlain ? 0 : parameters.biases[group]);
       Floats sum_a = hn::Zero(kFloat);
       Floats sum_b = sum_a;
-      for (const int64_t end = depth + size; depth < end; depth += 2 * kLanes) {
-        prefetch_to_second_level(row.bytes + depth * kBits / 8 + 4096);
+#pragma GCC unroll 2
+      for (int64_t step = 0; step < steps; ++step, depth += 2 * kLanes) {
+        if (step % 2 == 0) prefetch_to_second_level(row.bytes + (kBits == 4 ? depth >> 1 : depth) + 4096);
         Floats a;
         Floats b;
         Unpacker<kBits, kPlain>::load(row, depth, bias, a, b);
@@ -70,6 +74,12 @@ float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count)
     }
   }
   return hn::GetLane(hn::SumOfLanes(kFloat, total));
+}
+
+template <int kBits, bool kPlain>
+float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count) {
+  return row.format->group_size == 32 ? dot_in_groups<kBits, kPlain, 32>(row, vector, count)
+                                      : dot_in_groups<kBits, kPlain, 0>(row, vector, count);
 }
 
 template <int kBits, bool kPlain>
