@@ -34,7 +34,7 @@ DEFAULT_MODELS = (
     Model("llama_135m", "llama_135m", is_decoder=True),
     Model("llama_1b", "llama_1b", is_decoder=True),
 )
-# Kept out of tuning, to show whether the speed carries over to other models.
+# The kernels were not written for these, which show whether the speed carries over to other models.
 HOLD_OUT_MODELS = (
     Model("convnext_tiny", "convnext_tiny"),
     Model("gpt2_prefill", "gpt2_prefill"),
