@@ -6,10 +6,16 @@ real op_abs(real x) { return abs(x); }
 real op_floor(real x) { return floor(x); }
 real op_ceil(real x) { return ceil(x); }
 real op_trunc(real x) { return trunc(x); }
-real op_round(real x) { return roundEven(x); }
 real op_min(real a, real b) { return a < b || isnan(a) ? a : b; }
 real op_max(real a, real b) { return a > b || isnan(a) ? a : b; }
 real op_copysign(real a, real b) { return from_bits(to_bits(a) & ~SIGN_BIT | to_bits(b) & SIGN_BIT); }
+// Without AVX-512, lavapipe's roundEven takes float64 ties towards zero.
+real op_round(real x) {
+  const real below = floor(abs(x));
+  const real rest = abs(x) - below;
+  const bool is_odd = floor(below * 0.5) != below * 0.5;
+  return op_copysign(rest > 0.5 || (rest == 0.5 && is_odd) ? below + 1.0 : below, x);
+}
 bool has_sign(real x) { return (to_bits(x) & SIGN_BIT) != bits_t(0); }
 bool is_finite(real x) { return abs(x) < INFINITY; }
 
