@@ -53,7 +53,7 @@ def is_closer_to_float64(call, results):
 
 
 def attends_no_worse_than_eager(call, results):
-    """Scores near 100 leave float32 too few digits, in eager too. Eager in float64 is nearer to the result."""
+    """Large scores leave float32 too few digits. Against float64, the result errs no more than eager."""
     exact = call.in_float64() if "attention" in call.name else None
     if exact is None or difference([call.expected[0]], exact) is None:
         return False
