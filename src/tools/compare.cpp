@@ -15,6 +15,7 @@
 #include "tools/first_call.h"
 #include "tools/graph_runner.h"
 #include "tools/nan_tracer.h"
+#include "tools/repeated_indices.h"
 
 namespace ingot::tools {
 namespace {
@@ -169,9 +170,13 @@ class Comparer {
       return {call_.describe(graph_[results_[found.result]].origin), found.text, found.makes_nan,
               Departure::Cause::Whole};
     }
-    const bool departs_alone = mismatch(cuts.part(low, high), at_low, {}, at_high).has_value();
     return {call_.describe(cuts.origin_before(high)), found.text, found.makes_nan,
-            departs_alone ? Departure::Cause::Operator : Departure::Cause::Context};
+            cause_in(cuts.part(low, high), at_low, at_high)};
+  }
+
+  Departure::Cause cause_in(const ir::Graph& culprit, const Arrays& operands, const Arrays& expected) {
+    if (writes_a_place_twice(culprit, operands)) return Departure::Cause::RepeatedIndices;
+    return mismatch(culprit, operands, {}, expected) ? Departure::Cause::Operator : Departure::Cause::Context;
   }
 
   /// Empty for a node that the program computes.
@@ -242,6 +247,9 @@ const char* advice_for(Departure::Cause cause) {
     case Departure::Cause::Whole:
       return "Only the whole method departs, no part of it; that points to work on weights or to a state's "
              "update.";
+    case Departure::Cause::RepeatedIndices:
+      return "Its indices repeat, so a device may keep any of the values for one place, as in PyTorch. Give "
+             "inputs that make the indices distinct.";
   }
   return "";
 }

@@ -22,9 +22,10 @@ struct CompareOptions {
 /// Where the device leaves the interpreter. Operators are named as by FirstCall::describe.
 struct Departure {
   enum class Cause : std::uint8_t {
-    Operator,  // it departs by itself, on the interpreter's operands
-    Context,   // only together with the operators before it
-    Whole,     // no part of the method departs, only all of it
+    Operator,         // it departs by itself, on the interpreter's operands
+    Context,          // only together with the operators before it
+    Whole,            // no part of the method departs, only all of it
+    RepeatedIndices,  // it writes one place twice, so either value is right
   };
   std::string culprit;
   std::string difference;

@@ -49,9 +49,13 @@ Scalar interpret_probe(ir::Graph prefix, ir::NodeId node, const std::vector<Tens
   return ir::interpret(prefix, arrays, states).front().get(0);
 }
 
-}  // namespace
+struct Lowered {
+  ir::Graph graph;
+  /// Absent if a call would take too much work.
+  std::optional<std::vector<Tensor>> inputs;
+};
 
-void try_routine(const formats::Routine& routine, const std::function<Method()>& instantiate) {
+Lowered lower_for_samples(const formats::Routine& routine) {
   const std::vector<TensorSpec> specs = runtime::input_specs(routine);
   std::vector<TensorType> types;
   double input_elements = 0;
@@ -59,15 +63,27 @@ void try_routine(const formats::Routine& routine, const std::function<Method()>&
     input_elements +=
         static_cast<double>(types.emplace_back(TensorType{spec.dtype, spec.shape}).element_count());
   }
-  const bool has_inputs = input_elements <= kMostWork / 16;
-  const std::vector<Tensor> inputs = has_inputs ? runtime::sample_inputs(specs) : std::vector<Tensor>();
+  std::optional<std::vector<Tensor>> inputs;
+  if (input_elements <= kMostWork / 16) inputs = runtime::sample_inputs(specs);
 
   int probes = 0;
   ir::Graph graph = ops::lower(routine.function, types, [&](const ir::Graph& prefix, ir::NodeId node) {
-    if (!has_inputs || ++probes > kMostProbes) fail("its shapes take too much work to find");
-    return interpret_probe(prefix, node, inputs);
+    if (!inputs || ++probes > kMostProbes) fail("its shapes take too much work to find");
+    return interpret_probe(prefix, node, *inputs);
   });
-  if (!has_inputs || work_of(graph) > kMostWork) {
+  if (work_of(graph) > kMostWork) inputs.reset();
+  return {std::move(graph), std::move(inputs)};
+}
+
+}  // namespace
+
+std::optional<std::vector<Tensor>> inputs_for_a_quick_call(const formats::Routine& routine) {
+  return lower_for_samples(routine).inputs;
+}
+
+void try_routine(const formats::Routine& routine, const std::function<Method()>& instantiate) {
+  auto [graph, inputs] = lower_for_samples(routine);
+  if (!inputs) {
     const Capabilities& device = Device::cpu().backend().capabilities();
     schedule::make_plan(passes::optimize(std::move(graph), device), device);
     return;
@@ -75,7 +91,7 @@ void try_routine(const formats::Routine& routine, const std::function<Method()>&
   const auto constants = std::make_shared<runtime::ConstantCache>(Device::cpu());
   Method method =
       instantiate ? instantiate() : runtime::make_method("", "", routine, constants, Precision::Default);
-  method.run(inputs);
+  method.run(*inputs);
 }
 
 std::shared_ptr<const ir::Weight> stand_in_weight(const std::string& key, const ops::Variable& variable) {

@@ -98,6 +98,21 @@ TEST_F(Compare, KeepsTheFusionThatIsWrong) {
   EXPECT_THAT(tools::report(comparison, Device(faulty)), HasSubstr("INGOT_DISABLE=fusion"));
 }
 
+TEST_F(Compare, SaysWhenIndicesRepeat) {
+  faulty.is_affected = [](auto&, const schedule::Kernel& kernel) { return kernel.origins.size() > 1; };
+  for (const int64_t rows : {4, 2}) {
+    ir::Array places = ir::Array::zeros({DType::Int64, {4, 8}});
+    for (int64_t i = 0; i < places.type.element_count(); ++i) places.set(i, i / 8 % rows);
+    routine.function.body.clear();
+    call("scatter.src",
+         {input, add_tensor({.type = places.type, .weight = ir::Weight::own(places.type, places.bytes)}),
+          call("tanh", {input})});
+    std::vector<ops::Argument>& arguments = routine.function.body.back().arguments;
+    arguments.insert(arguments.begin() + 1, {int64_t{0}});
+    EXPECT_EQ(on_faulty().departure.value().cause, rows == 4 ? Cause::Context : Cause::RepeatedIndices);
+  }
+}
+
 TEST_F(Compare, ChecksTheStatesToo) {
   const ops::VariableId state = add_weight("cache", 0.5);
   routine.function.states = {state};
