@@ -40,6 +40,8 @@ class KernelSet {
     for (const auto& binary : cuda::Compiler(target_).compile(pointers_)) {
       ASSERT_NE(binary, nullptr);
       EXPECT_TRUE(binary->code.starts_with("\177ELF"));
+      // The bank of __constant__ variables, which adds some 0.1 us to each launch even if none is read.
+      EXPECT_EQ(binary->code.find(".nv.constant3"), std::string::npos);
     }
   }
 

@@ -113,10 +113,10 @@ FUNCTION float op_max(float a, float b) { return a > b || a != a ? a : b; }
 #endif
 
 // When ptxas joins two integer minima or maxima into one instruction, it can lose the negation of an operand.
-// It sees none once a zero that it does not know has been added.
+// It sees none once a zero that it does not know has been added. That comes from the grid, which has one dim:
+// a __constant__ variable would make every launch of its module slower.
 #if __CUDA_ARCH__ >= 900
-__constant__ uint unknown_zero = 0;
-FUNCTION int with_unknown_zero(int value) { return int(uint(value) + unknown_zero); }
+FUNCTION int with_unknown_zero(int value) { return int(uint(value) + (gridDim.z - 1)); }
 FUNCTION i64 with_unknown_zero(i64 value) { return value; }
 #define opaque with_unknown_zero
 #endif
