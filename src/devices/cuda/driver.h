@@ -30,7 +30,7 @@ enum class DeviceAttribute : int {
   MaxSharedMemoryPerBlockOptIn = 97,
   MemoryPoolsSupported = 115,
 };
-enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
+enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8, PreferredSharedPercent = 9 };
 enum class PoolAttribute : int { ReleaseThreshold = 4, ReservedBytes = 5 };
 
 struct KernelNodeParameters {

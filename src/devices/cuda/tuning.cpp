@@ -32,6 +32,15 @@ class ScratchBindings {
   void* arena_;
 };
 
+/// Shared memory and the first cache divide one store, and kernels that divide it differently overlap less.
+/// Tiled products need most of it, so in their plans every kernel asks for the same.
+bool wants_one_carveout(const schedule::Plan& plan) {
+  return !is_disabled("carveout") &&
+         std::any_of(plan.kernels.begin(), plan.kernels.end(), [](const schedule::Kernel& kernel) {
+           return kernel.kind == schedule::KernelKind::Contraction;
+         });
+}
+
 class PlanTuning : public codegen::TuningTarget {
  public:
   PlanTuning(Gpu& gpu, const codegen::Context& context, const std::vector<Launch>& launches,
@@ -120,7 +129,14 @@ class PlanTuning : public codegen::TuningTarget {
     std::vector<const KernelText*> texts(wanted.size());
     in_parallel(wanted.size(), [&](std::size_t i) { texts[i] = &text_of(*wanted[i]); });
     std::vector<LoadedKernel> kernels = gpu_.kernels.load(texts, deadline);
-    for (std::size_t i = 0; i < wanted.size(); ++i) wanted[i]->kernel = std::move(kernels[i]);
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      if (has_one_carveout_ && kernels[i].function != nullptr) {
+        check(driver().set_function_attribute(kernels[i].function, FunctionAttribute::PreferredSharedPercent,
+                                              100),
+              "set a kernel's share of shared memory");
+      }
+      wanted[i]->kernel = std::move(kernels[i]);
+    }
   }
 
   std::vector<GraphStep> steps_for(const std::vector<std::size_t>& choices) {
@@ -153,6 +169,7 @@ class PlanTuning : public codegen::TuningTarget {
   const codegen::Context& context_;
   const std::vector<Launch>& launches_;
   FixedAddresses fixed_;
+  bool has_one_carveout_ = wants_one_carveout(context_.plan);
   std::vector<std::size_t> group_of_;
   std::vector<codegen::TuningGroup> groups_;
   std::vector<std::vector<Candidate>> candidates_;
