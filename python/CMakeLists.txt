@@ -12,6 +12,7 @@ set_target_properties(ingot_python PROPERTIES OUTPUT_NAME _core)
 if(SKBUILD)
   install(TARGETS ingot_python LIBRARY DESTINATION ingot COMPONENT python)
   install(TARGETS ingot_cli mps_executor_runner RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  include(${PROJECT_SOURCE_DIR}/cmake/Licences.cmake)
 else()
   # Beside the sources, so that the package can be imported from the checkout.
   set_target_properties(ingot_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/ingot)
