@@ -5,7 +5,7 @@ import textwrap
 from dataclasses import dataclass
 
 FENCE = re.compile(
-    r"^(?:[ \t]*<!-- not run: *(?P<reason>[^\n]*?) *-->\n)?"
+    r"^(?:[ \t]*<!-- (?P<mark>not run|slow): *(?P<reason>[^\n]*?) *-->\n)?"
     r"[ \t]*(?P<fence>`{3,}|~{3,})(?P<language>[^\n]*)\n(?P<code>.*?)^[ \t]*(?P=fence)[ \t]*$",
     re.MULTILINE | re.DOTALL,
 )
@@ -17,6 +17,7 @@ class Block:
     language: str
     code: str
     reason_not_to_run: str | None
+    is_slow: bool
 
 
 def blocks_of(text):
@@ -25,7 +26,8 @@ def blocks_of(text):
             text.count("\n", 0, match.start("code")) + 1,
             match["language"].strip(),
             textwrap.dedent(match["code"]),
-            match["reason"] or None,
+            match["reason"] or None if match["mark"] == "not run" else None,
+            match["mark"] == "slow",
         )
         for match in FENCE.finditer(text)
     ]

@@ -3,14 +3,19 @@
 Every `sh`, `python`, `cpp` and `cmake` block is run, unless the line above it is `<!-- not run: REASON -->`.
 Output and listings are `text`. A page's blocks run in order in one folder, with what docs_fixtures.py gives
 them. Its C++ blocks make one program, which its CMake block links with an installed Ingot.
+
+Commands below `<!-- slow: REASON -->` need --large. They run in a copy of the sources, with a Python
+environment that has no Ingot until they install it.
 """
 
 import multiprocessing
 import os
 import re
 import shutil
+import site
 import subprocess
 import sys
+import venv
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -30,19 +35,23 @@ def name_of(page):
     return str(page.relative_to(PROJECT))
 
 
-def examples_of(page, *languages):
-    blocks = blocks_of(page.read_text())
+def examples_of(page, *languages, slow=False):
+    blocks = [block for block in blocks_of(page.read_text()) if block.is_slow == slow]
     return [block for block in blocks if block.language in languages and not block.reason_not_to_run]
 
 
-def pages_with(*languages):
-    return [pytest.param(page, id=name_of(page)) for page in PAGES if examples_of(page, *languages)]
+def pages_with(*languages, slow=False):
+    return [
+        pytest.param(page, id=name_of(page)) for page in PAGES if examples_of(page, *languages, slow=slow)
+    ]
 
 
 def unaccounted(text):
-    known = (*LANGUAGES, "text")
     return [
-        block.line for block in blocks_of(text) if block.language not in known and not block.reason_not_to_run
+        block.line
+        for block in blocks_of(text)
+        if block.language not in (["sh"] if block.is_slow else [*LANGUAGES, "text"])
+        and not block.reason_not_to_run
     ]
 
 
@@ -90,9 +99,39 @@ def prefix(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def sources(files, tmp_path_factory):
+    """A copy of the checkout, in which the C++ examples are built as docs/cpp.md says."""
+    folder = shutil.copytree(files, tmp_path_factory.mktemp("slow") / "ingot", symlinks=True)
+    shell(examples_of(PROJECT / "docs/cpp.md", "sh")[0].code, folder)
+    for link in ("build", "examples"):
+        (folder / link).unlink()
+    tracked = subprocess.run(["git", "ls-files", "-z"], cwd=PROJECT, check=True, capture_output=True).stdout
+    subprocess.run(["xargs", "-0", "cp", "--parents", "-t", folder], cwd=PROJECT, check=True, input=tracked)
+    speech = "The metal is left to cool."
+    subprocess.run(["flite", "-voice", "slt", "-t", speech, "-o", folder / "speech.wav"], check=True)
+    return folder
+
+
+@pytest.fixture
+def environment(sources, tmp_path):
+    """It borrows the packages of this one, or pip would fetch gigabytes of PyTorch for each page."""
+    venv.create(tmp_path, with_pip=True)
+    (packages,) = tmp_path.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
+    return {name: value for name, value in os.environ.items() if name != "PYTHONPATH"} | {
+        "PATH": os.pathsep.join([str(tmp_path / "bin"), os.path.dirname(sys.executable), os.environ["PATH"]]),
+        # As in scripts/build-wheel, so that ccache finds the objects of the page before.
+        "CXX": os.environ.get("CXX", "c++"),
+        "CCACHE_BASEDIR": str(sources),
+        "SKBUILD_BUILD_DIR": f"build-{tmp_path.name}",
+    }
+
+
 def test_every_block_is_run_or_says_why_not():
     assert unaccounted("```\na\n```\n\n<!-- not run: -->\n  ```bash\n  b\n  ```\n") == [2, 7]
     assert unaccounted("<!-- not run: needs a GPU -->\n```bash\na\n```\n```text\nb\n```") == []
+    assert unaccounted("<!-- slow: a -->\n```python\na\n```\n<!-- slow: b -->\n```sh\nb\n```") == [3]
     assert [f"{name_of(page)}:{line}" for page in PAGES for line in unaccounted(page.read_text())] == []
 
 
@@ -118,6 +157,19 @@ def test_commands_and_python(page, folder):
     context.set_forkserver_preload(["torch._dynamo", "executorch.exir"])
     with ProcessPoolExecutor(1, context) as process:
         return process.submit(run_examples, page, folder).result()
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("page", pages_with("sh", slow=True))
+def test_slow_commands(page, sources, environment):
+    script = "".join(block.code for block in examples_of(page, "sh", slow=True))
+    script += "python -c 'import ingot, sys; assert ingot.__file__.startswith(sys.prefix)'"
+    command = ["bash", "-euxo", "pipefail", "-c", script]
+    process = subprocess.run(command, cwd=sources, env=environment, capture_output=True, text=True)
+    print(process.stdout, process.stderr)
+    if process.returncode != 0 and re.search(r"OSError: .*huggingface\.co", process.stderr):
+        pytest.skip("the Hugging Face hub cannot be reached")
+    assert process.returncode == 0
 
 
 @pytest.mark.parametrize("page", pages_with("cpp", "cmake"))
