@@ -167,7 +167,7 @@ def test_slow_commands(page, sources, environment):
     command = ["bash", "-euxo", "pipefail", "-c", script]
     process = subprocess.run(command, cwd=sources, env=environment, capture_output=True, text=True)
     print(process.stdout, process.stderr)
-    if process.returncode != 0 and re.search(r"OSError: .*huggingface\.co", process.stderr):
+    if process.returncode != 0 and re.search(r"huggingface_hub.*\nOSError: ", process.stderr, re.DOTALL):
         pytest.skip("the Hugging Face hub cannot be reached")
     assert process.returncode == 0
 
