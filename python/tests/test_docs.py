@@ -125,6 +125,8 @@ def environment(sources, tmp_path):
         "CXX": os.environ.get("CXX", "c++"),
         "CCACHE_BASEDIR": str(sources),
         "SKBUILD_BUILD_DIR": f"build-{tmp_path.name}",
+        # Plain CMake compiles a file at a time, which no preset does in CI. Optimising would only slow it.
+        "CMAKE_BUILD_TYPE": "None",
     }
 
 

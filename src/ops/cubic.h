@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "ops/algebra.h"
+
 namespace ingot::ops {
 
 /// Keys' cubic kernel, at distances up to 1 and from 1 to 2.
