@@ -162,6 +162,7 @@ def test_commands_and_python(page, folder):
 
 
 @pytest.mark.large
+@pytest.mark.skipif(not shutil.which("flite"), reason="needs scripts/install-packages examples")
 @pytest.mark.parametrize("page", pages_with("sh", slow=True))
 def test_slow_commands(page, sources, environment):
     script = "".join(block.code for block in examples_of(page, "sh", slow=True))

@@ -32,8 +32,8 @@ class ScratchBindings {
   void* arena_;
 };
 
-/// Shared memory and the first cache divide one store, and kernels that divide it differently overlap less.
-/// Tiled products need most of it, so in their plans every kernel asks for the same.
+/// Shared memory and the first cache divide one store, of which tiled products need most. Their plans tune to
+/// faster variants when every kernel asks for that split; a decoder's step gets slower with it.
 bool wants_one_carveout(const schedule::Plan& plan) {
   return !is_disabled("carveout") &&
          std::any_of(plan.kernels.begin(), plan.kernels.end(), [](const schedule::Kernel& kernel) {
