@@ -1,6 +1,6 @@
 #include "codegen/scalar_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

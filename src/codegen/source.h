@@ -1,11 +1,12 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/fail.h"
 #include "schedule/plan.h"
 
 namespace ingot::codegen {
@@ -35,7 +36,7 @@ struct Source {
 
   template <class... Args>
   void line(fmt::format_string<Args...> format, Args&&... arguments) {
-    append(fmt::vformat(format, fmt::make_format_args(arguments...)));
+    append(fmt::vformat(format_text(format), fmt::make_format_args(arguments...)));
   }
   void append(std::string_view statement);
   /// `header` and an opening brace.

@@ -27,7 +27,7 @@ class CpuExecutable final : public Executable {
     for (const schedule::Kernel& kernel : plan.kernels) {
       std::unique_ptr<Routine> routine = compile_routine(kernel, target);
       const int64_t workers = std::min<int64_t>(routine->task_count(), target.thread_count);
-      scratch_bytes = std::max(scratch_bytes, workers * routine->scratch_bytes());
+      scratch_bytes = std::max<std::size_t>(scratch_bytes, workers * routine->scratch_bytes());
       steps_.push_back({std::move(routine), checking_operators(plan, kernel)});
     }
     scratch_ = open(0).allocate(scratch_bytes);
