@@ -2,6 +2,7 @@
 #include <new>
 
 #include "core/fail.h"
+#include "core/fork.h"
 #include "delegate.h"
 
 namespace ingot::delegate {
@@ -11,6 +12,7 @@ namespace {
 template <class Work>
 et::Error without_exceptions(et::Error for_bad_input, const Work& work) noexcept {
   try {
+    const ForkBarrier barrier;
     work();
     return et::Error::Ok;
   } catch (const Error& error) {

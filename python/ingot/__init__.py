@@ -1,5 +1,7 @@
 """Runs PyTorch models on any GPU from one file. Importing this package does not import torch."""
 
+import sys as _sys
+
 from ingot import _core, checkpoint
 from ingot._core import Tensor, show_progress
 from ingot._errors import BadInputError, DeviceError, Error, UnsupportedError
@@ -9,6 +11,9 @@ from ingot._recovery import to_exported_program
 from ingot._report import NotDelegated, NotDelegatedWarning
 
 __version__ = _core.version
+
+# pip's NVRTC lies among the packages, whether or not their environment is activated.
+_core.set_package_folders([folder for folder in _sys.path if isinstance(folder, str)])
 
 __all__ = [
     "BadInputError",

@@ -13,5 +13,9 @@ class UnsupportedError(Error, NotImplementedError):
     """Valid, but beyond Ingot or this device."""
 
 
+class NotShareableError(UnsupportedError, BufferError):
+    """A tensor cannot be handed over through DLPack as asked, for which that protocol wants a BufferError."""
+
+
 class DeviceError(Error):
     """The device is absent, out of memory or has failed."""

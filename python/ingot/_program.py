@@ -1,7 +1,6 @@
 """Loading and running programs."""
 
 import os
-import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -104,7 +103,7 @@ class Program:
     def __init__(self, native: _core.Program) -> None:
         self._native = native
         self._instances: dict[str, Method] = {}
-        self._lock = threading.Lock()
+        self._first: list[Method] = []
         self.device = native.device
         self.method_names = tuple(native.method_names())
 
@@ -118,15 +117,14 @@ class Program:
         """
         if name is None:
             name = "forward" if "forward" in self.method_names else next(iter(self.method_names), "")
-        with self._lock:
-            if name not in self._instances:
-                peer = next(iter(self._instances.values()), None)
-                self._instances[name] = (
-                    Method(self._native.method_sharing_state(name, peer._native))
-                    if peer
-                    else self.new_method(name)
-                )
-            return self._instances[name]
+        return self._instances.get(name) or self._instances.setdefault(name, self._new_peer(name))
+
+    def _new_peer(self, name: str) -> Method:
+        # Without a lock, which a fork could find held. Of threads that race here, the first to append wins.
+        if not self._first:
+            self._first.append(self.new_method(name))
+        first = self._first[0]
+        return first if first.name == name else Method(self._native.method_sharing_state(name, first._native))
 
     def new_method(self, name: str | None = None) -> Method:
         """A further instance with a fresh state. All instances share the weights on the device."""
@@ -138,9 +136,8 @@ class Program:
 
     def reset_state(self) -> None:
         """Resets the state of every method that `method` has given."""
-        with self._lock:
-            for method in self._instances.values():
-                method.reset_state()
+        for method in list(self._instances.values()):
+            method.reset_state()
 
     def __repr__(self) -> str:
         return f"<ingot.Program on {self.device}: {', '.join(self.method_names)}>"
@@ -166,7 +163,8 @@ def load(
         precision: How the float32 operands of matrix products, convolutions and attention are rounded.
         data: The .ptd files that hold the program's external weights.
         weights: Tensors by fully qualified name, such as a state dict, used in place of the stored ones. They
-            are not copied, and must not change while the program lives.
+            are not copied, and must not change while the program lives. Names that only they or only the
+            program has are listed on standard error; if none is in both, they are refused.
     """
     options = _core.load_options(
         str(device),

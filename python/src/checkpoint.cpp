@@ -2,7 +2,7 @@
 // kind.
 #include "ingot/checkpoint.h"
 
-#include <nanobind/stl/function.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -15,6 +15,7 @@
 #include "bindings.h"
 #include "core/fail.h"
 #include "dtype_caster.h"
+#include "gil.h"
 
 /// In Python a ValueId is an index.
 template <>
@@ -40,7 +41,6 @@ using checkpoint::Entries;
 using checkpoint::File;
 using checkpoint::TensorValue;
 using checkpoint::ValueId;
-using ChooseDevice = std::function<std::string(const std::string&)>;
 
 constexpr std::array<std::string_view, 4> kSequenceKinds = {"list", "tuple", "set", "frozenset"};
 
@@ -115,14 +115,15 @@ checkpoint::Value value_from_python(nb::handle value) {
   return nb::cast<const TensorValue&>(value);
 }
 
-checkpoint::LoadOptions checkpoint_options(const ChooseDevice& choose, bool mmap, bool verify) {
-  return {checkpoint::MapLocation([&choose](const std::string& tag) { return Device::open(choose(tag)); }),
+checkpoint::LoadOptions checkpoint_options(nb::handle choose, bool mmap, bool verify) {
+  return {checkpoint::MapLocation(
+              [choose](const std::string& tag) { return Device::open(call_with_gil(choose, tag)); }),
           mmap, verify};
 }
 
-nb::tuple load_checkpoint(const File& file, const ChooseDevice& choose, bool mmap, bool verify) {
+nb::tuple load_checkpoint(const File& file, nb::handle choose, bool mmap, bool verify) {
   const checkpoint::Tree tree = [&] {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     return file.load(checkpoint_options(choose, mmap, verify));
   }();
   nb::list values;
@@ -130,10 +131,10 @@ nb::tuple load_checkpoint(const File& file, const ChooseDevice& choose, bool mma
   return nb::make_tuple(values, tree.root);
 }
 
-std::vector<std::string> save_checkpoint(const nb::list& values, ValueId root, const std::string& path) {
+std::vector<std::string> save_checkpoint(const nb::list& values, ValueId root, const Path& path) {
   checkpoint::Tree tree = {.root = root};
   for (const nb::handle value : values) tree.add(value_from_python(value));
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return checkpoint::save(tree, path);
 }
 
@@ -174,10 +175,11 @@ void bind_tensor_value(nb::module_& module) {
 }  // namespace
 
 void bind_checkpoint(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  using Unlocked = nb::call_guard<WithoutGil>;
   bind_tensor_value(module);
   nb::class_<File>(module, "Checkpoint")
-      .def_static("open", File::open, Unlocked())
+      .def_static(
+          "open", [](const Path& path) { return File::open(path); }, Unlocked())
       .def_prop_ro("format", &File::format)
       .def("tensors",
            [](const File& file) {
@@ -191,7 +193,7 @@ void bind_checkpoint(nb::module_& module) {
       .def("load", load_checkpoint)
       .def(
           "load_tensor",
-          [](const File& file, const std::string& name, const ChooseDevice& choose, bool mmap, bool verify) {
+          [](const File& file, const std::string& name, nb::handle choose, bool mmap, bool verify) {
             return file.load_tensor(name, checkpoint_options(choose, mmap, verify));
           },
           Unlocked());

@@ -1,6 +1,11 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/vector.h>
+
 #include <exception>
 
 #include "bindings.h"
+#include "devices/cuda/nvrtc_search.h"
+#include "gil.h"
 #include "ingot/error.h"
 #include "ingot/progress.h"
 
@@ -34,6 +39,10 @@ NB_MODULE(_core, module) {
   using namespace ingot::python;
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
+  await_calls_at_exit();
+  module.def("set_package_folders", [](const std::vector<Path>& folders) {
+    ingot::cuda::set_python_package_folders(as_strings(folders));
+  });
   module.attr("version") = INGOT_VERSION;
   module.def("show_progress", ingot::show_progress, nb::arg("enabled") = true,
              "Lets slow work keep a line up to date on standard error, if that is a terminal.");

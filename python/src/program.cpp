@@ -1,5 +1,6 @@
 #include "ingot/program.h"
 
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -9,6 +10,7 @@
 
 #include "bindings.h"
 #include "dtype_caster.h"
+#include "gil.h"
 
 namespace ingot::python {
 namespace {
@@ -21,9 +23,11 @@ struct LockedMethod {
 };
 
 LoadOptions make_load_options(const std::string& device, std::string_view precision,
-                              std::vector<std::string> data_files, std::map<std::string, Tensor> weights) {
-  return {Device::open(device), precision_from_name(precision), std::move(data_files), std::move(weights)};
+                              const std::vector<Path>& data_files, std::map<std::string, Tensor> weights) {
+  return {Device::open(device), precision_from_name(precision), as_strings(data_files), std::move(weights)};
 }
+
+Program load_from_file(const Path& path, const LoadOptions& options) { return Program::load(path, options); }
 
 Program load_from_array(const Tensor& bytes, const LoadOptions& options) {
   return Program::load({static_cast<const std::byte*>(bytes.data()), bytes.byte_count()}, bytes.storage(),
@@ -50,7 +54,8 @@ MethodStats method_stats(LockedMethod& self) {
 }  // namespace
 
 void bind_program(nb::module_& module) {
-  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  const nb::call_guard<WithoutGil> without_gil;
+  const nb::call_guard<LockingCall> locking;
 
   nb::class_<TensorSpec>(module, "TensorSpec")
       .def_ro("dtype", &TensorSpec::dtype)
@@ -67,16 +72,15 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("device", [](const LockedMethod& self) { return self.method.device().name(); })
       .def("inputs", [](const LockedMethod& self) { return self.method.inputs(); })
       .def("outputs", [](const LockedMethod& self) { return self.method.outputs(); })
-      .def("run", run_method, without_gil)
-      .def("reset_state", reset_method_state, without_gil)
-      .def("stats", method_stats, without_gil);
+      .def("run", run_method, locking)
+      .def("reset_state", reset_method_state, locking)
+      .def("stats", method_stats, locking);
 
   const nb::class_<LoadOptions> opaque_options(module, "LoadOptions");
   module.def("load_options", make_load_options, without_gil);
 
   nb::class_<Program>(module, "Program")
-      .def_static("from_file", nb::overload_cast<const std::string&, const LoadOptions&>(&Program::load),
-                  without_gil)
+      .def_static("from_file", load_from_file, without_gil)
       .def_static("from_bytes", load_from_array, without_gil)
       .def_prop_ro("device", [](const Program& self) { return self.device().name(); })
       .def("method_names", &Program::method_names)

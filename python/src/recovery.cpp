@@ -1,4 +1,5 @@
 // Reads a program file's method as ATen calls, from which Python recovers an ExportedProgram.
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -10,9 +11,9 @@
 namespace ingot::python {
 namespace {
 
-ops::Function read_method_of_file(const std::string& path, const std::string& method,
-                                  const std::vector<std::string>& data_files) {
-  return tools::read_routine(path, method, {.data_files = data_files}).function;
+ops::Function read_method_of_file(const Path& path, const std::string& method,
+                                  const std::vector<Path>& data_files) {
+  return tools::read_routine(path, method, {.data_files = as_strings(data_files)}).function;
 }
 
 /// A copy, because the file's own bytes cannot be written to.

@@ -11,6 +11,7 @@
 #include "bindings.h"
 #include "core/fail.h"
 #include "dtype_caster.h"
+#include "gil.h"
 
 namespace ingot::python {
 namespace {
@@ -18,6 +19,9 @@ namespace {
 using namespace nb::literals;
 using Code = nb::dlpack::dtype_code;
 using AnyArray = nb::ndarray<nb::ro>;
+/// A device's type and number.
+using DLPackDevice = std::pair<int, int>;
+constexpr DLPackDevice kDLPackHost = {nb::device::cpu::value, 0};
 
 constexpr std::array<std::pair<DType, Code>, 15> kDLPackCodes{{
     {DType::Float32, Code::Float},
@@ -55,7 +59,8 @@ DType dtype_of_array(const AnyArray& array) {
 Device device_of_array(const AnyArray& array) {
   switch (array.device_type()) {
     case nb::device::cpu::value:
-    case nb::device::cuda_host::value: return Device::cpu();
+    case nb::device::cuda_host::value:
+    case nb::device::rocm_host::value: return Device::cpu();
     case nb::device::cuda::value: return Device::open(fmt::format("cuda:{}", array.device_id()));
     default:
       fail_unsupported("a tensor on DLPack's device type {} cannot be read; move it to the CPU",
@@ -63,12 +68,13 @@ Device device_of_array(const AnyArray& array) {
   }
 }
 
-std::pair<int, int> dlpack_device(const Tensor& tensor) {
-  constexpr std::string_view kCuda = "cuda:";
+DLPackDevice dlpack_device(const Tensor& tensor) {
+  if (tensor.device() == Device::cpu()) return kDLPackHost;
   const std::string& name = tensor.device().name();
-  if (tensor.device() == Device::cpu()) return {nb::device::cpu::value, 0};
-  if (name.starts_with(kCuda)) return {nb::device::cuda::value, std::stoi(name.substr(kCuda.size()))};
-  fail_unsupported("a tensor on {} cannot be shared through DLPack; copy it with to(\"cpu\")", name);
+  const int number = std::stoi(name.substr(name.find(':') + 1));
+  if (name.starts_with("cuda:")) return {nb::device::cuda::value, number};
+  if (name.starts_with("vulkan:")) return {nb::device::vulkan::value, number};
+  fail_unsupported("DLPack has no name for {}; copy the tensor with to(\"cpu\")", name);
 }
 
 Tensor view_array(const AnyArray& array) {
@@ -102,7 +108,7 @@ nb::ndarray<Framework...> as_array(const Tensor& tensor) {
 }
 
 Tensor on_device(const Tensor& tensor, const std::string& device) {
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return tensor.to(Device::open(device));
 }
 
@@ -111,18 +117,50 @@ nb::ndarray<nb::numpy> as_numpy(const Tensor& tensor) {
   return as_array<nb::numpy>(tensor.device() == Device::cpu() ? tensor : on_device(tensor, "cpu"));
 }
 
+[[noreturn]] void fail_to_share(const Tensor& tensor, const char* reason) {
+  PyErr_Format(nb::module_::import_("ingot._errors").attr("NotShareableError").ptr(),
+               "a tensor on %s cannot be shared through DLPack %s", tensor.device().name().c_str(), reason);
+  throw nb::python_error();
+}
+
+Tensor copy_on(Device device, const Tensor& tensor) {
+  const WithoutGil unlocked;
+  Tensor copy = Tensor::empty(tensor.dtype(), tensor.shape(), device);
+  copy.copy_from(tensor);
+  return copy;
+}
+
+/// Sets the flag that tells a consumer that it alone has the memory, for which nanobind has no argument.
+void mark_as_copied(nb::handle capsule) {
+  struct VersionedHeader {
+    std::uint32_t major, minor;
+    void* context;
+    void (*deleter)(void*);
+    std::uint64_t flags;
+  };
+  constexpr const char* kVersioned = "dltensor_versioned";
+  constexpr std::uint64_t kIsCopied = 2;
+  if (PyCapsule_IsValid(capsule.ptr(), kVersioned) == 0) return;
+  static_cast<VersionedHeader*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned))->flags |= kIsCopied;
+}
+
 // A tensor is complete before Python sees it, so the consumer's stream has nothing to wait for.
-nb::ndarray<> as_capsule(const Tensor& tensor, nb::handle /*stream*/, nb::handle /*max_version*/,
-                         std::optional<std::pair<int, int>> device, std::optional<bool> copy) {
-  const bool to_host = device && *device != dlpack_device(tensor);
-  if (to_host && (device->first != nb::device::cpu::value || copy == false)) {
-    throw nb::buffer_error("the tensor is on another device than the one asked for");
+nb::object as_capsule(const Tensor& tensor, nb::handle /*stream*/, nb::handle max_version,
+                      std::optional<DLPackDevice> device, std::optional<bool> copy) {
+  const DLPackDevice own = dlpack_device(tensor);
+  // A Vulkan address means nothing to another library. PyTorch does not say when it wants the CPU.
+  const DLPackDevice wanted = device.value_or(own.first == nb::device::vulkan::value ? kDLPackHost : own);
+  const bool to_host = wanted != own;
+  if (wanted.first != nb::device::cpu::value && (to_host || own.first == nb::device::vulkan::value)) {
+    fail_to_share(tensor, "on that device; ask for the CPU");
   }
-  if (!to_host && copy != true) return as_array<>(tensor);
-  const Tensor result =
-      Tensor::empty(tensor.dtype(), tensor.shape(), to_host ? Device::cpu() : tensor.device());
-  result.copy_from(tensor);
-  return as_array<>(result);
+  if (to_host && copy == false) fail_to_share(tensor, "without a copy to the CPU");
+  const bool copies = to_host || copy == true;
+  const Tensor shared = copies ? copy_on(to_host ? Device::cpu() : tensor.device(), tensor) : tensor;
+  nb::object capsule =
+      nb::cast(as_array<nb::array_api>(shared)).attr("__dlpack__")("max_version"_a = max_version);
+  if (copies) mark_as_copied(capsule);
+  return capsule;
 }
 
 }  // namespace
@@ -143,10 +181,22 @@ void bind_tensor(nb::module_& module) {
                            tensor.device().name());
       });
   module.def("view_array", view_array, "array"_a.noconvert());
+  module.def("can_open", [](const std::string& device) {
+    const WithoutGil unlocked;
+    try {
+      Device::open(device);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  });
   module.def("devices", [] {
-    std::vector<std::tuple<std::string, bool, std::string>> devices;
-    for (const DeviceInfo& info : Device::list())
-      devices.emplace_back(info.name, info.available, info.description);
+    std::vector<std::tuple<std::string, bool, nb::str>> devices;
+    for (const DeviceInfo& info : Device::list()) {
+      // It may quote a path.
+      const nb::str description = nb::steal<nb::str>(PyUnicode_DecodeFSDefault(info.description.c_str()));
+      devices.emplace_back(info.name, info.available, description);
+    }
     return devices;
   });
 }

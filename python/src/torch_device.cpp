@@ -9,8 +9,10 @@
 
 #include "bindings.h"
 #include "core/backend.h"
+#include "core/device_use.h"
 #include "core/fail.h"
 #include "core/os.h"
+#include "gil.h"
 #include "ops/lower.h"
 #include "runtime/method.h"
 
@@ -27,6 +29,7 @@ void* pointer_at(Address address) {
 class BackingDevice {
  public:
   Device get() {
+    const ForkBarrier barrier;
     const std::lock_guard lock(mutex_);
     if (!device_) {
       const std::string name = os::environment("INGOT_TORCH_DEVICE");
@@ -63,7 +66,7 @@ class TorchAllocator {
 
   virtual DataPointer allocate(std::size_t size) {
     Block block = std::exchange(adopted, nullptr);
-    if (!block || block->size != size) block = backing_device().backend().allocate(size);
+    if (!block || block->size != size) block = allocate_for_host(backing_device(), size);
     void* address = size > 0 ? block->address : nullptr;
     const std::size_t now = allocated_bytes += block->size;
     for (std::size_t peak = peak_bytes; peak < now && !peak_bytes.compare_exchange_weak(peak, now);) {
@@ -74,7 +77,7 @@ class TorchAllocator {
   virtual bool is_simple_data_ptr(const DataPointer& /*pointer*/) const { return false; }
   virtual Deleter raw_deleter() const { return nullptr; }
   virtual void copy_data(void* target, const void* source, std::size_t size) const {
-    backing_device().backend().copy(target, source, size);
+    usable_backend(backing_device()).copy(target, source, size);
   }
 
   using Block = std::shared_ptr<const Storage>;
@@ -146,7 +149,7 @@ class TorchKernel {
 }  // namespace
 
 void bind_torch_device(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  using Unlocked = nb::call_guard<WithoutGil>;
   struct TorchDevice {};
   nb::class_<TorchDevice>(module, "torch_device")
       .def_static("install_allocator", install_allocator)
@@ -171,7 +174,7 @@ void bind_torch_device(nb::module_& module) {
 
   nb::class_<TorchKernel>(module, "TorchKernel")
       .def(nb::init<const ops::Function&, const std::string&, std::vector<bool>, std::size_t>())
-      .def("run", &TorchKernel::run, Unlocked());
+      .def("run", &TorchKernel::run, nb::call_guard<LockingCall>());
 
   module.def("is_known_operator", [](std::string name, std::string overload) {
     return ops::is_known_operator({std::move(name), std::move(overload)});

@@ -32,7 +32,7 @@ std::optional<std::string> find(std::string_view shelf, Digest key) {
   const std::string folder = cache_folder();
   if (folder.empty()) return std::nullopt;
   try {
-    const auto file = os::MappedFile::open(fmt::format("{}/{}/{}", folder, shelf, key.hex()));
+    const auto file = os::MappedFile::open_regular(fmt::format("{}/{}/{}", folder, shelf, key.hex()));
     EntryHeader header;
     if (file->bytes().size() < sizeof header) return std::nullopt;
     std::memcpy(&header, file->bytes().data(), sizeof header);

@@ -14,8 +14,9 @@ struct NoticeSink {
 };
 
 NoticeSink& notice_sink() {
-  static NoticeSink sink;
-  return sink;
+  // Never destroyed: another thread may give a notice while the process exits.
+  static auto* const sink = new NoticeSink;
+  return *sink;
 }
 
 }  // namespace

@@ -21,7 +21,9 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/memory_limit.h"
 #include "core/os_memory.h"
+#include "core/text.h"
 
 namespace ingot::os {
 namespace {
@@ -121,9 +123,78 @@ int count_cores() {
   return static_cast<int>(std::max(cores, 1L));
 }
 
+/// A pipe has no size to check beforehand, and may never end.
+constexpr std::size_t kLongestPipe = std::size_t{2} << 30;
+
+bool is_pipe(const std::string& path) {
+  struct stat status = {};
+  return ::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+/// A list that only grows, so that reading it takes no lock.
+struct KeptPipe {
+  std::string path;
+  std::shared_ptr<const MappedFile> content;
+  const KeptPipe* next;
+};
+std::atomic<const KeptPipe*> kept_pipes = nullptr;
+
 }  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
+  for (const KeptPipe* kept = kept_pipes; kept != nullptr; kept = kept->next) {
+    if (kept->path == path) return kept->content;
+  }
+  return is_pipe(path) ? read_pipe(path) : open_regular(path);
+}
+
+void MappedFile::keep_if_pipe(const std::string& path) {
+  if (!is_pipe(path)) return;
+  auto* const kept = new KeptPipe{path, open(path), kept_pipes};
+  while (!kept_pipes.compare_exchange_weak(kept->next, kept)) {
+  }
+}
+
+std::shared_ptr<const MappedFile> MappedFile::read_pipe(const std::string& path) {
+  const Descriptor pipe(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (pipe.number() < 0) fail("{}: cannot open it: {}", path, last_error());
+  const std::size_t limit = std::min(kLongestPipe, host_memory_limit() / 2);
+  constexpr std::size_t kPiece = std::size_t{1} << 20;
+  std::shared_ptr<MappedFile> content(new MappedFile);
+  for (std::size_t size = 0;;) {
+    if (size > limit) {
+      fail("{}: it gives more than the {} that Ingot reads from a pipe; save the data to a file first", path,
+           in_bytes(limit));
+    }
+    if (size == content->bytes_.size()) content->resize_memory(std::min(4 * size + kPiece, limit + 1), path);
+    const ssize_t count = ::read(pipe.number(), const_cast<std::byte*>(content->bytes_.data()) + size,
+                                 std::min(content->bytes_.size() - size, kPiece));
+    if (count < 0 && errno != EINTR) fail("{}: cannot read it: {}", path, last_error());
+    if (count == 0) {
+      content->resize_memory(size, path);
+      return content;
+    }
+    size += std::max<ssize_t>(count, 0);
+  }
+}
+
+void MappedFile::resize_memory(std::size_t size, const std::string& path) {
+  auto* const old = const_cast<std::byte*>(bytes_.data());
+  if (size <= bytes_.size()) {
+    const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+    const std::size_t kept = (size + page - 1) / page * page;
+    if (kept < bytes_.size()) ::munmap(old + kept, bytes_.size() - kept);
+    bytes_ = bytes_.first(size);
+    return;
+  }
+  void* const address = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (address == MAP_FAILED) fail_exhausted(path);
+  std::copy(bytes_.begin(), bytes_.end(), static_cast<std::byte*>(address));
+  if (!bytes_.empty()) ::munmap(old, bytes_.size());
+  bytes_ = {static_cast<const std::byte*>(address), size};
+}
+
+std::shared_ptr<const MappedFile> MappedFile::open_regular(const std::string& path) {
   // Without O_NONBLOCK a named pipe would hang here instead of being refused below.
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status = {};
@@ -219,6 +290,15 @@ std::vector<std::string> matching_paths(const std::string& pattern) {
   std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   std::sort(paths.begin(), paths.end());
   return paths;
+}
+
+std::string as_pattern(std::string_view text) {
+  std::string pattern;
+  for (const char letter : text) {
+    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) pattern += '\\';
+    pattern += letter;
+  }
+  return pattern;
 }
 
 bool is_directory(const std::string& path) {

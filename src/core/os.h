@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // Every call into the operating system goes through here.
@@ -13,8 +14,12 @@ namespace ingot::os {
 /// A whole file, mapped copy-on-write: writes through the mapping never reach the disk.
 class MappedFile {
  public:
-  /// Throws an error that names the path and the cause.
+  /// A pipe is read to its end instead. Throws an error that names the path and the cause.
   static std::shared_ptr<const MappedFile> open(const std::string& path);
+  /// For a path that no user named, and that must not make Ingot wait: refuses a pipe.
+  static std::shared_ptr<const MappedFile> open_regular(const std::string& path);
+  /// If `path` is a pipe, reads it now, and has `open` give that content for it until the process ends.
+  static void keep_if_pipe(const std::string& path);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -23,6 +28,9 @@ class MappedFile {
 
  private:
   MappedFile() = default;
+  static std::shared_ptr<const MappedFile> read_pipe(const std::string& path);
+  void resize_memory(std::size_t size, const std::string& path);
+
   std::span<const std::byte> bytes_;
 };
 
@@ -61,6 +69,8 @@ class Library {
 std::string environment(const char* name);
 /// Existing paths that match a shell pattern, sorted.
 std::vector<std::string> matching_paths(const std::string& pattern);
+/// The shell pattern that matches only this text.
+std::string as_pattern(std::string_view text);
 bool is_directory(const std::string& path);
 void create_directories(const std::string& path);
 /// The cores that this process may use.

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/fork.h"
 #include "core/os_terminal.h"
 #include "core/text.h"
 #include "ingot/progress.h"
@@ -23,8 +24,8 @@ class StatusLine {
  public:
   static StatusLine& instance() {
     // Never destroyed: its thread may wake while the process exits.
-    static auto* const line = new StatusLine;
-    return *line;
+    static auto* const line = new PerProcess<StatusLine>;
+    return line->get();
   }
 
   void add(const Progress* work) {

@@ -35,4 +35,14 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
+}
+
+bool has_suffix(std::string_view path, std::string_view suffix) { return lower_case(path).ends_with(suffix); }
+
 }  // namespace ingot

@@ -41,8 +41,8 @@ int configured_thread_count() {
 
 }  // namespace
 
-// The caller waits only for threads that have entered the job, never for one that is asleep, descheduled or
-// lost to a fork: whoever runs takes over the tasks of those who do not.
+// The caller waits only for threads that have entered the job, never for one that is asleep or descheduled:
+// whoever runs takes over the tasks of those who do not.
 class ThreadPool::Team {
  public:
   explicit Team(int size) : shares_(size) {}
@@ -147,20 +147,21 @@ class ThreadPool::Team {
   alignas(64) std::atomic<unsigned> door_ = 0;
 };
 
-ThreadPool::ThreadPool(int thread_count) : team_(std::make_unique<Team>(std::max(thread_count, 1))) {}
+ThreadPool::ThreadPool(int thread_count) : thread_count_(std::max(thread_count, 1)) {
+  team_.get(thread_count_);
+}
 
 ThreadPool::~ThreadPool() = default;
 
 ThreadPool& ThreadPool::shared() {
-  // Never destroyed: a forked child has no threads to join.
+  // Never destroyed: another thread may be using it while the process exits.
   static auto* const pool = new ThreadPool(configured_thread_count());
   return *pool;
 }
 
-int ThreadPool::thread_count() const { return team_->size(); }
-
 void ThreadPool::run(std::int64_t task_count, const void* context, Function function) {
-  if (task_count > 1 && team_->size() > 1 && team_->try_run(task_count, context, function)) return;
+  if (task_count > 1 && thread_count_ > 1 && team_.get(thread_count_).try_run(task_count, context, function))
+    return;
   for (std::int64_t task = 0; task < task_count; ++task) function(context, task, 0);
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+
+#include "core/fork.h"
 
 namespace ingot {
 
@@ -17,7 +18,7 @@ class ThreadPool {
   /// The process's pool, of INGOT_THREADS threads or one for each core.
   static ThreadPool& shared();
 
-  int thread_count() const;
+  int thread_count() const { return thread_count_; }
 
   /// Calls `work(task, worker)`, which must not throw, once for each task in [0, `task_count`). No two calls
   /// at once have the same worker, and it is less than both counts. Any thread may call this: while the pool
@@ -34,7 +35,9 @@ class ThreadPool {
   void run(std::int64_t task_count, const void* context, Function function);
 
   class Team;
-  std::unique_ptr<Team> team_;
+  int thread_count_;
+  /// A forked child starts threads of its own.
+  PerProcess<Team> team_;
 };
 
 }  // namespace ingot

@@ -1,8 +1,11 @@
 #include "runtime/method.h"
 
 #include <array>
+#include <tuple>
 
+#include "core/device_use.h"
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/memory_limit.h"
 #include "ops/lower.h"
 #include "runtime/plan_cache.h"
@@ -34,8 +37,13 @@ class Method::Impl {
   template <class Launch>
   void call(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream,
             const Launch& launch) {
+    const ForkBarrier barrier;
     const auto turn = state_.take_turn();
     try {
+      usable_backend(device);
+      for (const Tensor& argument : arguments) {
+        if (argument.defined()) usable_backend(argument.device());
+      }
       runtime::check_inputs(inputs, arguments);
       staging_.bind_inputs(arguments, stream);
       last_ = find_plan(arguments, stream);
@@ -150,7 +158,7 @@ Method runtime::make_method(std::string name, std::string context, formats::Rout
                             std::shared_ptr<SharedState> shared) {
   precision = precision_on(constants->device(), routine, precision);
   // Before the caller makes inputs of a size that a damaged file gave.
-  MemoryBill bill(constants->device().backend().capabilities());
+  MemoryBill bill(usable_backend(constants->device()).capabilities());
   for (const ops::VariableId input : routine.function.inputs) {
     const ops::Variable& variable = routine.function.variables[input.index];
     if (!variable.dynamic) bill.add(variable.type.byte_count());
@@ -167,14 +175,25 @@ std::shared_ptr<runtime::SharedState> runtime::shared_state_of(const Method::Imp
 
 Method::Method(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Method::Method(Method&&) noexcept = default;
-Method& Method::operator=(Method&&) noexcept = default;
-Method::~Method() = default;
+
+Method& Method::operator=(Method&& other) noexcept {
+  Method taken(std::move(other));
+  impl_.swap(taken.impl_);
+  return *this;
+}
+
+Method::~Method() {
+  // In a forked child, freeing could wait for threads that are not there, or harm the parent.
+  if (impl_ && (was_forked_in_a_call() || is_lost_to_fork(impl_->device))) std::ignore = impl_.release();
+}
 
 const std::string& Method::name() const { return impl_->name; }
 Device Method::device() const { return impl_->device; }
 const std::vector<TensorSpec>& Method::inputs() const { return impl_->inputs; }
 const std::vector<TensorSpec>& Method::outputs() const { return impl_->outputs; }
 void Method::reset_state() {
+  const ForkBarrier barrier;
+  usable_backend(impl_->device);
   reporting_exhaustion(impl_->context, [&] { impl_->state().reset(); });
 }
 MethodStats Method::stats() const { return impl_->stats(); }

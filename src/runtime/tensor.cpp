@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/backend.h"
+#include "core/device_use.h"
 #include "core/fail.h"
 #include "core/types.h"
 
@@ -104,8 +105,8 @@ void copy_on_host(const Tensor& target, const Tensor& source) {
 
 void copy_row_major(const Tensor& target, const Tensor& source) {
   const std::size_t size = target.byte_count();
-  Backend& to = target.device().backend();
-  Backend& from = source.device().backend();
+  Backend& to = usable_backend(target.device());
+  Backend& from = usable_backend(source.device());
   if (&to == &from) return to.copy(target.data(), source.data(), size);
   if (source.device() == Device::cpu()) return to.upload(target.data(), source.data(), size);
   if (target.device() == Device::cpu()) return from.download(target.data(), source.data(), size);
@@ -158,7 +159,7 @@ Tensor::Tensor(std::shared_ptr<const Storage> storage, DType dtype, Shape shape,
 }
 
 Tensor Tensor::empty(DType dtype, Shape shape, Device device) {
-  auto storage = device.backend().allocate(ingot::element_count(shape) * size_of(dtype));
+  auto storage = allocate_for_host(device, ingot::element_count(shape) * size_of(dtype));
   Shape strides = row_major_strides(shape);
   return {std::move(storage), dtype, std::move(shape), std::move(strides)};
 }

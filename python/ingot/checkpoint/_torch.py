@@ -20,6 +20,11 @@ def _is_ingot(device: str) -> bool:
     return device in ("ingot", "ingot:0")
 
 
+def _is_foreign_gpu(device: str) -> bool:
+    """Whether PyTorch has this GPU and Ingot does not, so that its tensors go through the host."""
+    return device.startswith("cuda") and torch.cuda.is_available() and not _interop.reaches_torch_gpu(device)
+
+
 class Torch(Framework):
     def __init__(self) -> None:
         self._storages: dict[int, torch.UntypedStorage] = {}
@@ -33,6 +38,8 @@ class Torch(Framework):
                 f'torch tensors cannot be loaded onto {device}; choose "cpu", "cuda[:N]" or "ingot", '
                 'or pass framework="ingot"'
             )
+        if _is_foreign_gpu(device):
+            return "cpu"
         if device == "cuda" and torch.cuda.is_initialized():
             return f"cuda:{torch.cuda.current_device()}"
         return super().ingot_device(device)
@@ -79,6 +86,8 @@ class Torch(Framework):
             if _is_ingot(device):
                 _core.torch_device.adopt(content)
                 storage = torch.UntypedStorage(content.shape[0], device=device)
+            elif _is_foreign_gpu(device):
+                storage = from_dlpack(content.__dlpack__()).to(device).untyped_storage()
             else:
                 storage = from_dlpack(content.__dlpack__()).untyped_storage()
             self._storages[value.storage_id] = storage

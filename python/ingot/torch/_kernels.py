@@ -1,5 +1,6 @@
 """Recorded work, compiled and ready to run on real tensors."""
 
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -107,7 +108,8 @@ class Cache:
 
     def __init__(self) -> None:
         self._entries: OrderedDict[Hashable, Any] = OrderedDict()
-        self._lock = threading.RLock()
+        self._lock = lock = threading.RLock()
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
     def get(self, key: Hashable) -> Any:
         with self._lock:

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "core/backend.h"
+#include "core/device_use.h"
 #include "core/os.h"
 #include "core/progress.h"
 #include "formats/checkpoint/limits.h"
@@ -110,7 +111,7 @@ class RecordLoader {
       set_storage(index, const_cast<char*>(source(index)), record(index).stored.owner);
       plan_pieces(index, nullptr);
     } else {
-      const auto memory = device.backend().allocate(record(index).size);
+      const auto memory = allocate_for_host(device, record(index).size);
       set_storage(index, memory->address, memory);
       plan_pieces(index, static_cast<char*>(memory->address));
     }
@@ -179,7 +180,7 @@ class RecordLoader {
   void upload_slabs() {
     for (std::size_t number = next_slab_++; number < slabs_.size(); number = next_slab_++) {
       const Slab& slab = slabs_[number];
-      const auto memory = slab.device.backend().allocate(slab.size);
+      const auto memory = allocate_for_host(slab.device, slab.size);
       slab.device.backend().upload(memory->address, slab.begin, slab.size);
       for (const std::size_t index : slab.members) {
         set_storage(index, static_cast<char*>(memory->address) + (source(index) - slab.begin), memory);
