@@ -56,7 +56,7 @@ class NvrtcCompiles : public ::testing::Test {
  protected:
   void SetUp() override {
     try {
-      cuda::Nvrtc::get();
+      cuda::Nvrtc::for_architecture(hopper().architecture);
     } catch (const Error& error) {
       GTEST_SKIP() << error.what();
     }

@@ -38,16 +38,31 @@ Target target_of(int device) {
   return target;
 }
 
-std::string describe_device(int device) {
+std::string describe_hardware(int device) {
   std::array<char, 256> name{};
   std::size_t bytes = 0;
   int version = 0;
   check(driver().device_name(name.data(), name.size() - 1, device), "name a GPU");
   check(driver().device_memory(&bytes, device), "query a GPU");
   check(driver().version(&version), "tell its version");
-  return fmt::format("{}, {} GiB, {}, driver for CUDA {}.{}, NVRTC {}", name.data(),
-                     (bytes + (1 << 29)) >> 30, target_of(device).name(), version / 1000, version % 1000 / 10,
-                     Nvrtc::get().version());
+  return fmt::format("{}, {} GiB, {}, driver for CUDA {}.{}", name.data(), (bytes + (1 << 29)) >> 30,
+                     target_of(device).name(), version / 1000, version % 1000 / 10);
+}
+
+/// Throws unless some NVRTC serves the GPU.
+std::string describe_device(int device) {
+  const Nvrtc& nvrtc = Nvrtc::for_architecture(target_of(device).architecture);
+  return fmt::format("{}, NVRTC {}", describe_hardware(device), nvrtc.version());
+}
+
+DeviceInfo info_of_gpu(int index) {
+  const std::string name = fmt::format("cuda:{}", index);
+  const int device = device_at(index);
+  try {
+    return {name, true, describe_device(device)};
+  } catch (const Error& error) {
+    return {name, false, fmt::format("{}: {}", describe_hardware(device), error.what())};
+  }
 }
 
 ContextHandle primary_context(int device) {
@@ -109,8 +124,7 @@ class CudaBackend : public Backend {
 std::vector<DeviceInfo> list() {
   try {
     std::vector<DeviceInfo> devices(gpu_count());
-    for (int index = 0; index < devices.size(); ++index)
-      devices[index] = {fmt::format("cuda:{}", index), true, describe_device(device_at(index))};
+    for (int index = 0; index < devices.size(); ++index) devices[index] = info_of_gpu(index);
     return devices;
   } catch (const Error& error) {
     return {{"cuda", false, error.what()}};

@@ -9,7 +9,6 @@
 #include "core/os.h"
 #include "core/progress.h"
 #include "core/switches.h"
-#include "devices/cuda/nvrtc.h"
 
 namespace ingot::cuda {
 namespace {
@@ -25,9 +24,10 @@ constexpr int64_t kLargestBatch = 6;
 }  // namespace
 
 Compiler::Compiler(const Target& target)
-    : architecture_(target.name()),
+    : nvrtc_(Nvrtc::for_architecture(target.architecture)),
+      architecture_(target.name()),
       prelude_(kernel_prelude(target)),
-      fingerprint_(Digest::of(architecture_ + Nvrtc::get().version() + prelude_).hex()) {}
+      fingerprint_(Digest::of(architecture_ + nvrtc_.version() + prelude_).hex()) {}
 
 Digest Compiler::key_of(Digest kernel) const { return Digest::of(fingerprint_ + kernel.hex()); }
 
@@ -37,7 +37,7 @@ std::shared_ptr<const Binary> Compiler::compile_batch(std::span<const KernelText
   if (is_dumping()) dump("kernels.cu", source);
   const std::string name = key_of(Digest::of(source)).hex();
   auto binary =
-      std::make_shared<const Binary>(Binary{Digest::of(name), Nvrtc::get().compile(source, architecture_)});
+      std::make_shared<const Binary>(Binary{Digest::of(name), nvrtc_.compile(source, architecture_)});
   disk_cache::put(kBinaryShelf, binary->digest, binary->code);
   for (const KernelText* kernel : kernels) disk_cache::put(kKernelShelf, key_of(kernel->digest), name);
   return binary;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "devices/cuda/launches.h"
+#include "devices/cuda/nvrtc.h"
 
 namespace ingot::cuda {
 
@@ -33,6 +34,7 @@ class Compiler {
  private:
   std::shared_ptr<const Binary> compile_batch(std::span<const KernelText* const> kernels) const;
 
+  const Nvrtc& nvrtc_;
   std::string architecture_;
   std::string prelude_;
   std::string fingerprint_;

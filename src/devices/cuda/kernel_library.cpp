@@ -6,8 +6,7 @@ std::shared_ptr<ModuleTag> KernelLibrary::module_of(const Binary& binary) {
   std::shared_ptr<ModuleTag> module = by_binary_[binary.digest].lock();
   if (module != nullptr) return module;
   Module handle = nullptr;
-  check(driver().load_module(&handle, binary.code.data()),
-        "load compiled kernels (NVRTC may be newer than the driver)");
+  check(driver().load_module(&handle, binary.code.data()), "load compiled kernels");
   module.reset(handle, [context = context_](Module loaded) {
     const ContextScope scope(context);
     driver().unload_module(loaded);

@@ -1,54 +1,96 @@
 #include "devices/cuda/nvrtc.h"
 
+#include <algorithm>
 #include <array>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "core/fail.h"
-#include "core/os.h"
+#include "core/text.h"
+#include "devices/cuda/driver.h"
+#include "devices/cuda/nvrtc_search.h"
 
 namespace ingot::cuda {
 namespace {
 
-/// The library that INGOT_NVRTC names, or else the system's, a CUDA toolkit's, or that of a Python
-/// environment.
-std::vector<std::string> nvrtc_candidates() {
-  if (std::string given = os::environment("INGOT_NVRTC"); !given.empty()) return {std::move(given)};
-  std::vector<std::string> candidates{"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"};
-  const auto add_under = [&](const std::string& folder, const char* pattern) {
-    if (folder.empty()) return;
-    for (std::string& path : os::matching_paths(folder + pattern)) candidates.push_back(std::move(path));
-  };
-  for (const std::string& toolkit : {os::environment("CUDA_HOME"), std::string("/usr/local/cuda")}) {
-    add_under(toolkit, "/lib*/libnvrtc.so.1[0-9]");
+std::optional<int> installed_driver_major() {
+  int version = 0;
+  try {
+    check(driver().version(&version), "tell its version");
+  } catch (const Error&) {
+    return std::nullopt;  // kernels can be compiled without one
   }
-  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    add_under(os::environment(variable), "/lib/python3*/site-packages/nvidia/*/lib/libnvrtc.so.1[0-9]");
-  }
-  return candidates;
+  return version / 1000;
+}
+
+std::string how_to_get_nvrtc(int architecture, std::optional<int> driver_major) {
+  constexpr int kOldestOfCuda12 = 50;
+  constexpr int kOldestOfCuda13 = 75;
+  if (architecture < kOldestOfCuda12) return "this GPU is too old for CUDA 12, so use it through vulkan";
+  const int major = architecture < kOldestOfCuda13 ? 12 : std::max(driver_major.value_or(13), 12);
+  const std::string package =
+      major == 12 ? "nvidia-cuda-nvrtc-cu12" : fmt::format("\"nvidia-cuda-nvrtc=={}.*\"", major);
+  return fmt::format("{}run `pip install --upgrade {}` or install the latest CUDA {} toolkit{}",
+                     driver_major.value_or(major) < major ? "update the driver, then " : "", package, major,
+                     os::environment("INGOT_NVRTC").empty() ? "" : ", and unset INGOT_NVRTC");
 }
 
 }  // namespace
 
-const Nvrtc& Nvrtc::get() {
-  static const Nvrtc nvrtc;
-  return nvrtc;
+const Nvrtc& Nvrtc::for_architecture(int architecture) {
+  // Never destroyed: another thread may be compiling while the process exits.
+  static auto& mutex = *new std::mutex;
+  static auto& chosen = *new std::map<int, Nvrtc>;
+  const std::lock_guard lock(mutex);
+  if (const auto found = chosen.find(architecture); found != chosen.end()) return found->second;
+  return chosen.emplace(architecture, choose(nvrtc_candidates(), architecture, installed_driver_major()))
+      .first->second;
 }
 
-Nvrtc::Nvrtc() {
-  std::string failure;
-  const std::optional<os::Library> library = os::Library::open(nvrtc_candidates(), failure);
-  if (!library) {
-    fail_device(
-        "NVRTC was not found ({}); install the CUDA toolkit or the nvidia-cuda-nvrtc wheel, or set "
-        "INGOT_NVRTC to the path of libnvrtc",
-        failure);
-  }
-  const auto find = [&]<class Pointer>(Pointer& function, const char* name) {
-    function = reinterpret_cast<Pointer>(library->symbol(name));
-    if (function == nullptr) fail_device("this NVRTC lacks {}; install version 12 or later", name);
+Nvrtc Nvrtc::choose(const std::vector<std::string>& libraries, int architecture,
+                    std::optional<int> driver_major) {
+  std::vector<std::string> faults;
+  const auto note = [&](const std::string& fault) {
+    if (std::find(faults.begin(), faults.end(), fault) == faults.end()) faults.push_back(fault);
   };
+  for (const std::string& path : libraries) {
+    std::string failure;
+    const std::optional<os::Library> library = os::Library::open({path}, failure);
+    if (!library) {
+      // A bare name among others is only a guess.
+      if (libraries.size() == 1 || path.find('/') != std::string::npos) note(failure);
+      continue;
+    }
+    try {
+      Nvrtc nvrtc(*library, path);
+      if (std::count(nvrtc.architectures_.begin(), nvrtc.architectures_.end(), architecture) == 0) {
+        note(fmt::format("NVRTC {} does not compile for it", nvrtc.version_));
+      } else if (driver_major && nvrtc.major_ > *driver_major) {
+        note(fmt::format("a driver for CUDA {} loads nothing from NVRTC {}", *driver_major, nvrtc.version_));
+      } else {
+        return nvrtc;
+      }
+    } catch (const Error& error) {
+      note(error.what());
+    }
+  }
+  fail_device("no NVRTC for sm_{} was found{}; {}", architecture,
+              faults.empty() ? "" : " (" + joined(faults, "; ") + ")",
+              how_to_get_nvrtc(architecture, driver_major));
+}
+
+Nvrtc::Nvrtc(const os::Library& library, const std::string& path) {
+  const auto find = [&]<class Pointer>(Pointer& function, const char* name) {
+    function = reinterpret_cast<Pointer>(library.symbol(name));
+    if (function == nullptr) fail_device("{} lacks {}", path, name);
+  };
+  int (*count_architectures)(int*) = nullptr;
+  int (*list_architectures)(int*) = nullptr;
   int (*get_version)(int*, int*) = nullptr;
   find(get_version, "nvrtcVersion");
+  find(count_architectures, "nvrtcGetNumSupportedArchs");
+  find(list_architectures, "nvrtcGetSupportedArchs");
   find(create_, "nvrtcCreateProgram");
   find(destroy_, "nvrtcDestroyProgram");
   find(compile_, "nvrtcCompileProgram");
@@ -56,10 +98,13 @@ Nvrtc::Nvrtc() {
   find(log_, "nvrtcGetProgramLog");
   find(code_size_, "nvrtcGetCUBINSize");
   find(code_, "nvrtcGetCUBIN");
-  int major = 0;
   int minor = 0;
-  get_version(&major, &minor);
-  version_ = fmt::format("{}.{}", major, minor);
+  get_version(&major_, &minor);
+  version_ = fmt::format("{}.{}", major_, minor);
+  int count = 0;
+  count_architectures(&count);
+  architectures_.resize(count);
+  list_architectures(architectures_.data());
 }
 
 std::string Nvrtc::compile(const std::string& source, const std::string& architecture) const {

@@ -1,14 +1,23 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
+
+#include "core/os.h"
 
 namespace ingot::cuda {
 
 /// NVIDIA's run-time compiler, opened at run time. It needs no GPU.
 class Nvrtc {
  public:
-  /// Throws a Device error that says where it looked, if there is none.
-  static const Nvrtc& get();
+  /// The one for a compute capability, such as 90, and for the driver that is installed, if any is. Throws a
+  /// Device error that names what was found and the package to install.
+  static const Nvrtc& for_architecture(int architecture);
+  /// The first of `libraries` that compiles for the architecture, and whose code a driver for this major
+  /// version of CUDA loads.
+  static Nvrtc choose(const std::vector<std::string>& libraries, int architecture,
+                      std::optional<int> driver_major);
 
   const std::string& version() const { return version_; }
   /// Returns machine code for an architecture such as "sm_90a". Safe to call from many threads.
@@ -16,8 +25,10 @@ class Nvrtc {
 
  private:
   using Program = struct ProgramTag*;
-  Nvrtc();
+  Nvrtc(const os::Library& library, const std::string& path);
 
+  int major_ = 0;
+  std::vector<int> architectures_;
   std::string version_;
   int (*create_)(Program*, const char* source, const char* name, int, const char* const*,
                  const char* const*) = nullptr;
