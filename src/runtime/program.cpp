@@ -1,11 +1,11 @@
 #include "ingot/program.h"
 
-#include <algorithm>
-
 #include "core/deprecation.h"
+#include "core/fork.h"
 #include "core/memory_limit.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/read_method.h"
+#include "formats/pte/weight_match.h"
 #include "runtime/method.h"
 
 namespace ingot {
@@ -17,25 +17,22 @@ struct Program::Impl {
       : source(std::move(source)),
         file(in_context(this->source, [&] { return pte::File(std::move(content)); })),
         weights(in_context(this->source, [&] { return pte::NamedWeights(file); })),
-        precision(options.precision),
-        has_given_weights(!options.weights.empty()) {
+        precision(options.precision) {
     for (const std::string& path : options.data_files) weights.add_data_file(path);
-    weights.add_given(options.weights);
+    if (!options.weights.empty()) take_weights(options.weights);
     constants = std::make_shared<runtime::ConstantCache>(options.device ? *options.device : Device::open());
+  }
+
+  void take_weights(const std::map<std::string, Tensor>& given) {
+    const ForkBarrier barrier;
+    const std::vector<std::string> remarks =
+        in_context(source, [&] { return pte::check_weight_names(file, weights, given); });
+    for (const std::string& remark : remarks) notice(fmt::format("{}: {}", source, remark));
+    weights.add_given(given);
   }
 
   formats::Routine read(int method) const {
     pte::MethodRoutine routine = pte::read_method(file, weights, method);
-    const auto& variables = routine.function.variables;
-    const bool has_weights = std::any_of(
-        variables.begin(), variables.end(),
-        [](const ops::Variable& variable) { return variable.weight && variable.type.element_count() > 1; });
-    if (has_given_weights && has_weights && !routine.uses_given_weights && !routine.function.inputs.empty()) {
-      notice(fmt::format(
-          "{}: method {} uses none of the given weights; a program takes weights by name only if it "
-          "was exported with external weights or for Ingot",
-          source, file.method_names()[method]));
-    }
     for (const pte::Delegate& delegate : file.delegates(method)) {
       if (pte::holds_mps_blob(file, delegate)) warn_deprecated(Deprecated::MpsDelegate);
     }
@@ -43,6 +40,7 @@ struct Program::Impl {
   }
 
   Method instantiate(std::string_view name, const Method::Impl* peer) const {
+    const ForkBarrier barrier;
     const int index = in_context(source, [&] { return file.find_method(name); });
     const std::string& found = file.method_names()[index];
     const std::string context = fmt::format("{}: method {}", source, found);
@@ -57,7 +55,6 @@ struct Program::Impl {
   pte::File file;
   pte::NamedWeights weights;
   Precision precision;
-  bool has_given_weights;
   std::shared_ptr<runtime::ConstantCache> constants;
 };
 

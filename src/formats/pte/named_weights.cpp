@@ -9,6 +9,8 @@
 namespace ingot::formats::pte {
 namespace {
 
+constexpr const char* kProgramFile = "the program";
+
 /// Has an identity of its own, or equal weights would be merged and the plan would be another.
 std::shared_ptr<const ir::Weight> stand_in_weight(const std::string& key, const TensorType& type) {
   ir::Graph zeros;
@@ -40,7 +42,7 @@ std::shared_ptr<const ir::Weight> weight_in_order(const TensorType& type, const 
 
 NamedWeights::NamedWeights(const File& file) {
   add_entries(file.root().metered().tables(slot::program::NamedData), file.segments(), file.owner(),
-              "the program");
+              kProgramFile);
 }
 
 void NamedWeights::add_entries(const std::vector<FlatTable>& entries, const std::vector<Bytes>& segments,
@@ -100,8 +102,14 @@ void NamedWeights::add_given(const std::map<std::string, Tensor>& weights) {
   }
 }
 
+void NamedWeights::observe(Observer asked, Observer external) {
+  on_asked_ = std::move(asked);
+  on_external_ = std::move(external);
+}
+
 std::shared_ptr<const ir::Weight> NamedWeights::given(const std::string& name, const TensorType& type,
                                                       const Shape& declared) const {
+  if (on_asked_ && !name.empty()) on_asked_(name);
   const auto found = given_.find(name);
   if (name.empty() || found == given_.end()) return nullptr;
   const Tensor& tensor = found->second;
@@ -122,6 +130,8 @@ std::shared_ptr<const ir::Weight> NamedWeights::stored(const std::string& key, c
                                                        const TensorType& type, const Shape& dim_order) const {
   const std::string& shown = name.empty() ? key : name;
   const auto found = entries_.find(key);
+  const bool is_external = found == entries_.end() || found->second.file != kProgramFile;
+  if (on_external_ && is_external && !name.empty()) on_external_(name);
   if (found == entries_.end() && stands_in_) return stand_in_weight(key, type);
   if (found == entries_.end()) {
     fail(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,6 +22,9 @@ class NamedWeights {
   void add_given(const std::map<std::string, Tensor>& weights);
   /// Lets `stored` give zeros for what no file has, so that a program can be planned without its weights.
   void stand_in_for_missing() { stands_in_ = true; }
+  using Observer = std::function<void(const std::string& name)>;
+  /// Reports each name that a method asks for, and each of those that is stored outside the program.
+  void observe(Observer asked, Observer external);
 
   /// The caller's tensor of this name, if there is one, as `type`. It must have the shape `declared`, of
   /// which `type` may be a view. Floats are converted.
@@ -45,6 +49,8 @@ class NamedWeights {
   std::map<std::string, Tensor> given_;
   bool has_sources_ = false;
   bool stands_in_ = false;
+  Observer on_asked_;
+  Observer on_external_;
 };
 
 }  // namespace ingot::formats::pte
