@@ -54,6 +54,36 @@ def test_an_old_script_runs_with_one_added_line(old_script, name):
     run_program("mps_executor_runner", "--model_path", old_script[0] / f"{name}.pte", "--bundled_program")
 
 
+RUNNING_SCRIPT = """\
+import os, torch, ingot.compat.mps
+def not_built():
+    raise ingot.UnsupportedError("the test says so")
+# The child has the delegate and the parent has not; forked, so that PyTorch is imported only once.
+if os.fork() != 0:
+    assert os.wait()[1] == 0
+    ingot.compat.mps.register_runtime = not_built
+ingot.compat.mps.install()
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+
+x = torch.randn(2, 4)
+for path in ["to_backend.plain", "whole_graph.plain"]:
+    content = open(path, "rb").read()
+    for outputs in [
+        portable_lib._load_for_executorch_from_buffer(content).forward((x,)),
+        portable_lib._load_for_executorch(path).run_method("forward", [x]),
+        Runtime.get().load_program(path).load_method("forward").execute([x]),
+        Runtime.get().load_program(content).load_method("forward").execute([x]),
+    ]:
+        torch.testing.assert_close(list(outputs), list(ingot.load(path)(x)))
+"""
+
+
+def test_the_same_line_lets_a_script_run_its_program_with_or_without_the_delegate(old_script):
+    errors = run_python(RUNNING_SCRIPT, cwd=old_script[0]).stderr
+    assert set(re.findall("in place of ExecuTorch: (.*)", errors)) == {"the test says so"}
+
+
 def test_use_fp16_is_on_by_default(old_script):
     for name, precision in [("default", b"fp16"), ("mps_backend_partitioner", b"default")]:
         (delegate,) = WrittenFile(old_script[0] / f"{name}.plain").plan.delegates

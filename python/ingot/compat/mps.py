@@ -1,10 +1,11 @@
 """The API of ExecuTorch's MPS backend, with its arguments and defaults, writing Ingot delegates.
 
-One line at the top of an old script lets its imports stand:
+One line at the top of an old script lets its imports stand, and its programs run:
 
     import ingot.compat.mps; ingot.compat.mps.install()
 """
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -12,8 +13,11 @@ from importlib.machinery import ModuleSpec
 from typing import Any
 
 from ingot._deprecation import warn_deprecated
+from ingot._errors import UnsupportedError
 from ingot._program import Precision
-from ingot.executorch import IngotBackend, IngotPartitioner
+from ingot._quiet import quiet_dependencies
+from ingot.compat._loaders import redirect_loaders
+from ingot.executorch import IngotBackend, IngotPartitioner, register_runtime
 from ingot.executorch._backend import Options
 
 # isort: split
@@ -62,8 +66,26 @@ def _add_module(name: str, *exports: type, is_package: bool = False) -> None:
     sys.modules[name] = module
 
 
+@functools.cache
+def _let_programs_run() -> None:
+    try:
+        with quiet_dependencies():
+            bindings = importlib.import_module("executorch.extension.pybindings.portable_lib")
+    except ImportError:
+        return  # this ExecuTorch can only export, and says so to a script that asks for more
+    try:
+        register_runtime()
+    except (UnsupportedError, OSError) as error:
+        if "MPSBackend" not in bindings._get_registered_backend_names():
+            redirect_loaders(bindings, str(error))
+
+
 def install() -> None:
-    """Makes executorch.backends.apple.mps importable. Does nothing where ExecuTorch still has it."""
+    """Makes executorch.backends.apple.mps importable, and lets ExecuTorch's runtime run what it exports.
+
+    Whichever of the two ExecuTorch still has itself is left alone.
+    """
+    _let_programs_run()
     if _OLD_PACKAGE in sys.modules or importlib.util.find_spec(_OLD_PACKAGE):
         return
     _add_module(_OLD_PACKAGE, MPSBackend, is_package=True)
