@@ -124,6 +124,7 @@ std::string_view unwrapped(std::string_view name) {
 
 std::map<std::string, Tensor> read_weights(const std::string& path) {
   std::map<std::string, Tensor> weights = checkpoint::File::open(path).load_tensors({.mmap = true});
+  if (weights.empty()) fail("{}: it holds no tensors to use as weights", path);
   // One wrapper a round, so that the name with the fewest wins.
   constexpr int kMostWrappers = 4;
   for (int round = 0; round < kMostWrappers; ++round) {
@@ -146,7 +147,7 @@ int convert(const std::string& input, const std::string& output, const std::vect
   const auto file = checkpoint::File::open(input);
   for (const std::string& loss : checkpoint::convert(file, output, options))
     notice(output + ": " + printable(loss));
-  if (!locations.empty() && output.ends_with(".safetensors")) {
+  if (!locations.empty() && has_suffix(output, ".safetensors")) {
     notice("--map-location has no effect, as safetensors files name no devices");
   } else {
     note_unused_locations(options.locations, totals_of(file));

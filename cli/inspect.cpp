@@ -99,9 +99,10 @@ void inspect_program(const std::string& path, const formats::SharedBytes& conten
 /// Content decides. The suffix only chooses which reader explains a damaged file.
 bool is_meant_as_program(const std::string& path) {
   if (os::is_directory(path)) return false;
+  os::MappedFile::keep_if_pipe(path);
   const formats::SharedBytes content = formats::pte::map_file(path);
   return formats::pte::is_program(content.bytes) || formats::pte::is_bundle(content.bytes) ||
-         path.ends_with(".pte") || path.ends_with(".bpte") || path.ends_with(".ptd");
+         has_suffix(path, ".pte") || has_suffix(path, ".bpte") || has_suffix(path, ".ptd");
 }
 
 }  // namespace

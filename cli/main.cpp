@@ -61,7 +61,8 @@ class CommandLine {
   }
 
   void add_inputs(CLI::App* command) {
-    add_repeatable(command, "--input", model_.inputs, "A .npy file; once for each input, in order");
+    add_repeatable(command, "--input", model_.inputs,
+                   "A .npy or .npz file; repeat it to give all inputs, in order");
   }
 
   void add_tolerance(CLI::App* command) {

@@ -10,8 +10,8 @@ namespace ingot::cli {
 
 int migrate(const ModelOptions& model, const std::string& new_path) {
   refuse_overwriting(model, new_path);
-  const formats::SharedBytes old_content = formats::pte::map_file(model.path);
   const LoadOptions options = load_options(model);
+  const formats::SharedBytes old_content = formats::pte::map_file(model.path);
   const std::vector<std::byte> migrated =
       in_context(model.path, [&] { return formats::pte::migrate(old_content); });
 

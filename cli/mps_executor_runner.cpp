@@ -161,7 +161,7 @@ int run_as_old_runner(std::span<char*> words) {
   }
   warn_deprecated(Deprecated::MpsExecutorRunner);
   const std::string& path = flags.text("model_path");
-  const LoadOptions options = load_options({.device = flags.text("device")});
+  const LoadOptions options = load_options({.path = path, .device = flags.text("device")});
   const Program program = Program::load(path, options);
   Method method = program.method(program.method_names().front());
   std::optional<formats::pte::TestCase> test;

@@ -8,9 +8,7 @@
 #include "core/os.h"
 #include "core/progress.h"
 #include "core/scalar.h"
-#include "formats/npy/npy.h"
 #include "ingot/progress.h"
-#include "runtime/signature.h"
 
 namespace ingot::cli {
 
@@ -40,24 +38,11 @@ LoadOptions load_options(const ModelOptions& model) {
   options.precision = precision_from_name(model.precision);
   options.device = Device::open(model.device);
   options.data_files = model.data_files;
+  // Commands open the program more than once.
+  os::MappedFile::keep_if_pipe(model.path);
+  for (const std::string& path : model.data_files) os::MappedFile::keep_if_pipe(path);
   if (!model.weights.empty()) options.weights = read_weights(model.weights);
   return options;
-}
-
-std::vector<Tensor> read_inputs(const ModelOptions& model, const Method& method) {
-  std::vector<Tensor> inputs;
-  inputs.reserve(model.inputs.size());
-  for (const std::string& path : model.inputs) inputs.push_back(formats::npy::load(path));
-  if (inputs.size() != method.inputs().size()) return inputs;  // for the method to refuse
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const TensorSpec& spec = method.inputs()[i];
-    // NumPy has no bfloat16, so float32 stands for it.
-    if (spec.dtype == DType::BFloat16 && inputs[i].dtype() == DType::Float32) {
-      inputs[i] = runtime::converted(inputs[i], DType::BFloat16);
-    }
-    in_context(model.inputs[i], [&] { runtime::check_input(spec, inputs[i], i); });
-  }
-  return inputs;
 }
 
 std::vector<Tensor> given_or_default_inputs(const ModelOptions& model, const Method& method) {

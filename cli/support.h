@@ -26,7 +26,7 @@ LoadOptions load_options(const ModelOptions& model);
 /// A checkpoint's tensors by their paths, and also without what training code wraps a state_dict in.
 std::map<std::string, Tensor> read_weights(const std::string& path);
 
-/// The files given with --input.
+/// The arrays of the files given with --input, in the method's dtypes.
 std::vector<Tensor> read_inputs(const ModelOptions& model, const Method& method);
 /// Those files or, without any, tools::default_inputs.
 std::vector<Tensor> given_or_default_inputs(const ModelOptions& model, const Method& method);

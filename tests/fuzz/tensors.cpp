@@ -1,7 +1,7 @@
 // The targets whose inputs hold tensors.
 #include "formats/checkpoint/readers.h"
 #include "formats/checkpoint/zip.h"
-#include "formats/npy/npy.h"
+#include "formats/npy/npz.h"
 #include "fuzz/targets.h"
 #include "ingot/checkpoint.h"
 #include "support/paths.h"
@@ -111,7 +111,7 @@ std::vector<Target> tensor_targets() {
   return {{"pickle", read_checkpoint_as<checkpoint::read_pickles>, pickle_seeds},
           {"checkpoint", read_checkpoint, checkpoint_seeds},
           {"safetensors", read_checkpoint_as<checkpoint::read_safetensors>, safetensors_seeds},
-          {"npy", [](Bytes input) { formats::npy::parse(input); },
+          {"npy", [](Bytes input) { formats::npy::parse_arrays(input); },
            [] { return files_like("programs/*/*/input0.npy"); }}};
 }
 

@@ -47,11 +47,20 @@ class Options:
         texts = vars(self) | {
             "shared_buffers": json.dumps(self.shared_buffers) if self.shared_buffers else None
         }
-        return [CompileSpec(key, text.encode()) for key, text in texts.items() if text is not None]
+        # One is a file's name, which need not be UTF-8.
+        return [
+            CompileSpec(key, text.encode(errors="surrogateescape"))
+            for key, text in texts.items()
+            if text is not None
+        ]
 
     @staticmethod
     def from_specs(specs: list[Any]) -> "Options":
-        texts = {spec.key: bytes(spec.value).decode() for spec in specs if spec.key in vars(Options())}
+        texts = {
+            spec.key: bytes(spec.value).decode(errors="surrogateescape")
+            for spec in specs
+            if spec.key in vars(Options())
+        }
         shared_buffers = tuple(json.loads(texts.pop("shared_buffers", "[]")))
         return Options(**texts, shared_buffers=shared_buffers)
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "core/memory_limit.h"
+#include "core/text.h"
 #include "formats/checkpoint/loader.h"
 #include "formats/checkpoint/outline.h"
 #include "formats/checkpoint/readers.h"
@@ -94,9 +95,9 @@ Tensor with_signs_applied(const TensorValue& value) {
 }
 
 bool is_safetensors_path(const std::string& path) {
-  if (path.ends_with(".safetensors")) return true;
+  if (has_suffix(path, ".safetensors")) return true;
   for (const std::string_view suffix : {".pt", ".pth", ".bin", ".ckpt", ".tar"}) {
-    if (path.ends_with(suffix)) return false;
+    if (has_suffix(path, suffix)) return false;
   }
   fail(
       "{}: its suffix names no checkpoint format; use .safetensors, or .pt, .pth, .bin, .ckpt or .tar for "

@@ -2,6 +2,7 @@
 #include <array>
 
 #include "core/os.h"
+#include "core/text.h"
 #include "formats/checkpoint/readers.h"
 
 namespace ingot::checkpoint {
@@ -15,11 +16,7 @@ bool has_at(std::string_view bytes, std::size_t offset, std::string_view signatu
 std::string leading_text(std::string_view bytes) {
   std::string text(bytes.substr(0, 4096));
   text.erase(0, text.find_first_not_of(" \t\r\n\xef\xbb\xbf"));
-  // Not std::tolower, which follows the locale.
-  for (char& letter : text) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return text;
+  return lower_case(text);
 }
 
 /// Names the files that people most often take for a checkpoint.
@@ -46,7 +43,7 @@ std::string leading_text(std::string_view bytes) {
 }
 
 Opened read_by_content(const std::string& path, Contents& contents, bool is_shard) {
-  const auto mapping = os::MappedFile::open(path);
+  const auto mapping = is_shard ? os::MappedFile::open_regular(path) : os::MappedFile::open(path);
   const std::string_view bytes(reinterpret_cast<const char*>(mapping->bytes().data()),
                                mapping->bytes().size());
   const Blob file = {bytes, mapping};
@@ -61,6 +58,17 @@ Opened read_by_content(const std::string& path, Contents& contents, bool is_shar
   });
 }
 
+/// `pattern` is in lower case.
+std::string in_either_case(std::string_view pattern) {
+  std::string result;
+  for (const char letter : pattern) {
+    const bool is_letter = letter >= 'a' && letter <= 'z';
+    result += is_letter ? std::string{'[', letter, static_cast<char>(letter - 'a' + 'A'), ']'}
+                        : std::string{letter};
+  }
+  return result;
+}
+
 std::string checkpoint_in_folder(const std::string& folder) {
   constexpr std::array kPreferred = {"model.safetensors.index.json",
                                      "model.safetensors",
@@ -70,13 +78,9 @@ std::string checkpoint_in_folder(const std::string& folder) {
                                      "*.index.json",
                                      "*.safetensors",
                                      "*.bin"};
-  std::string escaped;
-  for (const char letter : folder) {
-    if (std::string_view("*?[\\").find(letter) != std::string_view::npos) escaped += '\\';
-    escaped += letter;
-  }
   for (const char* pattern : kPreferred) {
-    const std::vector<std::string> paths = os::matching_paths(escaped + "/" + pattern);
+    const std::vector<std::string> paths =
+        os::matching_paths(os::as_pattern(folder) + "/" + in_either_case(pattern));
     if (paths.size() > 1)
       fail("{}: it holds {} files like {}; name one of them", folder, paths.size(), pattern);
     if (paths.empty()) continue;

@@ -91,6 +91,7 @@ Tensor from_column_major(const Tensor& stored) {
 }  // namespace
 
 Tensor parse(Bytes file) {
+  if (file.empty()) fail("the file is empty");
   if (has_magic(file, 0, "PK")) fail("this is a zip archive (.npz or .pt); save each array with numpy.save");
   if (!has_magic(file, 0, kNpyMagic)) fail("this is not a NumPy .npy file; write it with numpy.save");
   const int version = number_at<std::uint8_t>(file, 6);

@@ -1,0 +1,41 @@
+#include "formats/npy/npz.h"
+
+#include <algorithm>
+
+#include "core/os.h"
+#include "core/text.h"
+#include "formats/checkpoint/zip.h"
+#include "formats/npy/npy.h"
+
+namespace ingot::formats::npy {
+
+std::vector<NamedArray> parse_arrays(Bytes file) {
+  if (!has_magic(file, 0, "PK")) return {{"", parse(file)}};
+  if (has_magic(file, 0, "PK\5\6")) fail("it holds no array");
+  constexpr std::string_view kSuffix = ".npy";
+  std::vector<checkpoint::Record> records;
+  for (auto& [name, record] : checkpoint::read_zip({as_text(file), nullptr})) {
+    if (!has_suffix(name, kSuffix)) {
+      fail("this zip archive holds {}, so it is no .npz file; save the arrays with numpy.savez", name);
+    }
+    records.push_back(std::move(record));
+  }
+  std::sort(records.begin(), records.end(),
+            [](const auto& a, const auto& b) { return a.stored.bytes.data() < b.stored.bytes.data(); });
+
+  std::vector<NamedArray> arrays;
+  for (const checkpoint::Record& record : records) {
+    const std::string name = record.name.substr(0, record.name.size() - kSuffix.size());
+    const checkpoint::Blob content = checkpoint::content_of(record);
+    arrays.push_back(
+        {name, in_context("array " + name, [&] { return parse(std::as_bytes(std::span(content.bytes))); })});
+  }
+  return arrays;
+}
+
+std::vector<NamedArray> load_arrays(const std::string& path) {
+  const auto file = os::MappedFile::open(path);
+  return in_context(path, [&] { return parse_arrays(file->bytes()); });
+}
+
+}  // namespace ingot::formats::npy
