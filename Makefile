@@ -1,6 +1,7 @@
 # make         installs what is missing and builds build/ingot
 # make demo    classifies a picture on the best device present
 # make test    runs the C++ and the Python tests
+# make test-platforms  compiles for macOS on arm64, and against the newest libraries
 # make bench   times Ingot beside PyTorch; pass options as BENCH="--models resnet50"
 # make lint    checks formatting, and runs clang-tidy, ruff and mypy
 # make format  formats every source file
@@ -10,7 +11,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PROGRAMS := ingot_cli mps_executor_runner
 BUILD := cmake --build build --parallel $(JOBS)
 
-.PHONY: all configure demo python test test-cpp test-vulkan test-python bench lint format clean
+.PHONY: all configure demo python test test-cpp test-vulkan test-python test-platforms bench lint format clean
 .NOTPARALLEL:
 
 all: configure
@@ -47,6 +48,9 @@ test-python: python
 	$(PYTHON) -m pytest
 	.venv-et12/bin/python -m pytest -m oldest
 
+test-platforms:
+	scripts/test-platforms
+
 bench: all
 	@scripts/install-packages python
 	@scripts/python-env newest
@@ -60,4 +64,4 @@ format:
 	scripts/lint format
 
 clean:
-	rm -rf build build-sanitize build-threads build-fuzz  python/ingot/*.so
+	rm -rf build build-sanitize build-threads build-fuzz build-platforms python/ingot/*.so

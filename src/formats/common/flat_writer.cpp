@@ -29,7 +29,16 @@ FlatWriter::Object FlatWriter::vector(Bytes elements, std::size_t element_size, 
   const std::size_t count = elements.size() / element_size;
   builder_->ForceVectorAlignment(count, element_size, alignment);
   std::uint8_t* destination = nullptr;
-  const auto offset = builder_->CreateUninitializedVector(count, element_size, &destination);
+  // Later releases of FlatBuffers take an alignment too, and deprecate the call without.
+  const auto offset = [&](auto& builder) {
+    if constexpr (requires {
+                    builder.CreateUninitializedVector(count, element_size, element_size, &destination);
+                  }) {
+      return builder.CreateUninitializedVector(count, element_size, element_size, &destination);
+    } else {
+      return builder.CreateUninitializedVector(count, element_size, &destination);
+    }
+  }(*builder_);
   std::copy(elements.begin(), elements.end(), reinterpret_cast<std::byte*>(destination));
   return {offset};
 }
