@@ -23,7 +23,12 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 add_subdirectory(drivers/stand_ins)
-foreach(program cli_tests drivers_tests stress_tests)
+add_executable(start_programs large/counted/start_programs.cpp)
+target_link_libraries(start_programs PRIVATE ingot fmt::fmt)
+target_include_directories(start_programs PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_dependencies(large_tests start_programs)
+
+foreach(program cli_tests drivers_tests large_tests stress_tests)
   target_compile_definitions(${program} PRIVATE INGOT_PROGRAMS_DIR="${PROJECT_BINARY_DIR}")
   add_dependencies(${program} ingot_cli)
 endforeach()

@@ -1,6 +1,4 @@
-// With INGOT_LONG_TESTS=1, 50,000 calls may take at most fifteen times as long to load and compile as 5,000.
-#include <ctime>
-
+#include "large/instruction_count.h"
 #include "large/program_writer.h"
 #include "runtime/checking.h"
 #include "support/each_device.h"
@@ -118,56 +116,56 @@ struct GraphShape {
   std::string name;
   void (*build)(FunctionBuilder& graph, std::size_t size);
   bool is_delegated;
+  /// The smaller of the two sizes whose work is compared.
+  std::size_t few_calls = 200;
+
+  FunctionBuilder graph_of(std::size_t size) const {
+    FunctionBuilder graph;
+    build(graph, size);
+    return graph;
+  }
+  std::vector<std::byte> file_of(const FunctionBuilder& graph) const {
+    return is_delegated ? graph.as_delegate() : graph.as_kernel_calls();
+  }
 };
 
 std::ostream& operator<<(std::ostream& stream, const GraphShape& shape) { return stream << shape.name; }
 
-double thread_seconds() {
-  timespec now{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
-}
+const std::vector<GraphShape> kGraphShapes{
+    {"elementwise_chain", elementwise_chain, false},
+    {"layers_with_weights", layers_with_weights, true},
+    {"fan_out_and_in", fan_out_and_in, false},
+    {"many_outputs", many_outputs, true},
+    {"stack_then_unbind", stack_then_unbind, true},
+    {"long_skips", long_skips, false},
+    {"writes_in_place", writes_in_place, true},
+    {"shuffles", shuffles, false},
+    // Folding takes quadratic work until the recipes reach their limit.
+    {"derived_weights", derived_weights, false, 500}};
 
-/// The CPU time to load the file, compile it and call it once.
-double seconds_to_start(const std::vector<std::byte>& file) {
-  const double start = thread_seconds();
-  Method method = Program::load(file, nullptr, {.device = Device::cpu()}).method();
-  method.run(runtime::sample_inputs(method.inputs()));
-  return thread_seconds() - start;
-}
+using Scaling = ::testing::TestWithParam<GraphShape>;
 
-class Scaling : public ::testing::TestWithParam<GraphShape> {
- protected:
-  static FunctionBuilder graph_of(std::size_t size) {
-    FunctionBuilder graph;
-    GetParam().build(graph, size);
-    return graph;
+TEST(WorkToStart, IsAboutLinearInTheCalls) {
+  if (!kIsOptimised) GTEST_SKIP() << "Valgrind cannot run a sanitized build";
+  if (!can_count_instructions()) GTEST_SKIP() << "it needs Valgrind";
+  const auto size_of_small = [](const GraphShape& shape) {
+    return runs_long_tests() ? 5'000 : shape.few_calls;
+  };
+  std::vector<std::vector<std::byte>> files;
+  for (const GraphShape& shape : kGraphShapes) {
+    const std::size_t size = size_of_small(shape);
+    for (const std::size_t calls : {size, 10 * size}) files.push_back(shape.file_of(shape.graph_of(calls)));
   }
-  static std::vector<std::byte> file_of(const FunctionBuilder& graph) {
-    return GetParam().is_delegated ? graph.as_delegate() : graph.as_kernel_calls();
+  const std::vector<std::int64_t> counts = instructions_to_start(files);
+  for (std::size_t i = 0; i < kGraphShapes.size(); ++i) {
+    const std::size_t size = size_of_small(kGraphShapes[i]);
+    const double small = static_cast<double>(counts.at(2 * i)) / 1e6;
+    const double large = static_cast<double>(counts.at(2 * i + 1)) / 1e6;
+    std::cout << fmt::format("{}: {:.0f} million instructions for {} calls, {:.0f} for {}: {:.1f} times\n",
+                             kGraphShapes[i].name, small, size, large, 10 * size, large / small);
+    EXPECT_GT(large, small) << kGraphShapes[i];
+    EXPECT_LE(large / small, 12) << kGraphShapes[i];
   }
-};
-
-TEST_P(Scaling, IsAboutLinear) {
-  // The sizes of the short run lie on both sides of a processor's second cache, so it only rules out a
-  // square.
-  const double most_ratio = runs_long_tests() ? 15 : 25;
-  if (!kIsOptimised) GTEST_SKIP() << "times tell nothing in this build";
-  const std::size_t size = runs_long_tests() ? 5'000 : 1'000;
-  const std::vector<std::byte> small = file_of(graph_of(size));
-  const std::vector<std::byte> large = file_of(graph_of(10 * size));
-  // Other work on the machine takes the caches away at times, which only ever adds.
-  double ratio = 0;
-  for (int attempt = 0; attempt == 0 || (attempt < 5 && ratio > most_ratio); ++attempt) {
-    const double before = seconds_to_start(small);
-    const double seconds = seconds_to_start(large);
-    const double small_seconds = (before + seconds_to_start(small)) / 2;
-    ratio = seconds / small_seconds;
-    std::cout << fmt::format("{:.3f} s for {} calls, {:.3f} s for {}: {:.1f} times", small_seconds, size,
-                             seconds, 10 * size, ratio)
-              << std::endl;
-  }
-  EXPECT_LE(ratio, most_ratio);
 }
 
 TEST(LargeGraph, OfFiftyThousandCallsRuns) {
@@ -185,8 +183,8 @@ TEST(LargeGraph, OfFiftyThousandCallsRuns) {
 
 // Large enough to pass the sizes at which the scheduler takes its short cuts.
 TEST_P(Scaling, KeepsTheResults) {
-  FunctionBuilder graph = graph_of(kIsOptimised ? 800 : 40);
-  const std::vector<std::byte> file = file_of(graph);
+  FunctionBuilder graph = GetParam().graph_of(kIsOptimised ? 800 : 40);
+  const std::vector<std::byte> file = GetParam().file_of(graph);
   Method method = Program::load(file, nullptr, {.device = Device::cpu()}).method();
   const std::vector<Tensor> inputs = runtime::sample_inputs(method.inputs());
   EXPECT_EQ(runtime::find_difference(method.run(inputs), interpret_function(graph.function(), inputs),
@@ -194,16 +192,7 @@ TEST_P(Scaling, KeepsTheResults) {
             std::nullopt);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Scaling,
-                         ::testing::Values(GraphShape{"elementwise_chain", elementwise_chain, false},
-                                           GraphShape{"layers_with_weights", layers_with_weights, true},
-                                           GraphShape{"fan_out_and_in", fan_out_and_in, false},
-                                           GraphShape{"many_outputs", many_outputs, true},
-                                           GraphShape{"stack_then_unbind", stack_then_unbind, true},
-                                           GraphShape{"long_skips", long_skips, false},
-                                           GraphShape{"writes_in_place", writes_in_place, true},
-                                           GraphShape{"shuffles", shuffles, false},
-                                           GraphShape{"derived_weights", derived_weights, false}),
+INSTANTIATE_TEST_SUITE_P(, Scaling, ::testing::ValuesIn(kGraphShapes),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace
