@@ -3,8 +3,10 @@
 #include <cstdio>
 #include <set>
 
+#include "core/os.h"
 #include "core/types.h"
 #include "formats/checkpoint/values.h"
+#include "formats/npy/npz.h"
 #include "ingot/checkpoint.h"
 #include "support.h"
 
@@ -120,10 +122,20 @@ std::string_view unwrapped(std::string_view name) {
   return {};
 }
 
+std::map<std::string, Tensor> tensors_by_name(const std::string& path) {
+  os::MappedFile::keep_if_pipe(path);
+  if (os::is_directory(path) || !formats::npy::is_npz(os::MappedFile::open(path)->bytes())) {
+    return checkpoint::File::open(path).load_tensors({.mmap = true});
+  }
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, tensor] : formats::npy::load_arrays(path)) tensors.emplace(name, tensor);
+  return tensors;
+}
+
 }  // namespace
 
 std::map<std::string, Tensor> read_weights(const std::string& path) {
-  std::map<std::string, Tensor> weights = checkpoint::File::open(path).load_tensors({.mmap = true});
+  std::map<std::string, Tensor> weights = tensors_by_name(path);
   if (weights.empty()) fail("{}: it holds no tensors to use as weights", path);
   // One wrapper a round, so that the name with the fewest wins.
   constexpr int kMostWrappers = 4;

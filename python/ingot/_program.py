@@ -1,6 +1,7 @@
 """Loading and running programs."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -166,6 +167,8 @@ def load(
             are not copied, and must not change while the program lives. Names that only they or only the
             program has are listed on standard error; if none is in both, they are refused.
     """
+    if weights is not None and not weights:
+        warnings.warn("`weights` is empty, so the program keeps its own", stacklevel=2)
     options = _core.load_options(
         str(device),
         precision,

@@ -96,6 +96,8 @@ def test_an_npz_gives_its_arrays_in_the_order_saved(weight, save):
     assert run("model.pte --input one.npz --input ids.npy", X * weight[IDS]) == ""
     assert run("model.pte --input positional.npz", X * weight[IDS]) == ""
     assert "x is input 0, ids is input 1" in run("model.pte --input named.npz", X * weight[IDS])
+    save("w.npz", weight=X.astype("f8"))
+    assert run("model.pte --input positional.npz --weights w.npz", X * X[IDS]) == ""
     torch.save(torch.ones(3), "x.pt")
     for name, cause in [("empty.npz", "no array"), ("x.pt", "no .npz file"), ("one.npz", "was given 1")]:
         assert cause in shell(f"ingot run model.pte --device cpu --input {name}", status=2)[1]

@@ -71,6 +71,8 @@ def test_no_match_is_refused_with_the_likely_prefix(exported, tuned):
     ]:
         with pytest.raises(ingot.BadInputError, match=advice):
             ingot.load(exported[1], "cpu", weights=weights)
+    with pytest.warns(UserWarning, match="keeps its own"):
+        ingot.load(exported[1], "cpu", weights={})
     with pytest.raises(ingot.BadInputError, match="no weights with names"):
         ingot.load(PROJECT / "tests/data/programs/mps/conv2d/model.pte", "cpu", weights={"weight": X})
 

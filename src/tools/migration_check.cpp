@@ -16,8 +16,7 @@ struct Version {
   }
 
   formats::Routine delegate(int method, std::size_t index) const {
-    bool unused = false;
-    return formats::pte::read_delegate(file, weights, file.delegates(method)[index], unused);
+    return formats::pte::read_delegate(file, weights, file.delegates(method)[index]);
   }
 
   formats::pte::File file;

@@ -60,10 +60,11 @@ class WithStandInDriver : public ::testing::Test {
  protected:
   /// All that a shell command prints. It must succeed.
   std::string output_of(const std::string& gpus, const std::string& command) const {
+    // A real NVRTC may be opened too, and it leaks.
     const std::string line = fmt::format(
         "cd '{0}' && env -i HOME='{0}/home' LD_LIBRARY_PATH='{1}/tests/stand_ins/driver' "
         "VK_DRIVER_FILES=/dev/null "
-        "STAND_IN_DRIVER=13000 STAND_IN_GPUS='{2}' {3} >log 2>&1",
+        "ASAN_OPTIONS=detect_leaks=0 STAND_IN_DRIVER=13000 STAND_IN_GPUS='{2}' {3} >log 2>&1",
         folder.path(), INGOT_PROGRAMS_DIR, gpus, command);
     const int status = std::system(line.c_str());
     std::string log = file_content(folder.path("log"));

@@ -8,11 +8,22 @@
 #include "formats/npy/npy.h"
 
 namespace ingot::formats::npy {
+namespace {
+
+constexpr std::string_view kSuffix = ".npy";
+
+}  // namespace
+
+bool is_npz(Bytes file) {
+  constexpr std::size_t kNameLengthAt = 26;
+  constexpr std::size_t kNameAt = 30;
+  if (!has_magic(file, 0, "PK\3\4") || file.size() < kNameAt) return false;
+  return has_suffix(as_text(file).substr(kNameAt, number_at<std::uint16_t>(file, kNameLengthAt)), kSuffix);
+}
 
 std::vector<NamedArray> parse_arrays(Bytes file) {
   if (!has_magic(file, 0, "PK")) return {{"", parse(file)}};
   if (has_magic(file, 0, "PK\5\6")) fail("it holds no array");
-  constexpr std::string_view kSuffix = ".npy";
   std::vector<checkpoint::Record> records;
   for (auto& [name, record] : checkpoint::read_zip({as_text(file), nullptr})) {
     if (!has_suffix(name, kSuffix)) {

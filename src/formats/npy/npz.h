@@ -15,6 +15,9 @@ struct NamedArray {
   Tensor tensor;
 };
 
+/// Whether this is a zip archive that starts with a .npy file.
+bool is_npz(Bytes file);
+
 /// The arrays of a .npz or a .npy file, in the order in which they were saved. Content decides which it is.
 std::vector<NamedArray> parse_arrays(Bytes file);
 std::vector<NamedArray> load_arrays(const std::string& path);

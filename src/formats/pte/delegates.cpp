@@ -40,8 +40,7 @@ Routine read_mps_delegate(const File& file, const Delegate& delegate) {
   return mps::read(file.blob(delegate), [&] { return layout_from_context(file.metered()); });
 }
 
-Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate,
-                      bool& uses_given_weights) {
+Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate) {
   if (holds_mps_blob(file, delegate)) return read_mps_delegate(file, delegate);
   if (!holds_ingot_blob(file, delegate)) {
     fail_unsupported(
@@ -51,7 +50,6 @@ Routine read_delegate(const File& file, const NamedWeights& weights, const Deleg
   }
   return blob::read(file.blob(delegate), [&](const std::string& key, const ops::Variable& variable) {
     auto given = weights.given(variable.name, variable.type, variable.type.shape);
-    uses_given_weights |= given != nullptr;
     return given ? given : weights.stored(key, variable.name, variable.type);
   });
 }

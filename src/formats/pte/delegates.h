@@ -14,9 +14,8 @@ bool holds_mps_blob(const File& file, const Delegate& delegate);
 
 Routine read_mps_delegate(const File& file, const Delegate& delegate);
 
-/// Reads an Ingot or MPS delegate and refuses any other. Sets `uses_given_weights` if it does.
-Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate,
-                      bool& uses_given_weights);
+/// Reads an Ingot or MPS delegate and refuses any other.
+Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate);
 
 /// Refuses a call to an MPS delegate whose arguments are not what its blob takes and gives.
 void check_mps_call(const Listing& listing, const Instruction& call, const ops::Function& blob);

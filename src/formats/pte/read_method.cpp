@@ -76,7 +76,6 @@ class MethodReader {
     }
     routine_.function.body = std::move(body);
     name_calls_after_weights(routine_.function);
-    routine_.uses_given_weights |= variables_.uses_given_weights();
     return std::move(routine_);
   }
 
@@ -270,9 +269,8 @@ class MethodReader {
   void read_delegate_call(const Delegate& delegate, const Instruction& call, const std::string& origin,
                           ops::Block& block) {
     const bool is_foreign = !holds_ingot_blob(file_, delegate) && !holds_mps_blob(file_, delegate);
-    Routine callee = is_foreign && purpose_ == Purpose::Show
-                         ? opaque_delegate(delegate, call.arguments)
-                         : read_delegate(file_, weights_, delegate, routine_.uses_given_weights);
+    Routine callee = is_foreign && purpose_ == Purpose::Show ? opaque_delegate(delegate, call.arguments)
+                                                             : read_delegate(file_, weights_, delegate);
     allowance_.spend(footprint(callee.function));
     if (holds_mps_blob(file_, delegate)) check_mps_call(listing_, call, callee.function);
     const std::size_t input_count = callee.function.inputs.size();

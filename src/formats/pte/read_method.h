@@ -13,7 +13,6 @@ struct InlinedDelegate {
 };
 
 struct MethodRoutine : Routine {
-  bool uses_given_weights = false;
   /// In the order of their variables.
   std::vector<InlinedDelegate> delegates;
 };

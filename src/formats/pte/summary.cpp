@@ -40,9 +40,8 @@ void summarize_delegate(const File& file, const NamedWeights& weights, const Lis
     return nullptr;
   };
   try {
-    bool unused = false;
     const Routine routine = holds_ingot_blob(file, delegate) ? blob::read(file.blob(delegate), note_weight)
-                                                             : read_delegate(file, weights, delegate, unused);
+                                                             : read_delegate(file, weights, delegate);
     count_operators(routine.function.body, summary.operators);
     if (summary.is_mps) check_mps_calls(listing, index, routine.function);
   } catch (const Error& error) {

@@ -107,7 +107,6 @@ void Variables::append_view(int64_t source, int64_t view, ops::Block& block) {
 std::shared_ptr<const ir::Weight> Variables::weight_of(const TensorValue& tensor) {
   if (!tensor.name.empty()) {
     if (auto given = weights_.given(tensor.name, tensor.type, named_.at(tensor.name)->type.shape)) {
-      uses_given_weights_ = true;
       return given;
     }
   }

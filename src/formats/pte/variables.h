@@ -30,7 +30,6 @@ class Variables {
   bool holds_value(int64_t index) const;
   /// Whether it is a literal that no instruction changes.
   bool is_literal(int64_t index) const { return !variables_[index] && listing_.tensor(index) == nullptr; }
-  bool uses_given_weights() const { return uses_given_weights_; }
 
  private:
   ops::Argument read_item(int64_t index, ops::Block& block);
@@ -49,7 +48,6 @@ class Variables {
   std::map<Place, int64_t> states_;
   /// The first tensor of each name; later ones are views of it.
   std::map<std::string, const TensorValue*> named_;
-  bool uses_given_weights_ = false;
 };
 
 }  // namespace ingot::formats::pte
