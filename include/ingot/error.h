@@ -11,6 +11,7 @@ enum class ErrorKind {
   BadInput,     // a file, an argument or a tensor is wrong
   Unsupported,  // valid, but beyond Ingot or this device
   Device,       // the device is absent, out of memory or has failed
+  Cancelled,    // the caller stopped the call; see Event::cancel
 };
 
 /// What every Ingot function throws. The message names the cause and, where there is one, the remedy.

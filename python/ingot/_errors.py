@@ -19,3 +19,7 @@ class NotShareableError(UnsupportedError, BufferError):
 
 class DeviceError(Error):
     """The device is absent, out of memory or has failed."""
+
+
+class CancelledError(Error):
+    """A call was stopped before its end."""

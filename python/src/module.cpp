@@ -17,6 +17,7 @@ const char* exception_name(ErrorKind kind) {
     case ErrorKind::BadInput: return "BadInputError";
     case ErrorKind::Unsupported: return "UnsupportedError";
     case ErrorKind::Device: return "DeviceError";
+    case ErrorKind::Cancelled: return "CancelledError";
   }
   return "Error";
 }

@@ -23,8 +23,19 @@ struct Bindings {
   std::span<void* const> inputs;
   std::span<void* const> outputs;
   std::span<void* const> states;
-  void* arena = nullptr;   // Plan::arena_bytes, aligned as `allocate` does
-  void* stream = nullptr;  // the caller's CUstream, whose earlier work the call must follow
+  /// One for each of Plan::arena_blocks, aligned as `allocate` does.
+  std::span<void* const> arena;
+  /// The caller's CUstream, whose earlier work the call must follow.
+  void* stream = nullptr;
+};
+
+/// The end of work that a device has been given. For one thread at a time.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  virtual bool is_reached() = 0;
+  /// Throws what went wrong in that work.
+  virtual void wait() = 0;
 };
 
 /// A plan compiled for a device. One thread at a time may use it.
@@ -32,8 +43,13 @@ class Executable {
  public:
   virtual ~Executable() = default;
   /// Returns when the outputs are written. Allocates nothing after the first call. An index out of range
-  /// touches no memory and is reported as BadInput.
+  /// touches no memory and is reported as BadInput. It can be cancelled; see core/cancellation.h.
   virtual void run(const Bindings& bindings) = 0;
+  /// Whether a call is short enough to hand to a device that works without the host.
+  virtual bool is_one_submission() const { return false; }
+  /// Hands the whole call to such a device, to follow all that were started on it before. The device's Queue
+  /// calls this, for one call at a time, and keeps the executable and the tensors alive.
+  virtual std::unique_ptr<Fence> start(const Bindings& /*bindings*/) { return nullptr; }
   virtual int launch_count() const = 0;
   /// Runs the plan like `run`, and returns the microseconds each of Plan::kernels took. Kernels that share a
   /// launch share its time equally.
@@ -41,9 +57,9 @@ class Executable {
 };
 
 /// What a backend keeps from one plan of a method to the next, such as which sizes have changed.
-class CompileMemory {
+class PlanHistory {
  public:
-  virtual ~CompileMemory() = default;
+  virtual ~PlanHistory() = default;
 };
 
 struct CompileOptions {
@@ -52,7 +68,7 @@ struct CompileOptions {
   /// The method has dynamic shapes, so further plans will follow and should not need new kernels.
   bool shapes_vary = false;
   /// One slot per method, which the backend fills and reuses; null for a plan that stands alone.
-  std::unique_ptr<CompileMemory>* memory = nullptr;
+  std::unique_ptr<PlanHistory>* history = nullptr;
 };
 
 /// The whole contract of a device. Safe to call from any thread; each call has finished when it returns.
@@ -74,6 +90,8 @@ class Backend {
   virtual void fill_zero(void* destination, std::size_t size) = 0;
   /// Waits for the work queued on a caller's stream, on a device that has streams.
   virtual void finish_stream(void* /*stream*/) {}
+  /// Whether what is started on a caller's stream goes into a graph, to run later.
+  virtual bool is_capturing(void* /*stream*/) { return false; }
   virtual MemoryUse memory_use() const = 0;
   virtual void empty_cache() = 0;
 

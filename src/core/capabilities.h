@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace ingot {
@@ -10,6 +11,9 @@ struct Capabilities {
   bool has_float64 = true;
   /// Cores, or a GPU's multiprocessors: how many workgroups it takes to keep it busy.
   int processor_count = 1;
+  std::size_t max_allocation_bytes = SIZE_MAX;
+  /// How many started calls it holds at a time. A further one waits for the oldest.
+  int queue_depth = 1024;
 
   int max_workgroup_size = 256;
   int shared_memory_bytes = 32 << 10;

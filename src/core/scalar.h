@@ -3,6 +3,7 @@
 #include <bit>
 #include <concepts>
 #include <string>
+#include <tuple>
 
 #include "core/types.h"
 
@@ -31,6 +32,7 @@ class Scalar {
   Scalar cast(DType dtype) const;
 
   int64_t bits() const { return bits_; }
+  auto fields() const { return std::tie(bits_, is_float_); }
   /// Compares bits, so NaN equals itself and the two zeros differ.
   bool operator==(const Scalar&) const = default;
 

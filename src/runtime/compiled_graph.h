@@ -15,6 +15,7 @@ struct CompiledGraph {
   std::vector<TensorType> outputs;
   std::vector<TensorType> states;
   std::size_t arena_bytes = 0;
+  std::vector<std::size_t> arena_blocks;
   std::size_t peak_live_bytes = 0;
   /// Without their times.
   std::vector<KernelProfile> kernels;

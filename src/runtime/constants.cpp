@@ -4,6 +4,7 @@
 
 #include "core/progress.h"
 #include "ir/interpreter.h"
+#include "runtime/arena.h"
 #include "runtime/compiled_graph.h"
 
 namespace ingot::runtime {
@@ -29,8 +30,8 @@ void compute_recipe(const ir::Graph& recipe, void* destination) {
   }
   ConstantCache ingredients(Device::cpu());
   const CompiledGraph compiled = compile_graph(recipe, ingredients, {.fold_constants = false}, {});
-  const auto arena = Device::cpu().backend().allocate(compiled.arena_bytes);
-  compiled.executable->run({.outputs = {&destination, 1}, .arena = arena->address});
+  const Arena arena(Device::cpu().backend(), compiled.arena_blocks);
+  compiled.executable->run({.outputs = {&destination, 1}, .arena = arena.addresses()});
 }
 
 /// An identity holds only while its weight lives, so the storage keeps the weight too.

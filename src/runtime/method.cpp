@@ -8,6 +8,7 @@
 #include "core/fork.h"
 #include "core/memory_limit.h"
 #include "ops/lower.h"
+#include "runtime/arena.h"
 #include "runtime/plan_cache.h"
 #include "runtime/precision.h"
 #include "runtime/signature.h"
@@ -66,7 +67,7 @@ class Method::Impl {
   MethodStats stats() const {
     if (!last_) return {};
     const runtime::CompiledGraph& graph = last_->graph;
-    std::size_t bytes = staging_.device_bytes() + state_.device_bytes() + (arena_ ? arena_->size : 0);
+    std::size_t bytes = staging_.device_bytes() + state_.device_bytes() + (arena_ ? arena_->byte_count() : 0);
     for (const auto& constant : graph.constants) bytes += constant->size;
     return {.kernels = static_cast<int>(graph.kernels.size()),
             .launches = graph.executable->launch_count(),
@@ -100,7 +101,7 @@ class Method::Impl {
       const auto entry = plans_.add({types, probed_, true, compile(prefix_of(graph, node), nullptr)});
       return probed_.emplace_back(run_probe(entry->graph, stream));
     };
-    runtime::CompiledGraph graph = compile(ops::lower(function_, types, probe), &compile_memory_);
+    runtime::CompiledGraph graph = compile(ops::lower(function_, types, probe), &history_);
     return plans_.add({types, probed_, false, std::move(graph)});
   }
 
@@ -114,9 +115,9 @@ class Method::Impl {
     return graph;
   }
 
-  runtime::CompiledGraph compile(ir::Graph graph, std::unique_ptr<CompileMemory>* memory) {
+  runtime::CompiledGraph compile(ir::Graph graph, std::unique_ptr<PlanHistory>* history) {
     CompileOptions options{
-        .allow_tf32 = precision_ == Precision::TF32, .shapes_vary = !probed_.empty(), .memory = memory};
+        .allow_tf32 = precision_ == Precision::TF32, .shapes_vary = !probed_.empty(), .history = history};
     for (const TensorSpec& input : inputs) options.shapes_vary |= input.dynamic;
     return runtime::compile_graph(std::move(graph), *constants_, runtime::pass_options_for(precision_),
                                   options);
@@ -132,23 +133,23 @@ class Method::Impl {
   }
 
   Bindings bind(const runtime::CompiledGraph& graph, std::span<void* const> results, void* stream) {
-    if (!arena_ || arena_->size < graph.arena_bytes) {
+    if (!arena_ || !arena_->holds(graph.arena_blocks)) {
       arena_.reset();  // so that the two never take memory together
-      arena_ = device.backend().allocate(graph.arena_bytes);
+      arena_ = std::make_shared<const runtime::Arena>(device.backend(), graph.arena_blocks);
     }
-    return {staging_.inputs(), results, state_.addresses(graph.states), arena_->address, stream};
+    return {staging_.inputs(), results, state_.addresses(graph.states), arena_->addresses(), stream};
   }
 
   ops::Function function_;
   std::shared_ptr<runtime::ConstantCache> constants_;
   Precision precision_;
   /// Before the plans, which may refer to it.
-  std::unique_ptr<CompileMemory> compile_memory_;
+  std::unique_ptr<PlanHistory> history_;
   runtime::PlanCache plans_;
   std::shared_ptr<const Entry> last_;
   runtime::Staging staging_;
   runtime::State state_;
-  std::shared_ptr<const Storage> arena_;
+  std::shared_ptr<const runtime::Arena> arena_;
   std::vector<Scalar> probed_;
   std::shared_ptr<const Storage> probe_result_;
 };

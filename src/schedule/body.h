@@ -15,12 +15,12 @@ using ExprId = std::int32_t;
 using BufferId = std::int32_t;
 inline constexpr ExprId kNoExpr = -1;
 
-/// The loop variables. What each stands for is told with KernelKind. Ids from kVariableCount up to
+/// The loop variables. What each stands for is told in kernel.h. Ids from kVariableCount up to
 /// kMaxVariables are free for devices, when they split a loop.
 enum Variable : int { kBatch, kRow, kColumn, kDepth, kKey, kVariableCount };
 inline constexpr int kMaxVariables = 16;
 
-/// The `extent` of a Result; see Kernel::is_partial.
+/// The `extent` of a Result; see Attention::is_partial.
 enum ResultPart : int { kMainResult, kPeakResult, kTotalResult };
 
 /// One scalar operation. A half-precision value is held as float32 and rounded only by a Cast or a store.
@@ -34,7 +34,7 @@ struct Expr {
     Cast,      // operands[0] as `dtype`
     Checked,   // int64 operands[0] if in [0, `extent`); else 0, and the call fails
     Reduce,    // `reduction` of operands[0] over every kColumn
-    Result,    // what the kernel's own algorithm produced at this point; see KernelKind
+    Result,    // what the kernel's own algorithm produced at this point; see kernel.h
   };
   Kind kind = Kind::Literal;
   DType dtype = DType::Float32;

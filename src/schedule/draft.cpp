@@ -81,8 +81,8 @@ class Drafter {
     return static_cast<BufferId>(draft_.buffers.size() - 1);
   }
 
-  DraftKernel& add_kernel(KernelKind kind) {
-    draft_.kernels.emplace_back().kind = kind;
+  DraftKernel& add_kernel(Algorithm algorithm) {
+    draft_.kernels.emplace_back().algorithm = algorithm;
     return draft_.kernels.back();
   }
 
@@ -121,7 +121,7 @@ class Drafter {
   }
 
   void copy(ir::NodeId id, BufferId buffer) {
-    Kernel& kernel = add_kernel(KernelKind::Map);
+    Kernel& kernel = add_kernel(Map{});
     const ExprId value = inliner_for(kernel, id).element(id, cover(kernel, shape_of(id)));
     kernel.stores.push_back({buffer, kernel.variable(kRow), value});
   }
@@ -131,7 +131,7 @@ class Drafter {
     draft_.fillings[buffer] = Filling::Pieces;
     int64_t start = 0;
     for (const ir::NodeId piece : graph_[id].operands) {
-      Kernel& kernel = add_kernel(KernelKind::Map);
+      Kernel& kernel = add_kernel(Map{});
       Coordinates at = cover(kernel, shape_of(piece));
       const ExprId value = inliner_for(kernel, id).element(piece, at);
       at[dim] = at[dim] + start;
@@ -143,7 +143,7 @@ class Drafter {
   void reduce(ir::NodeId id, BufferId buffer) {
     const auto& reduction = *graph_[id].as<ir::op::Reduce>();
     const ir::NodeId source = graph_[id].operands[0];
-    Kernel& kernel = add_kernel(KernelKind::Reduce);
+    Kernel& kernel = add_kernel(Reduction{});
     const Coordinates at =
         cover(kernel, shape_of(source), rows_and_columns(graph_[id].type.rank(), reduction.dims));
     const ExprId value = inliner_for(kernel, id).element(source, at);
@@ -154,15 +154,11 @@ class Drafter {
     const ir::Node& node = graph_[id];
     const auto* scan = node.as<ir::op::Scan>();
     const auto* sort = node.as<ir::op::ArgSort>();
-    Kernel& kernel = add_kernel(scan != nullptr ? KernelKind::Scan : KernelKind::Sort);
-    if (scan != nullptr) {
-      kernel.combine = scan->op;
-    } else {
-      kernel.descending = sort->descending;
-    }
+    Kernel& kernel = add_kernel({});
     const int dim = scan != nullptr ? scan->dim : sort->dim;
     const Coordinates at = cover(kernel, node.type.shape, rows_and_columns(node.type.rank(), {dim}));
-    kernel.left = inliner_for(kernel, id).element(node.operands[0], at);
+    const ExprId element = inliner_for(kernel, id).element(node.operands[0], at);
+    kernel.algorithm = scan != nullptr ? Algorithm(Scan{element, scan->op}) : Sort{element, sort->descending};
     kernel.stores.push_back({buffer, flatten(at, node.type.shape), kernel.body.result(node.type.dtype)});
   }
 
@@ -178,23 +174,23 @@ class Drafter {
   }
 
   void contract(ir::NodeId id, BufferId buffer) {
-    Kernel& kernel = add_kernel(KernelKind::Contraction);
+    Kernel& kernel = add_kernel({});
     Inliner inliner = inliner_for(kernel, id);
-    kernel.left = matrix_operand(inliner, kernel, graph_[id].operands[0], kRow, kDepth);
-    kernel.right = matrix_operand(inliner, kernel, graph_[id].operands[1], kColumn, kDepth);
+    kernel.algorithm = Contraction{matrix_operand(inliner, kernel, graph_[id].operands[0], kRow, kDepth),
+                                   matrix_operand(inliner, kernel, graph_[id].operands[1], kColumn, kDepth)};
     store_matrix_result(kernel, graph_[id].type, buffer);
   }
 
   void attend(ir::NodeId id, BufferId buffer) {
     const std::vector<ir::NodeId>& operands = graph_[id].operands;
-    Kernel& kernel = add_kernel(KernelKind::Attention);
+    Kernel& kernel = add_kernel({});
     Inliner inliner = inliner_for(kernel, id);
-    kernel.attention = *graph_[id].as<ir::op::Attention>();
-    kernel.left = matrix_operand(inliner, kernel, operands[0], kRow, kDepth);
-    kernel.right = matrix_operand(inliner, kernel, operands[1], kKey, kDepth);
-    kernel.values = matrix_operand(inliner, kernel, operands[2], kKey, kColumn);
-    kernel.keep = matrix_operand(inliner, kernel, operands[3], kRow, kKey);
-    kernel.bias = matrix_operand(inliner, kernel, operands[4], kRow, kKey);
+    kernel.algorithm = Attention{.queries = matrix_operand(inliner, kernel, operands[0], kRow, kDepth),
+                                 .keys = matrix_operand(inliner, kernel, operands[1], kKey, kDepth),
+                                 .values = matrix_operand(inliner, kernel, operands[2], kKey, kColumn),
+                                 .keep = matrix_operand(inliner, kernel, operands[3], kRow, kKey),
+                                 .bias = matrix_operand(inliner, kernel, operands[4], kRow, kKey),
+                                 .options = *graph_[id].as<ir::op::Attention>()};
     store_matrix_result(kernel, graph_[id].type, buffer);
   }
 
@@ -202,7 +198,7 @@ class Drafter {
     const ir::Node& node = graph_[id];
     const Shape& shape = node.type.shape;
     const int rank = node.type.rank();
-    DraftKernel& kernel = add_kernel(KernelKind::Reduce);
+    DraftKernel& kernel = add_kernel(Reduction{});
     // Neighbouring rows share a row of the larger operand, so that it is read from memory once.
     std::vector<int> order = dims_between(0, rank);
     if (shape[rank - 2] < shape[rank - 1]) std::swap(order[rank - 2], order[rank - 1]);
@@ -265,8 +261,7 @@ class Drafter {
     if (is_empty(updates)) return buffer;
 
     const std::optional<ir::ReduceOp> combine = node.as<ir::op::Scatter>()->combine;
-    Kernel& kernel = add_kernel(combine ? KernelKind::Accumulate : KernelKind::Map);
-    kernel.combine = combine.value_or(ir::ReduceOp::Sum);
+    Kernel& kernel = add_kernel(combine ? Algorithm(Accumulate{*combine}) : Map{});
     const Coordinates at = cover(
         kernel, shape_of(updates),
         rows_and_columns(graph_[updates].type.rank(), combine ? colliding_dims(node) : std::vector<int>{}));
@@ -306,7 +301,7 @@ class Drafter {
       sources[state_buffer(slot)] = source;
     }
     for (const auto& [state, source] : sources) {
-      DraftKernel& kernel = add_kernel(KernelKind::Map);
+      DraftKernel& kernel = add_kernel(Map{});
       kernel.is_pinned = true;
       kernel.extents[kRow] = draft_.buffers[state].element_count;
       const Index row = kernel.variable(kRow);

@@ -41,6 +41,6 @@ void fuse_kernels(Draft& draft, const Capabilities& device);
 void assign_stages(Draft& draft);
 
 /// Sets the offsets of temporaries and the plan's memory figures.
-void plan_memory(Plan& plan);
+void plan_memory(Plan& plan, std::size_t max_allocation_bytes);
 
 }  // namespace ingot::schedule

@@ -138,7 +138,7 @@ class Fuser {
   }
 
   bool absorb_products_into(int id) {
-    if (kernels_[id].kind != KernelKind::Map) return false;
+    if (!kernels_[id].is<Map>()) return false;
     std::vector<int> absorbed;
     std::vector<const DraftKernel*> products;
     for (const int producer : producers_of(id)) {
@@ -162,10 +162,10 @@ class Fuser {
     std::vector<int> candidates(producers.rbegin(), producers.rend());
     std::stable_sort(candidates.begin(), candidates.end(),
                      [&](int a, int b) { return depth_[a] > depth_[b]; });
-    if (kernels_[id].kind != KernelKind::Reduce) return candidates;
+    if (!kernels_[id].is<Reduction>()) return candidates;
     const int first = std::max(id - kSiblingReach, producers.empty() ? 0 : producers.back() + 1);
     for (int other = id - 1; other >= first; --other) {
-      if (kernels_[other].kind == KernelKind::Reduce && !kernels_[other].is_matrix_vector &&
+      if (kernels_[other].is<Reduction>() && !kernels_[other].is_matrix_vector &&
           intersect(kernels_[other].buffers_read(), kernels_[id].buffers_read())) {
         candidates.push_back(other);
       }

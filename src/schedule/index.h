@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/types.h"
@@ -51,6 +52,7 @@ class Index {
   /// Replaces each variable and computed atom with what `replace` gives, and simplifies again.
   Index substitute(const std::function<Index(const Atom&)>& replace) const;
   std::size_t hash() const;
+  auto fields() const { return std::tie(constant_, terms_); }
 
   friend Index operator+(const Index& a, const Index& b);
   friend Index operator-(const Index& a, const Index& b) { return a + b * -1; }

@@ -1,6 +1,8 @@
+#include "schedule/kernel.h"
+
 #include <algorithm>
 
-#include "schedule/plan.h"
+#include "core/overloaded.h"
 
 namespace ingot::schedule {
 namespace {
@@ -12,6 +14,37 @@ std::vector<BufferId> sorted_set(std::vector<BufferId> buffers) {
 }
 
 }  // namespace
+
+std::string_view name_of(const Algorithm& algorithm) {
+  return std::visit(
+      Overloaded{[](const Map&) { return "map"; }, [](const Reduction&) { return "reduce"; },
+                 [](const Contraction&) { return "contraction"; },
+                 [](const Attention&) { return "attention"; }, [](const Scan&) { return "scan"; },
+                 [](const Sort&) { return "sort"; }, [](const Accumulate&) { return "accumulate"; }},
+      algorithm);
+}
+
+std::vector<Operand> operands_of(Algorithm& algorithm) {
+  if (auto* product = std::get_if<Contraction>(&algorithm))
+    return {{"left", &product->left}, {"right", &product->right}};
+  if (auto* attention = std::get_if<Attention>(&algorithm)) {
+    return {{"queries", &attention->queries},
+            {"keys", &attention->keys},
+            {"values", &attention->values},
+            {"keep", &attention->keep},
+            {"bias", &attention->bias}};
+  }
+  if (auto* scan = std::get_if<Scan>(&algorithm)) return {{"term", &scan->term}};
+  if (auto* sort = std::get_if<Sort>(&algorithm)) return {{"key", &sort->key}};
+  return {};
+}
+
+std::vector<ExprId> Kernel::operands() const {
+  Algorithm copy = algorithm;
+  std::vector<ExprId> exprs;
+  for (const Operand& operand : operands_of(copy)) exprs.push_back(*operand.expr);
+  return exprs;
+}
 
 std::vector<ExprId> Kernel::store_roots() const {
   std::vector<ExprId> roots;
@@ -27,7 +60,7 @@ std::vector<ExprId> Kernel::store_roots() const {
 
 std::vector<ExprId> Kernel::roots() const {
   std::vector<ExprId> roots = store_roots();
-  for (const ExprId operand : {left, right, values, keep, bias}) {
+  for (const ExprId operand : operands()) {
     if (operand != kNoExpr) roots.push_back(operand);
   }
   return roots;

@@ -40,8 +40,8 @@ std::vector<Lifetime> lifetimes_of_temporaries(const Plan& plan) {
 
 /// Gives each, in the order given, the lowest offset that is free for its whole life. Returns the arena's
 /// size.
-std::size_t place_in_order(std::vector<Lifetime>& lifetimes, int stage_count) {
-  Occupancy occupancy(stage_count);
+std::size_t place_in_order(std::vector<Lifetime>& lifetimes, int stage_count, std::size_t block_bytes) {
+  Occupancy occupancy(stage_count, block_bytes);
   std::size_t arena_bytes = 0;
   for (Lifetime& lifetime : lifetimes) {
     lifetime.offset = occupancy.take(lifetime.size, lifetime.first_stage, lifetime.last_stage);
@@ -75,11 +75,16 @@ std::size_t measure_pressure(std::vector<Lifetime>& lifetimes, int stage_count) 
 
 }  // namespace
 
-void plan_memory(Plan& plan) {
+void plan_memory(Plan& plan, std::size_t max_allocation_bytes) {
   std::vector<Lifetime> lifetimes = lifetimes_of_temporaries(plan);
   if (lifetimes.empty()) return;
   const int stage_count = plan.kernels.back().stage + 1;
   plan.peak_live_bytes = measure_pressure(lifetimes, stage_count);
+
+  // A tensor that is too large for the device gets a block all the same, which the device then refuses.
+  plan.arena_block_bytes = max_allocation_bytes / kArenaAlignment * kArenaAlignment;
+  for (const Lifetime& lifetime : lifetimes)
+    plan.arena_block_bytes = std::max(plan.arena_block_bytes, lifetime.size);
 
   // No one greedy order always packs best.
   const auto size = [](const Lifetime& t) { return t.size; };
@@ -90,7 +95,7 @@ void plan_memory(Plan& plan) {
        std::initializer_list<std::function<std::size_t(const Lifetime&)>>{size, pressure, area}) {
     std::stable_sort(lifetimes.begin(), lifetimes.end(),
                      [&](const Lifetime& a, const Lifetime& b) { return priority(a) > priority(b); });
-    const std::size_t arena_bytes = place_in_order(lifetimes, stage_count);
+    const std::size_t arena_bytes = place_in_order(lifetimes, stage_count, plan.arena_block_bytes);
     if (arena_bytes >= plan.arena_bytes) continue;
     plan.arena_bytes = arena_bytes;
     for (const Lifetime& lifetime : lifetimes) plan.buffers[lifetime.buffer].offset = lifetime.offset;

@@ -33,7 +33,7 @@ void copy_origins(const Kernel& source, Kernel& target) {
 /// `kernel` with an empty body and no stores.
 DraftKernel hollow_copy(const DraftKernel& kernel) {
   DraftKernel copy;
-  copy.kind = kernel.kind;
+  copy.algorithm = kernel.algorithm;
   copy.extents = kernel.extents;
   copy.origins = kernel.origins;
   copy.is_matrix_vector = kernel.is_matrix_vector;
@@ -85,8 +85,7 @@ std::optional<Index> row_implied_by(const Draft& draft, const Kernel& producer, 
   if (store == nullptr || !map) return std::nullopt;
   if (map->repeats(kRow) == 1) return map->solve(kRow, store->index);
   // A row's result broadcast back over the row, as in the last step of a norm.
-  const bool spreads_over_columns = producer.kind == KernelKind::Reduce &&
-                                    !(store->index.variables() >> kColumn & 1U) &&
+  const bool spreads_over_columns = producer.is<Reduction>() && !(store->index.variables() >> kColumn & 1U) &&
                                     map->repeats(kRow) == producer.extents[kColumn];
   if (!spreads_over_columns) return std::nullopt;
   return map->solve(kRow, store->index, producer.variable(kColumn));
@@ -150,11 +149,11 @@ std::set<int64_t> divisors_in_loads(const Body& body) {
 
 std::optional<DraftKernel> append_consumer(const Draft& draft, const DraftKernel& producer,
                                            const DraftKernel& consumer) {
-  if (producer.kind == KernelKind::Sort || producer.kind == KernelKind::Accumulate) return std::nullopt;
-  if (consumer.kind == KernelKind::Map) return append_map(draft, producer, consumer);
-  if (consumer.kind != KernelKind::Reduce || consumer.is_matrix_vector) return std::nullopt;
-  if (producer.kind == KernelKind::Map) return append_reduction_to_map(draft, producer, consumer);
-  if (producer.kind != KernelKind::Reduce || producer.extents != consumer.extents) return std::nullopt;
+  if (producer.is<Sort, Accumulate>()) return std::nullopt;
+  if (consumer.is<Map>()) return append_map(draft, producer, consumer);
+  if (!consumer.is<Reduction>() || consumer.is_matrix_vector) return std::nullopt;
+  if (producer.is<Map>()) return append_reduction_to_map(draft, producer, consumer);
+  if (!producer.is<Reduction>() || producer.extents != consumer.extents) return std::nullopt;
   return forward_into(draft, producer, consumer, std::nullopt);
 }
 
@@ -200,9 +199,9 @@ std::optional<DraftKernel> absorb_products(const DraftKernel& consumer,
 
 std::optional<DraftKernel> absorb_vector(const DraftKernel& product, const DraftKernel& producer) {
   const int64_t length = product.extents[kColumn];
-  const bool is_map = producer.kind == KernelKind::Map && producer.extents[kRow] == length;
-  const bool is_one_row = producer.kind == KernelKind::Reduce && producer.extents[kRow] == 1 &&
-                          producer.extents[kColumn] == length;
+  const bool is_map = producer.is<Map>() && producer.extents[kRow] == length;
+  const bool is_one_row =
+      producer.is<Reduction>() && producer.extents[kRow] == 1 && producer.extents[kColumn] == length;
   if (!is_map && !is_one_row) return std::nullopt;
   const Variable along = is_map ? kRow : kColumn;
 
@@ -225,9 +224,7 @@ std::optional<DraftKernel> absorb_vector(const DraftKernel& product, const Draft
 void compact(Kernel& kernel) {
   const Kernel old{.body = std::exchange(kernel.body, {}), .stores = std::exchange(kernel.stores, {})};
   Substitution copy(old.body, kernel.body);
-  for (ExprId* operand : {&kernel.left, &kernel.right, &kernel.values, &kernel.keep, &kernel.bias}) {
-    *operand = copy(*operand);
-  }
+  for (const Operand& operand : operands_of(kernel.algorithm)) *operand.expr = copy(*operand.expr);
   copy_stores(old, copy, kernel);
 }
 

@@ -18,7 +18,8 @@ void add_run(std::map<std::size_t, std::size_t>& runs, std::size_t begin, std::s
 
 }  // namespace
 
-Occupancy::Occupancy(int stage_count) : periods_(2 * std::bit_ceil(static_cast<std::size_t>(stage_count))) {}
+Occupancy::Occupancy(int stage_count, std::size_t block_bytes)
+    : block_bytes_(block_bytes), periods_(2 * std::bit_ceil(static_cast<std::size_t>(stage_count))) {}
 
 /// Visits the fewest periods that make up these stages, and those above them, saying which is which.
 template <class Visit>
@@ -48,6 +49,7 @@ std::size_t Occupancy::lowest_gap(std::size_t size) const {
       continue;
     }
     offset = std::prev(above)->second;
+    if (const std::size_t room = block_bytes_ - offset % block_bytes_; room < size) offset += room;
     clear = 0;
     ++moves;
   }

@@ -10,7 +10,8 @@ namespace ingot::schedule {
 /// independent of how long it lives.
 class Occupancy {
  public:
-  explicit Occupancy(int stage_count);
+  /// Nothing is put across a multiple of `block_bytes`, and nothing larger is asked for.
+  Occupancy(int stage_count, std::size_t block_bytes);
 
   /// Takes the lowest `size` bytes that are free from stage `first` to `last`, and returns their offset.
   std::size_t take(std::size_t size, int first, int last);
@@ -27,6 +28,7 @@ class Occupancy {
   void visit_periods(int first, int last, const Visit& visit);
   std::size_t lowest_gap(std::size_t size) const;
 
+  std::size_t block_bytes_;
   /// The children of period `i` are `2i` and `2i + 1`, and the second half are the stages.
   std::vector<Period> periods_;
   std::vector<const Runs*> obstacles_;

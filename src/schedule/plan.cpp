@@ -6,6 +6,14 @@
 
 namespace ingot::schedule {
 
+std::vector<std::size_t> Plan::arena_blocks() const {
+  std::vector<std::size_t> sizes;
+  std::size_t rest = arena_bytes;
+  for (; rest > arena_block_bytes; rest -= arena_block_bytes) sizes.push_back(arena_block_bytes);
+  sizes.push_back(rest);
+  return sizes;
+}
+
 Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
   Draft draft = draft_kernels(graph);
   if (device.is_gpu && !is_disabled("splitting")) split_long_attention(draft, device);
@@ -22,8 +30,11 @@ Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
             .buffers = std::move(draft.buffers),
             .origins = graph.origins};
   for (const ir::NodeId output : graph.outputs) plan.outputs.push_back(graph[output].type);
-  for (Kernel& kernel : draft.kernels) plan.kernels.push_back(std::move(kernel));
-  plan_memory(plan);
+  for (Kernel& kernel : draft.kernels) {
+    kernel.quantization = find_quantization(kernel.body, kernel.operands());
+    plan.kernels.push_back(std::move(kernel));
+  }
+  plan_memory(plan, device.max_allocation_bytes);
   if (is_dumping()) dump("plan.txt", to_string(plan));
   return plan;
 }

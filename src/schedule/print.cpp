@@ -27,9 +27,8 @@ std::string describe(const Expr& expr) {
 }  // namespace
 
 std::string to_string(const Kernel& kernel) {
-  constexpr std::array kKinds{"map", "reduce", "contraction", "attention", "scan", "sort", "accumulate"};
   constexpr std::array kVariables{"batch", "row", "column", "depth", "key"};
-  std::string text = kKinds[static_cast<int>(kernel.kind)];
+  std::string text(name_of(kernel.algorithm));
   for (int variable = 0; variable < kVariableCount; ++variable) {
     if (kernel.extents[variable] == 1) continue;
     text += fmt::format(" {} v{}<{}", kVariables[variable], variable, kernel.extents[variable]);
@@ -38,14 +37,9 @@ std::string to_string(const Kernel& kernel) {
   for (ExprId id = 0; id < kernel.body.size(); ++id) {
     text += fmt::format("  %{}: {} = {}\n", id, name_of(kernel.body[id].dtype), describe(kernel.body[id]));
   }
-  const auto print_operand = [&](const char* name, ExprId id) {
-    if (id != kNoExpr) text += fmt::format("  {} %{}\n", name, id);
-  };
-  print_operand("left", kernel.left);
-  print_operand("right", kernel.right);
-  print_operand("values", kernel.values);
-  print_operand("keep", kernel.keep);
-  print_operand("bias", kernel.bias);
+  Algorithm algorithm = kernel.algorithm;
+  for (const Operand& operand : operands_of(algorithm))
+    text += fmt::format("  {} %{}\n", operand.name, *operand.expr);
   for (const Store& store : kernel.stores) {
     text += fmt::format("  b{}[{}] = %{}", store.buffer, to_string(store.index), store.value);
     text += store.mask == kNoExpr ? "\n" : fmt::format(" if %{}\n", store.mask);

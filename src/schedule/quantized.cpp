@@ -63,6 +63,28 @@ std::optional<BitField> as_widened_field(const Body& body, ExprId id) {
   return widens_integer(body, body[id]) ? as_bit_field(body, body[id].operands[0]) : std::nullopt;
 }
 
+std::optional<QuantizedWeight> as_quantized_weight(const Body& body, ExprId id) {
+  const Expr& weight = body[without_widening(body, id)];
+  if (!is_applied(weight, ElementOp::Mul)) return std::nullopt;
+  const Expr& steps = body[weight.operands[0]];
+  if (!widens_integer(body, is_applied(steps, ElementOp::Sub) ? body[steps.operands[0]] : steps))
+    return std::nullopt;
+  return QuantizedWeight{id, weight.operands[0], weight.operands[1]};
+}
+
+std::optional<QuantizedProduct> as_quantized_product(const Body& body, ExprId reduction) {
+  const Expr& term = body[body[reduction].operands[0]];
+  if (body[reduction].reduction != ir::ReduceOp::Sum || term.dtype != DType::Float32 ||
+      !is_applied(term, ElementOp::Mul)) {
+    return std::nullopt;
+  }
+  for (const int side : {1, 0}) {
+    if (const auto weight = as_quantized_weight(body, term.operands[side]))
+      return QuantizedProduct{reduction, term.operands[1 - side], *weight};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<Steps> as_steps(const Body& body, ExprId id) {
@@ -80,33 +102,30 @@ ExprId without_widening(const Body& body, ExprId id) {
   return widens ? expr.operands[0] : id;
 }
 
-std::optional<QuantizedWeight> as_quantized_weight(const Body& body, ExprId id) {
-  const Expr& weight = body[without_widening(body, id)];
-  if (!is_applied(weight, ElementOp::Mul)) return std::nullopt;
-  const Expr& steps = body[weight.operands[0]];
-  if (!widens_integer(body, is_applied(steps, ElementOp::Sub) ? body[steps.operands[0]] : steps))
-    return std::nullopt;
-  return QuantizedWeight{weight.operands[0], weight.operands[1]};
+Quantization find_quantization(const Body& body, std::span<const ExprId> operands) {
+  Quantization found;
+  for (const ExprId operand : operands) {
+    if (const auto weight = as_quantized_weight(body, operand)) found.operands.push_back(*weight);
+  }
+  for (ExprId id = 0; id < body.size(); ++id) {
+    if (body[id].kind != Expr::Kind::Reduce) continue;
+    if (const auto product = as_quantized_product(body, id)) found.products.push_back(*product);
+  }
+  return found;
 }
 
-std::optional<QuantizedTerm> quantized_term_of(const Body& body, ExprId reduction) {
-  const Expr& term = body[body[reduction].operands[0]];
-  if (body[reduction].reduction != ir::ReduceOp::Sum || term.dtype != DType::Float32 ||
-      !is_applied(term, ElementOp::Mul)) {
-    return std::nullopt;
+const QuantizedWeight* Quantization::operand(ExprId value) const {
+  for (const QuantizedWeight& weight : operands) {
+    if (weight.value == value) return &weight;
   }
-  for (const int side : {1, 0}) {
-    if (const auto weight = as_quantized_weight(body, term.operands[side]))
-      return QuantizedTerm{term.operands[1 - side], *weight};
-  }
-  return std::nullopt;
+  return nullptr;
 }
 
-int quantized_product_count(const Body& body) {
-  int count = 0;
-  for (ExprId id = 0; id < body.size(); ++id)
-    count += body[id].kind == Expr::Kind::Reduce && quantized_term_of(body, id) ? 1 : 0;
-  return count;
+const QuantizedProduct* Quantization::product(ExprId reduction) const {
+  for (const QuantizedProduct& found : products) {
+    if (found.reduction == reduction) return &found;
+  }
+  return nullptr;
 }
 
 }  // namespace ingot::schedule

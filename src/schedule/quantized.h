@@ -1,11 +1,13 @@
 #pragma once
 
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "schedule/body.h"
 
-// Quantised weights reach a kernel as plain integer arithmetic on loaded bytes. Devices recognise its usual
-// forms here, to do the same in fewer instructions.
+// Quantised weights reach a kernel as plain integer arithmetic on loaded bytes. Its usual forms are
+// recognised here, and the kernel carries the finding, so that devices can do the same in fewer instructions.
 namespace ingot::schedule {
 
 /// The integer ((byte >> shift & mask()) ^ flip) + offset, for the byte that `load` reads.
@@ -29,23 +31,32 @@ struct Steps {
 /// Shifts must be literals, as they are once the column within a byte is known.
 std::optional<Steps> as_steps(const Body& body, ExprId id);
 
-/// steps * scale, where `steps` comes from an integer.
+/// `value` is steps * scale, where `steps` comes from an integer.
 struct QuantizedWeight {
+  ExprId value;
   ExprId steps;
   ExprId scale;
 };
 
-std::optional<QuantizedWeight> as_quantized_weight(const Body& body, ExprId id);
-
-/// A term of a float32 dot product.
-struct QuantizedTerm {
+/// A Reduce that sums, in float32, `activation` times `weight`.
+struct QuantizedProduct {
+  ExprId reduction;
   ExprId activation;
   QuantizedWeight weight;
 };
 
-/// Of a Reduce that sums such terms.
-std::optional<QuantizedTerm> quantized_term_of(const Body& body, ExprId reduction);
-int quantized_product_count(const Body& body);
+/// What is quantised in a kernel.
+struct Quantization {
+  /// Among the operands of its algorithm.
+  std::vector<QuantizedWeight> operands;
+  std::vector<QuantizedProduct> products;
+
+  /// Null for an expression that is not one of them.
+  const QuantizedWeight* operand(ExprId value) const;
+  const QuantizedProduct* product(ExprId reduction) const;
+};
+
+Quantization find_quantization(const Body& body, std::span<const ExprId> operands);
 
 /// The value below casts from half precision to float32, which change nothing inside a kernel.
 ExprId without_widening(const Body& body, ExprId id);

@@ -18,8 +18,8 @@ constexpr int64_t kKeysPerTurn = 32;
 int64_t part_count(const Kernel& kernel, const Capabilities& device) {
   const int64_t keys = kernel.extents[kKey];
   const int64_t queries = kernel.extents[kBatch] * kernel.extents[kRow];
-  if (kernel.kind != KernelKind::Attention || kernel.extents[kRow] > ir::kMostUntiledRows ||
-      keys < kFewestKeysToSplit || queries > 4 * int64_t{device.processor_count}) {
+  if (!kernel.is<Attention>() || kernel.extents[kRow] > ir::kMostUntiledRows || keys < kFewestKeysToSplit ||
+      queries > 4 * int64_t{device.processor_count}) {
     return 1;
   }
   return keys < 8192 ? 16 : 32;
@@ -36,7 +36,8 @@ DraftKernel attend_in_parts(const DraftKernel& whole, int64_t parts, const PartB
   const int64_t batches = whole.extents[kBatch];
   const int64_t keys = whole.extents[kKey];
   DraftKernel kernel = whole;
-  kernel.is_partial = true;
+  Attention& attention = std::get<Attention>(kernel.algorithm);
+  attention.is_partial = true;
   kernel.extents[kBatch] = parts * batches;
   kernel.extents[kKey] = round_up(ceil_div(keys, parts), kKeysPerTurn);
   Body& body = kernel.body = {};
@@ -46,10 +47,9 @@ DraftKernel attend_in_parts(const DraftKernel& whole, int64_t parts, const PartB
 
   Substitution copy(whole.body, body);
   copy.bind(kBatch, batch % batches).bind(kKey, key % keys);
-  for (ExprId* operand : {&kernel.left, &kernel.right, &kernel.values, &kernel.keep, &kernel.bias})
-    *operand = copy(*operand);
-  const ExprId masked = body.literal(body[kernel.bias].dtype, lowest_value(DType::Float32));
-  kernel.bias = body.apply(ElementOp::Select, body.in_range(key, keys), kernel.bias, masked);
+  for (const Operand& operand : operands_of(kernel.algorithm)) *operand.expr = copy(*operand.expr);
+  const ExprId masked = body.literal(body[attention.bias].dtype, lowest_value(DType::Float32));
+  attention.bias = body.apply(ElementOp::Select, body.in_range(key, keys), attention.bias, masked);
 
   const Index query = batch * kernel.extents[kRow] + kernel.variable(kRow);
   const ExprId once = body.in_range(kernel.variable(kColumn), 1);
@@ -64,7 +64,7 @@ DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffe
   const int64_t columns = whole.extents[kColumn];
   const int64_t queries = whole.extents[kBatch] * whole.extents[kRow];
   DraftKernel kernel;
-  kernel.kind = KernelKind::Reduce;
+  kernel.algorithm = Reduction{};
   kernel.origins = whole.origins;
   kernel.extents[kRow] = queries * columns;
   kernel.extents[kColumn] = parts;
@@ -89,7 +89,7 @@ DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffe
   const ExprId total = weighted_sum(part_of(buffers.totals, query, queries));
   ExprId result =
       body.apply(ElementOp::Div, weighted_sum(part_of(buffers.sums, element, queries * columns)), total);
-  if (whole.attention.zero_masked_rows) result = zero_where(total, 0, result);
+  if (whole.as<Attention>().options.zero_masked_rows) result = zero_where(total, 0, result);
 
   Substitution copy(whole.body, body);
   copy.bind(kBatch, query / whole.extents[kRow]).bind(kRow, query % whole.extents[kRow]);

@@ -1,5 +1,6 @@
 #include "tools/graph_runner.h"
 
+#include "runtime/arena.h"
 #include "runtime/compiled_graph.h"
 #include "runtime/precision.h"
 #include "tools/first_call.h"
@@ -31,10 +32,10 @@ std::vector<ir::Array> GraphRunner::run(ir::Graph graph, std::span<const ir::Arr
   for (const TensorType& type : compiled.outputs) allocate(type);
   for (const ir::Array& state : states) allocate(state.type).copy_from(as_tensor(state));
 
-  const auto arena = device.backend().allocate(compiled.arena_bytes);
+  const runtime::Arena arena(device.backend(), compiled.arena_blocks);
   const std::span bound(addresses);
   compiled.executable->run({bound.first(inputs.size()), bound.subspan(inputs.size(), compiled.outputs.size()),
-                            bound.last(states.size()), arena->address});
+                            bound.last(states.size()), arena.addresses()});
   std::vector<ir::Array> results;
   for (const Tensor& result : std::span(tensors).subspan(inputs.size())) results.push_back(as_array(result));
   return results;

@@ -6,6 +6,8 @@
 
 #include "devices/cuda/compiler.h"
 #include "devices/cuda/nvrtc.h"
+#include "devices/cuda/printer.h"
+#include "gpu/launch_groups.h"
 #include "ingot/error.h"
 #include "passes/optimize.h"
 #include "support/architectures.h"
@@ -26,12 +28,14 @@ class KernelSet {
   void add(const ir::Graph& graph, std::size_t rank = 0, bool allow_tf32 = false) {
     const Capabilities& device = target_.capabilities;
     const schedule::Plan plan = schedule::make_plan(passes::optimize(graph, device), device);
-    const codegen::Context context{plan, device};
-    for (const cuda::Launch& launch : cuda::group_launches(context, target_, allow_tf32)) {
-      cuda::KernelText text =
-          cuda::write_launch(context, launch, launch.variants[std::min(rank, launch.variants.size() - 1)]);
-      EXPECT_LE(text.shared_bytes, device.shared_memory_bytes) << text.definition;
-      if (seen_.insert(text.digest).second) pointers_.push_back(&texts_.emplace_back(std::move(text)));
+    const gpu::Context context{plan, target_};
+    const gpu::LaunchGroups launches = gpu::group_launches(context, allow_tf32);
+    for (const gpu::LaunchGroup& group : launches.groups) {
+      const gpu::Variant& variant = group.variants[std::min(rank, group.variants.size() - 1)];
+      gpu::Source source(gpu::write_launch(context, launches.sites[group.first_site].kernels, variant).code,
+                         variant.name, cuda::print_kernel);
+      EXPECT_LE(source.needs.shared_bytes, device.shared_memory_bytes) << source.text;
+      if (seen_.insert(source.digest).second) pointers_.push_back(&sources_.emplace_back(std::move(source)));
     }
   }
 
@@ -39,7 +43,7 @@ class KernelSet {
     ASSERT_FALSE(pointers_.empty());
     for (const auto& binary : cuda::Compiler(target_).compile(pointers_)) {
       ASSERT_NE(binary, nullptr);
-      EXPECT_TRUE(binary->code.starts_with("\177ELF"));
+      EXPECT_TRUE(binary->code.starts_with("\177ELF")) << binary->errors;
       // The bank of __constant__ variables, which adds some 0.1 us to each launch even if none is read.
       EXPECT_EQ(binary->code.find(".nv.constant3"), std::string::npos);
     }
@@ -48,8 +52,8 @@ class KernelSet {
  private:
   cuda::Target target_;
   std::set<Digest> seen_;
-  std::deque<cuda::KernelText> texts_;
-  std::vector<const cuda::KernelText*> pointers_;
+  std::deque<gpu::Source> sources_;
+  std::vector<const gpu::Source*> pointers_;
 };
 
 class NvrtcCompiles : public ::testing::Test {

@@ -1,9 +1,13 @@
 // What makes a model fast, checked without a GPU.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "devices/cuda/launches.h"
+#include "devices/cuda/printer.h"
+#include "gpu/launch_groups.h"
+#include "gpu/source.h"
+#include "gpu/specializer.h"
 #include "ir/build.h"
 #include "passes/optimize.h"
 #include "support/architectures.h"
@@ -33,7 +37,7 @@ TEST(Launches, NoArchitectureLosesAFusion) {
         Pinned{"llama_1b_int4", 18, 13}, Pinned{"convnext_tiny", 19, 19}, Pinned{"gpt2_prefill", 16, 16}}) {
     const schedule::Plan plan = plan_on_h100(miniature(pinned.architecture));
     EXPECT_EQ(plan.kernels.size(), pinned.kernels) << pinned.architecture;
-    EXPECT_EQ(cuda::group_launches({plan, h100().capabilities}, h100(), false).size(), pinned.launches)
+    EXPECT_EQ(gpu::group_launches({plan, h100()}, false).sites.size(), pinned.launches)
         << pinned.architecture;
     EXPECT_LE(plan.arena_bytes, plan.peak_live_bytes * 13 / 10) << pinned.architecture;
   }
@@ -50,8 +54,8 @@ TEST(Launches, ShareATextOnlyIfAlikeInSizeToo) {
   graph.outputs = {x.id};
   const schedule::Plan plan = plan_on_h100(graph);
   std::vector<std::size_t> models;
-  for (const cuda::Launch& launch : cuda::group_launches({plan, h100().capabilities}, h100(), false))
-    models.push_back(launch.model);
+  const gpu::LaunchGroups launches = gpu::group_launches({plan, h100()}, false);
+  for (const gpu::LaunchSite& site : launches.sites) models.push_back(launches.groups[site.group].first_site);
   // The first and the last differ in touching the caller's tensors.
   EXPECT_EQ(models, (std::vector<std::size_t>{0, 1, 2, 1, 2, 1, 6, 7, 8, 9}));
 }
@@ -93,18 +97,19 @@ ir::Graph encoder(DType dtype, int64_t batch, int64_t length) {
 class VaryingShapes : public ::testing::TestWithParam<DType> {};
 
 TEST_P(VaryingShapes, NeedNoNewKernelAfterAFewSizes) {
-  codegen::Specializer specializer;
+  gpu::Specializer specializer;
   std::set<Digest> compiled;
   const auto new_kernels = [&](int64_t batch, int64_t length) {
     const schedule::Plan plan = plan_on_h100(encoder(GetParam(), batch, length));
-    const codegen::Context context =
-        codegen::Specializer::context_for(&specializer, plan, h100().capabilities);
+    const gpu::Context context = specializer.context_for(plan, h100());
+    const gpu::LaunchGroups launches = gpu::group_launches(context, false);
     std::string texts;
-    int site = 0;
-    for (const cuda::Launch& launch : cuda::group_launches(context, h100(), false)) {
-      const cuda::KernelText text =
-          cuda::write_launch(context, launch, launch.variants[0], &specializer, site++);
-      if (compiled.insert(text.digest).second) texts += fmt::format("launch {} ", site - 1);
+    for (std::size_t i = 0; i < launches.sites.size(); ++i) {
+      const gpu::LaunchSite& site = launches.sites[i];
+      gpu::Code code = gpu::write_launch(context, site.kernels, launches.groups[site.group].variants[0]).code;
+      specializer.mark_arguments(code, i);
+      if (compiled.insert(gpu::Source(code, "", cuda::print_kernel).digest).second)
+        texts += fmt::format("launch {} ", i);
     }
     return texts;
   };

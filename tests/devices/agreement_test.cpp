@@ -1,13 +1,19 @@
 // Every device against the interpreter.
 //   INGOT_CASE           runs only the cases whose name contains this
 //   INGOT_RANDOM_GRAPHS  the number of random graphs
-//   INGOT_RANDOM_SEED    the seed of the first
+//   INGOT_RANDOM_SEED    the seed of the first, and of the choices in the test of variants
+//   INGOT_VARIANT_SHARE  one in how many variants to run: by default all on a GPU, and few in software
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include "core/os.h"
+#include "gpu/gpu_backend.h"
+#include "gpu/launch_groups.h"
+#include "gpu/specializer.h"
 #include "support/device_cases.h"
 #include "support/device_run.h"
+#include "support/scoped_variable.h"
 
 namespace ingot::testing {
 namespace {
@@ -52,6 +58,69 @@ INSTANTIATE_TEST_SUITE_P(Devices, Cases,
                                             ::testing::ValuesIn(case_families())),
                          [](const auto& info) {
                            return std::get<0>(info.param) + "_" + std::get<1>(info.param);
+                         });
+
+/// What a method would know after other shapes: some of each kernel's extents vary, and so does every size.
+std::unique_ptr<PlanHistory> history_of_other_shapes(schedule::Plan plan, const gpu::Target& target,
+                                                     Random& random) {
+  auto specializer = std::make_unique<gpu::Specializer>();
+  for (schedule::Kernel& kernel : plan.kernels) {
+    for (int64_t& extent : kernel.extents) extent = random.pick({extent, extent + 1, extent + 8, 2 * extent});
+  }
+  specializer->context_for(plan, target);
+  for (std::size_t site = 0; site < plan.kernels.size(); ++site) {
+    gpu::Code without_sizes;
+    specializer->mark_arguments(without_sizes, site);
+  }
+  return specializer;
+}
+
+std::size_t most_variants(const schedule::Plan& plan, const gpu::Target& target) {
+  std::size_t most = 1;
+  for (const gpu::LaunchGroup& group : gpu::group_launches({plan, target}, false).groups)
+    most = std::max(most, group.variants.size());
+  return most;
+}
+
+constexpr int kVariantShards = 32;
+using Variants = ::testing::TestWithParam<std::tuple<std::string, int>>;
+
+TEST_P(Variants, MatchTheInterpreterWithFixedAndVaryingShapes) {
+  std::string reason;
+  const std::optional<Device> device = find_device(std::get<0>(GetParam()), reason);
+  if (!device) GTEST_SKIP() << reason;
+  const auto& backend = dynamic_cast<const gpu::GpuBackend&>(device->backend());
+  const auto share = static_cast<int>(setting("INGOT_VARIANT_SHARE", backend.is_hardware_gpu() ? 1 : 30));
+  const std::vector<DeviceCase> cases = device_cases();
+  int count = 0;
+  for (std::size_t i = std::get<1>(GetParam()); i < cases.size(); i += kVariantShards) {
+    if (cases[i].name.find(os::environment("INGOT_CASE")) == std::string::npos) continue;
+    Sample sample;
+    cases[i].build(sample);
+    if (!can_run(sample.graph, backend.capabilities())) continue;
+    const schedule::Plan plan = plan_for(sample.graph, backend.capabilities());
+    const std::size_t variants = most_variants(plan, backend.target());
+    for (std::size_t run = 0; run < 2 * variants; ++run) {
+      Random random(setting("INGOT_RANDOM_SEED", 1) << 32 | i << 8 | run);
+      if (!random.one_in(share)) continue;
+      const bool varies = run >= variants;
+      std::unique_ptr<PlanHistory> history = history_of_other_shapes(plan, backend.target(), random);
+      const ScopedVariable variant("INGOT_VARIANT", std::to_string(run % variants));
+      const std::string report = disagreement(sample, *device, {.shapes_vary = varies, .history = &history});
+      EXPECT_TRUE(report.empty()) << fmt::format("case '{}', variant {}, {} shapes: {}", cases[i].name,
+                                                 run % variants, varies ? "varying" : "fixed", report);
+      ++count;
+    }
+  }
+  RecordProperty("runs", count);
+  if (count == 0) GTEST_SKIP() << "none of this shard's variants was chosen";
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, Variants,
+                         ::testing::Combine(::testing::Values("cuda", "vulkan"),
+                                            ::testing::Range(0, kVariantShards)),
+                         [](const auto& info) {
+                           return fmt::format("{}_{}", std::get<0>(info.param), std::get<1>(info.param));
                          });
 
 using RandomGraphs = ::testing::TestWithParam<std::string>;

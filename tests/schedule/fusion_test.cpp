@@ -12,18 +12,20 @@ using ir::ElementOp;
 using ir::ReduceOp;
 using ir::Value;
 
+using Kinds = std::vector<std::string_view>;
+
 class Fusion : public ::testing::Test {
  protected:
   Value input(const Shape& shape, DType dtype = DType::Float32) { return ir::input(graph, {dtype, shape}); }
 
-  std::vector<KernelKind> kernels_for(const std::vector<Value>& outputs) {
+  Kinds kernels_for(const std::vector<Value>& outputs) {
     for (const Value output : outputs) graph.outputs.push_back(output.id);
     const Capabilities gpu{
         .is_gpu = true, .processor_count = 16, .subgroup_size = 32, .has_tiled_attention = true};
     plan = make_plan(passes::optimize(graph, gpu), gpu);
-    std::vector<KernelKind> kinds;
+    Kinds kinds;
     kinds.reserve(plan.kernels.size());
-    for (const Kernel& kernel : plan.kernels) kinds.push_back(kernel.kind);
+    for (const Kernel& kernel : plan.kernels) kinds.push_back(name_of(kernel.algorithm));
     return kinds;
   }
 
@@ -38,14 +40,13 @@ class Fusion : public ::testing::Test {
 
 TEST_F(Fusion, BiasActivationAndPermuteJoinAProduct) {
   const Value y = silu(ir::matmul_transposed(input({7, 33}), input({10, 33})) + input({10}));
-  EXPECT_EQ(kernels_for({ir::permute(ir::reshape(y, {7, 2, 5}), {1, 0, 2})}),
-            std::vector{KernelKind::Contraction});
+  EXPECT_EQ(kernels_for({ir::permute(ir::reshape(y, {7, 2, 5}), {1, 0, 2})}), Kinds{"contraction"});
   EXPECT_EQ(plan.arena_bytes, 0);
 }
 
 TEST_F(Fusion, ResidualNormAndSoftmaxAreOneKernel) {
   const Value sum = input({6, 40}) + input({6, 40});
-  EXPECT_EQ(kernels_for({sum, ir::softmax(rms_norm(sum), 1)}), std::vector{KernelKind::Reduce});
+  EXPECT_EQ(kernels_for({sum, ir::softmax(rms_norm(sum), 1)}), Kinds{"reduce"});
   EXPECT_EQ(plan.arena_bytes, 0);
 }
 
@@ -53,7 +54,7 @@ TEST_F(Fusion, NormGateAndValueOfOneTokenAreOneKernel) {
   const Value x = rms_norm(input({1, 64}));
   const Value gated =
       silu(ir::matmul_transposed(x, input({96, 64}))) * ir::matmul_transposed(x, input({96, 64}));
-  EXPECT_EQ(kernels_for({gated}), std::vector{KernelKind::Reduce});
+  EXPECT_EQ(kernels_for({gated}), Kinds{"reduce"});
 }
 
 TEST_F(Fusion, RotatedProjectionGoesStraightIntoItsCache) {
@@ -62,7 +63,7 @@ TEST_F(Fusion, RotatedProjectionGoesStraightIntoItsCache) {
   const Value rotated = key + ir::concat(std::array{-ir::slice(key, 1, 16, 16), ir::slice(key, 1, 0, 16)}, 1);
   graph.next_states[0] =
       ir::scatter(cache, rotated, {input({1, 1}, DType::Int64), ir::iota(graph, {1, 32}, 1)}).id;
-  EXPECT_EQ(kernels_for({}), std::vector{KernelKind::Reduce});
+  EXPECT_EQ(kernels_for({}), Kinds{"reduce"});
   EXPECT_EQ(plan.kernels[0].extents[kRow], 16) << "each row of the weight is read once";
   EXPECT_EQ(plan.arena_bytes, 0);
 }
@@ -73,9 +74,9 @@ TEST_F(Fusion, AttentionIsRecoveredFromItsParts) {
   const Value masked = ir::select(input({20, 20}, DType::Bool), ir::full_like(scores, -1e4), scores);
   const Value result =
       ir::matmul_transposed(ir::softmax(masked, 2), ir::transpose(input(shape, DType::Float16), 1, 2));
-  const std::vector<KernelKind> kinds = kernels_for({result});
-  EXPECT_EQ(kinds.back(), KernelKind::Attention);
-  EXPECT_EQ(std::count(kinds.begin(), kinds.end(), KernelKind::Contraction), 0);
+  const Kinds kinds = kernels_for({result});
+  EXPECT_EQ(kinds.back(), "attention");
+  EXPECT_EQ(std::count(kinds.begin(), kinds.end(), "contraction"), 0);
 }
 
 TEST_F(Fusion, AChainNeedsOnlyTwoBuffers) {

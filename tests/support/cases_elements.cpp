@@ -58,6 +58,43 @@ void every_operation(Sample& s, DType dtype, int arity) {
   if (arity == 2) s.expect(ir::select(s.input(DType::Bool, {count, count}), operands[0], operands[1]));
 }
 
+/// What is an identity for ordinary numbers, and so tempts a compiler, is none for infinities, NaN and zero.
+void false_identities(Sample& s, DType dtype) {
+  const std::vector<Scalar> values = edge_values(dtype);
+  const auto count = static_cast<int64_t>(values.size());
+  const Value x = s.input_of(dtype, {count}, values);
+  const Value zero = ir::full_like(x, 0);
+  const Value mask = s.input(DType::Bool, {count});
+  const Value never = ir::apply(ElementOp::Lt, {x, ir::full_like(x, lowest_value(dtype))});
+  for (const Value result : {x * zero,
+                             zero * x,
+                             zero / x,
+                             x - x,
+                             x + -x,
+                             -x + x,
+                             x / x,
+                             x * ir::cast(mask, dtype),
+                             x * ir::cast(never, dtype),
+                             x * ir::select(mask, zero, ir::full_like(x, 2)),
+                             x * ir::full_like(x, -0.0),
+                             x * (ir::full_like(x, 1) / x),
+                             ir::apply(ElementOp::Eq, {x, x}),
+                             ir::apply(ElementOp::Le, {x, x}),
+                             ir::apply(ElementOp::Not, {ir::apply(ElementOp::Lt, {x, zero})}),
+                             ir::apply(ElementOp::Le, {zero, ir::apply(ElementOp::Abs, {x})}),
+                             ir::apply(ElementOp::Le, {zero, x * x}),
+                             ir::apply(ElementOp::Le, {-ir::apply(ElementOp::Abs, {x}), zero}),
+                             ir::apply(ElementOp::Le, {ir::full_like(x, -1), ir::apply(ElementOp::Abs, {x})}),
+                             ir::apply(ElementOp::Lt, {ir::full_like(x, -1), ir::apply(ElementOp::Abs, {x})}),
+                             ir::apply(ElementOp::Le, {x, ir::full_like(x, highest_value(dtype))}),
+                             ir::apply(ElementOp::Max, {x, zero}) * zero}) {
+    s.expect(result, is_float(result.dtype()) ? rounded_once(dtype) : Tolerance{});
+  }
+  const Value column = ir::reshape(x, {count, 1});
+  s.expect(ir::reduce(ir::ReduceOp::Sum, column * ir::full(s.graph, {dtype, {3}}, 0), {1}));
+  s.expect(ir::matmul_transposed(column, ir::full(s.graph, {dtype, {5, 1}}, 0)));
+}
+
 void every_cast(Sample& s, DType dtype, bool to_float64) {
   std::vector<Scalar> values = edge_values(dtype);
   // Ties and limits of the two half precisions.
@@ -77,6 +114,7 @@ void add_element_cases(CaseList& list) {
   list.add("every operation", all, [](Sample& s, DType dtype) { every_operation(s, dtype, 1); });
   list.begin_family("binary");
   list.add("every operation", all, [](Sample& s, DType dtype) { every_operation(s, dtype, 2); });
+  list.add("false identities", {kF16, kF32, kF64}, false_identities);
 
   for (const int64_t step : {int64_t{1}, int64_t{-7}, int64_t{123'456'789'012'345}}) {
     list.add("digits of multiples of " + std::to_string(step), {kI64}, [step](Sample& s, DType dtype) {

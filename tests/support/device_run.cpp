@@ -116,7 +116,8 @@ DeviceRun::DeviceRun(const schedule::Plan& plan, Device device, const CompileOpt
   for (const auto& weight : plan.constants) constants.push_back(upload_weight(*weight, backend_));
   executable_ = backend_.compile(plan, std::move(constants), options);
 
-  types_[3].push_back({DType::UInt8, {static_cast<int64_t>(plan.arena_bytes)}});
+  for (const std::size_t size : plan.arena_blocks())
+    types_[3].push_back({DType::UInt8, {static_cast<int64_t>(size)}});
   for (std::size_t group = 0; group < types_.size(); ++group) {
     for (const TensorType& type : types_[group]) {
       const std::vector<std::byte> pattern(type.byte_count() + 2 * kGuardBytes, kGuardPattern);
@@ -164,12 +165,12 @@ bool can_run(const ir::Graph& graph, const Capabilities& device) {
   return true;
 }
 
-std::string disagreement(const Sample& sample, Device device) {
+std::string disagreement(const Sample& sample, Device device, const CompileOptions& options) {
   schedule::Plan plan;
   std::string text;
   try {
     plan = plan_for(sample.graph, device.backend().capabilities());
-    DeviceRun run(plan, device);
+    DeviceRun run(plan, device, options);
     run.load(sample);
     text = sample.has_bad_index ? check_refusal(run) : check_results(sample, run);
     if (!run.guards_are_whole()) text += "memory beside a tensor was overwritten\n";

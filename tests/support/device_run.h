@@ -23,7 +23,7 @@ class DeviceRun {
   DeviceRun(const schedule::Plan& plan, Device device, const CompileOptions& options = {});
 
   void load(const Sample& sample);
-  void run() { executable_->run({addresses_[0], addresses_[1], addresses_[2], addresses_[3][0]}); }
+  void run() { executable_->run({addresses_[0], addresses_[1], addresses_[2], addresses_[3]}); }
   std::vector<ir::Array> outputs() const { return read(1); }
   std::vector<ir::Array> states() const { return read(2); }
   std::vector<ir::Array> inputs() const { return read(0); }
@@ -45,6 +45,6 @@ bool can_run(const ir::Graph& graph, const Capabilities& device);
 
 /// Runs the sample on the device, twice, and in the interpreter. Returns what went wrong, with the graph and
 /// the plan; empty if nothing did.
-std::string disagreement(const Sample& sample, Device device);
+std::string disagreement(const Sample& sample, Device device, const CompileOptions& options = {});
 
 }  // namespace ingot::testing

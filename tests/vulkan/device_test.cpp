@@ -187,14 +187,14 @@ TEST_F(Vulkan, FollowsItsTensorsFromCallToCall) {
   };
   // A new input and output only change the table; a new state needs a new recording.
   for (const auto& [input, output, state] : {std::array<std::size_t, 3>{0, 1, 2}, {3, 4, 2}, {3, 5, 6}}) {
-    executable->run({at(input), at(output), at(state), arena->address});
+    executable->run({at(input), at(output), at(state), {&arena->address, 1}});
     slots[output * kSlot] = slots[state * kSlot] + slots[input * kSlot];
     slots[state * kSlot] *= slots[input * kSlot];
   }
   std::vector<int> actual(slots.size());
   device.download(actual.data(), storage->address, storage->size);
   EXPECT_EQ(actual, slots);
-  EXPECT_EQ(executable->profile({at(0), at(1), at(2), arena->address}).size(), plan.kernels.size());
+  EXPECT_EQ(executable->profile({at(0), at(1), at(2), {&arena->address, 1}}).size(), plan.kernels.size());
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ class CpuExecutable final : public Executable {
         case Buffer::Kind::Output: address = bindings.outputs[buffer.slot]; break;
         case Buffer::Kind::State: address = bindings.states[buffer.slot]; break;
         case Buffer::Kind::Temporary:
-          address = static_cast<std::byte*>(bindings.arena) + buffer.offset;
+          address = static_cast<std::byte*>(bindings.arena.front()) + buffer.offset;
           break;
         case Buffer::Kind::Constant: break;
       }

@@ -3,8 +3,11 @@
 #include <array>
 
 #include "core/fail.h"
-#include "devices/cuda/executable.h"
-#include "devices/cuda/nvrtc.h"
+#include "devices/cuda/kernel_library.h"
+#include "devices/cuda/memory.h"
+#include "devices/cuda/printer.h"
+#include "devices/cuda/replay.h"
+#include "gpu/probes.h"
 
 namespace ingot::cuda {
 namespace {
@@ -72,51 +75,78 @@ ContextHandle primary_context(int device) {
 }
 
 /// Works in the primary context, so that its pointers are valid for PyTorch and every other CUDA user.
-class CudaBackend : public Backend {
+class CudaBackend final : public gpu::GpuBackend {
  public:
   CudaBackend(int index, int device)
       : name_(fmt::format("cuda:{}", index)),
         description_(describe_device(device)),
-        gpu_(primary_context(device), device, target_of(device),
-             attribute_of(device, DeviceAttribute::MemoryPoolsSupported) != 0) {}
+        context_(primary_context(device)),
+        target_(target_of(device)),
+        memory_(context_, device, attribute_of(device, DeviceAttribute::MemoryPoolsSupported) != 0),
+        kernels_(context_, target_),
+        replayer_(context_, target_.overlaps_launches) {
+    gpu::refuse_if_defective(*this, gpu::probe(*this));
+  }
 
   const std::string& name() const override { return name_; }
   const std::string& description() const override { return description_; }
-  const Capabilities& capabilities() const override { return gpu_.target.capabilities; }
 
   std::shared_ptr<const Storage> allocate(std::size_t size) override {
-    std::shared_ptr<void> block = gpu_.memory.allocate(size);
+    std::shared_ptr<void> block = memory_.allocate(size);
     void* const address = block.get();
     return std::make_shared<const Storage>(Storage{Device(*this), address, size, std::move(block)});
   }
   void upload(void* destination, const void* source, std::size_t size) override {
-    gpu_.memory.upload(destination, source, size);
+    memory_.upload(destination, source, size);
   }
   void download(void* destination, const void* source, std::size_t size) override {
-    gpu_.memory.copy(destination, source, size);
+    memory_.copy(destination, source, size);
   }
   void copy(void* destination, const void* source, std::size_t size) override {
-    gpu_.memory.copy(destination, source, size);
+    memory_.copy(destination, source, size);
   }
-  void fill_zero(void* destination, std::size_t size) override { gpu_.memory.fill_zero(destination, size); }
-  MemoryUse memory_use() const override { return gpu_.memory.use(); }
-  void empty_cache() override { gpu_.memory.trim(); }
+  void fill_zero(void* destination, std::size_t size) override { memory_.fill_zero(destination, size); }
+  MemoryUse memory_use() const override { return memory_.use(); }
+  void empty_cache() override { memory_.trim(); }
 
   void finish_stream(void* stream) override {
-    const ContextScope scope(gpu_.context);
+    const ContextScope scope(context_);
     check(driver().synchronize(static_cast<Stream>(stream)), "wait for the caller's stream");
   }
+  bool is_capturing(void* stream) override { return replayer_.is_capturing(static_cast<Stream>(stream)); }
 
-  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
-                                      std::vector<std::shared_ptr<const Storage>> constants,
-                                      const CompileOptions& options) override {
-    return compile_plan(gpu_, plan, std::move(constants), options);
+  const gpu::Target& target() const override { return target_; }
+  std::string identity() const override {
+    return fmt::format("{}, {} processors, {}", description_, target_.capabilities.processor_count,
+                       kernels_.compiler().fingerprint());
+  }
+  std::string print(const gpu::Code& code, const gpu::Needs& needs) const override {
+    return print_kernel(code, needs);
+  }
+  std::vector<gpu::Loading> load(std::span<const gpu::Source* const> sources,
+                                 gpu::Deadline deadline) override {
+    return kernels_.load(sources, deadline);
+  }
+  gpu::FaultRecord allocate_fault() override {
+    const std::shared_ptr<gpu::Fault> fault = memory_.allocate_fault();
+    return {fault, fault.get()};
+  }
+  std::unique_ptr<gpu::Recording> record(gpu::LaunchSpan launches) override {
+    return replayer_.record(launches);
+  }
+  bool has_stopwatch() const override { return true; }
+  gpu::Stopwatch stopwatch(std::vector<gpu::LaunchSpan> pieces, const gpu::Addresses& addresses) override {
+    return replayer_.stopwatch(pieces, addresses);
   }
 
  private:
   std::string name_;
   std::string description_;
-  mutable Gpu gpu_;
+  ContextHandle context_;
+  Target target_;
+  mutable Memory memory_;
+  KernelLibrary kernels_;
+  Replayer replayer_;
 };
 
 }  // namespace

@@ -6,9 +6,11 @@
 #include <map>
 
 #include "core/disk_cache.h"
+#include "core/fail.h"
 #include "core/os.h"
 #include "core/progress.h"
 #include "core/switches.h"
+#include "devices/cuda/printer.h"
 
 namespace ingot::cuda {
 namespace {
@@ -31,24 +33,32 @@ Compiler::Compiler(const Target& target)
 
 Digest Compiler::key_of(Digest kernel) const { return Digest::of(fingerprint_ + kernel.hex()); }
 
-std::shared_ptr<const Binary> Compiler::compile_batch(std::span<const KernelText* const> kernels) const {
+std::shared_ptr<const Binary> Compiler::compile_batch(std::span<const gpu::Source* const> kernels) const {
   std::string source = prelude_;
-  for (const KernelText* kernel : kernels) source += kernel->definition;
+  for (const gpu::Source* kernel : kernels) {
+    source += fmt::format("\n// {}\n#define KERNEL {}\n{}#undef KERNEL\n", kernel->title,
+                          function_name(*kernel), kernel->text);
+  }
   if (is_dumping()) dump("kernels.cu", source);
   const std::string name = key_of(Digest::of(source)).hex();
-  auto binary =
-      std::make_shared<const Binary>(Binary{Digest::of(name), nvrtc_.compile(source, architecture_)});
+  auto binary = std::make_shared<Binary>(Binary{Digest::of(name)});
+  try {
+    binary->code = nvrtc_.compile(source, architecture_);
+  } catch (const Error& error) {
+    binary->errors = error.what();
+    return binary;
+  }
   disk_cache::put(kBinaryShelf, binary->digest, binary->code);
-  for (const KernelText* kernel : kernels) disk_cache::put(kKernelShelf, key_of(kernel->digest), name);
+  for (const gpu::Source* kernel : kernels) disk_cache::put(kKernelShelf, key_of(kernel->digest), name);
   return binary;
 }
 
-std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const KernelText* const> kernels,
-                                                             Deadline deadline) const {
+std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const gpu::Source* const> kernels,
+                                                             gpu::Deadline deadline) const {
   std::map<Digest, std::shared_ptr<const Binary>> by_kernel;
   std::map<std::string, std::shared_ptr<const Binary>> by_name;
-  std::vector<const KernelText*> missing;
-  for (const KernelText* kernel : kernels) {
+  std::vector<const gpu::Source*> missing;
+  for (const gpu::Source* kernel : kernels) {
     const auto [entry, is_new] = by_kernel.try_emplace(kernel->digest);
     if (!is_new) continue;
     if (const std::optional<std::string> name = disk_cache::find(kKernelShelf, key_of(kernel->digest))) {
@@ -71,7 +81,10 @@ std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const Ker
          (first = next.fetch_add(batch_size)) < count && std::chrono::steady_clock::now() < deadline;) {
       const auto batch = std::span(missing).subspan(first, std::min(batch_size, count - first));
       const std::shared_ptr<const Binary> binary = compile_batch(batch);
-      for (const KernelText* kernel : batch) by_kernel.at(kernel->digest) = binary;
+      // One kernel that does not compile must not take the others of its batch with it.
+      const bool is_shared = !binary->code.empty() || batch.size() == 1;
+      for (const gpu::Source* kernel : batch)
+        by_kernel.at(kernel->digest) = is_shared ? binary : compile_batch({&kernel, 1});
       progress.advance(batch.size());
     }
   };
@@ -81,7 +94,7 @@ std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const Ker
 
   std::vector<std::shared_ptr<const Binary>> binaries;
   binaries.reserve(kernels.size());
-  for (const KernelText* kernel : kernels) binaries.push_back(by_kernel.at(kernel->digest));
+  for (const gpu::Source* kernel : kernels) binaries.push_back(by_kernel.at(kernel->digest));
   return binaries;
 }
 

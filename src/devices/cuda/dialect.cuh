@@ -1,22 +1,21 @@
-// What codegen/prelude.h.in asks of a dialect, in CUDA C++. It includes no header, since NVRTC has none.
+// What gpu/code/prelude.h.in asks of a dialect, in CUDA C++. It includes no header, since NVRTC has none.
 
 #define FUNCTION __device__ __forceinline__
 #define HAS_FLOAT64 1
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
 using i64 = long long;
 using u64 = unsigned long long;
 using uint = unsigned;
 using uvec2 = uint2;
 using uvec4 = uint4;
-using vec4 = float4;
 using pointer = char*;
 
 extern __shared__ __align__(1024) char shared_memory[];
 
 FUNCTION uvec2 make_uvec2(uint x, uint y) { return {x, y}; }
 FUNCTION uvec4 make_uvec4(uint x, uint y, uint z, uint w) { return {x, y, z, w}; }
-FUNCTION vec4 make_vec4(float x, float y, float z, float w) { return {x, y, z, w}; }
 
 FUNCTION pointer offset(pointer base, i64 index, int element_bytes) { return base + index * element_bytes; }
 #define ACCESS(BYTES, WORDS, STORED)                                                            \
@@ -27,6 +26,9 @@ ACCESS(2, uint, unsigned short)
 ACCESS(4, uint, uint)
 ACCESS(8, uvec2, uvec2)
 ACCESS(16, uvec4, uvec4)
+FUNCTION uint load_shared_4(uvec4* array, int word) { return load_4(pointer(array) + 4 * word); }
+FUNCTION uvec2 load_shared_8(uvec4* array, int word) { return load_8(pointer(array) + 4 * word); }
+FUNCTION void store_shared_8(uvec4* array, int word, uvec2 words) { store_8(pointer(array) + 4 * word, words); }
 
 FUNCTION float uintBitsToFloat(uint bits) { return __uint_as_float(bits); }
 FUNCTION uint floatBitsToUint(float value) { return __float_as_uint(value); }
@@ -90,6 +92,7 @@ BINARY(pow, pow) BINARY(atan2, atan2) BINARY(copysign, copysign) BINARY(rem, fmo
 
 FUNCTION float op_sigmoid(float x) { return __fdividef(1.0f, 1.0f + expf(-x)); }
 FUNCTION double op_sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
+FUNCTION float reciprocal(float x) { return __fdividef(1.0f, x); }
 FUNCTION float softmax_exp(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504f));
@@ -112,11 +115,13 @@ FUNCTION float op_min(float a, float b) { return a < b || a != a ? a : b; }
 FUNCTION float op_max(float a, float b) { return a > b || a != a ? a : b; }
 #endif
 
+// From the grid, which has one dim: a __constant__ variable would make every launch of its module slower.
+FUNCTION int unknown_zero() { return int(gridDim.z - 1); }
+
 // When ptxas joins two integer minima or maxima into one instruction, it can lose the negation of an operand.
-// It sees none once a zero that it does not know has been added. That comes from the grid, which has one dim:
-// a __constant__ variable would make every launch of its module slower.
+// It sees none once a zero that it does not know has been added.
 #if __CUDA_ARCH__ >= 900
-FUNCTION int with_unknown_zero(int value) { return int(uint(value) + (gridDim.z - 1)); }
+FUNCTION int with_unknown_zero(int value) { return int(uint(value) + uint(unknown_zero())); }
 FUNCTION i64 with_unknown_zero(i64 value) { return value; }
 #define opaque with_unknown_zero
 #endif
@@ -126,6 +131,7 @@ FUNCTION T shuffle_xor(T value, int mask) {
   return __shfl_xor_sync(0xffffffffu, value, mask);
 }
 FUNCTION bool shuffle_xor(bool value, int mask) { return shuffle_xor(int(value), mask) != 0; }
+FUNCTION void sync_subgroup() { __syncwarp(); }
 FUNCTION void sync_workgroup() { __syncthreads(); }
 FUNCTION void prefetch(pointer address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 

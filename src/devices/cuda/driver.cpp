@@ -45,6 +45,12 @@ Driver load_driver() {
   find(api.copy, "cuMemcpyAsync");
   find(api.fill, "cuMemsetD8Async");
   find(api.synchronize, "cuStreamSynchronize");
+  find(api.create_stream, "cuStreamCreate");
+  find(api.follow_event, "cuStreamWaitEvent");
+  find(api.capture_status, "cuStreamIsCapturing");
+  find(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
+  find(api.count_resident_clusters, "cuOccupancyMaxActiveClusters");
+  find(api.launch_kernel, "cuLaunchKernelEx");
   find(api.load_module, "cuModuleLoadData");
   find(api.unload_module, "cuModuleUnload");
   find(api.get_function, "cuModuleGetFunction");
@@ -60,6 +66,8 @@ Driver load_driver() {
   find(api.create_event, "cuEventCreate");
   find(api.destroy_event, "cuEventDestroy_v2");
   find(api.record_event, "cuEventRecord");
+  find(api.query_event, "cuEventQuery");
+  find(api.await_event, "cuEventSynchronize");
   find(api.elapsed_milliseconds, "cuEventElapsedTime");
   if (const Status status = api.init(0); status != 0)
     fail_device("the NVIDIA driver did not start: {}", describe(api, status));
@@ -77,7 +85,12 @@ void check(Status status, const char* doing) {
   if (status != 0) fail_device("CUDA failed to {}: {}", doing, describe(driver(), status));
 }
 
+ContextScope::ContextScope(ContextHandle context) noexcept : entered_(driver().push_context(context) == 0) {
+  driver().exchange_capture_mode(&capture_mode_);
+}
+
 ContextScope::~ContextScope() {
+  driver().exchange_capture_mode(&capture_mode_);
   ContextHandle left = nullptr;
   if (entered_) driver().pop_context(&left);
 }

@@ -10,7 +10,7 @@ namespace ingot::cuda {
 using Status = int;
 using ContextHandle = struct ContextTag*;
 using Stream = struct StreamTag*;
-using Event = struct EventTag*;
+using EventHandle = struct EventTag*;
 using Module = struct ModuleTag*;
 using Function = struct FunctionTag*;
 using GraphHandle = struct GraphTag*;
@@ -19,6 +19,7 @@ using GraphExec = struct GraphExecTag*;
 using MemoryPool = struct MemoryPoolTag*;
 
 inline constexpr Status kOutOfMemory = 2;
+inline constexpr Status kNotReady = 600;
 
 /// Each thread's own stream, which also orders itself after the legacy default stream.
 inline Stream thread_stream() { return reinterpret_cast<Stream>(2); }  // NOLINT(performance-no-int-to-ptr)
@@ -50,6 +51,23 @@ struct GraphEdge {
 };
 /// Lets a kernel start once the one before it has said so, rather than when that has finished.
 inline constexpr GraphEdge kProgrammaticEdge{.from_port = 1, .type = 1};
+
+struct LaunchAttribute {
+  int id;
+  int padding;
+  int value[16];
+};
+/// The same, for a kernel that is launched by itself.
+alignas(8) inline constexpr LaunchAttribute kProgrammaticLaunch{.id = 6, .value = {1}};
+
+struct LaunchConfig {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  Stream stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
 
 struct PoolProperties {
   int allocation_type = 1;  // pinned
@@ -84,12 +102,19 @@ struct Driver {
   Status (*free_pinned)(void*);
   Status (*copy)(void* destination, const void* source, std::size_t, Stream);
   Status (*fill)(void*, unsigned char, std::size_t, Stream);
+
+  Status (*create_stream)(Stream*, unsigned flags);
   Status (*synchronize)(Stream);
+  Status (*follow_event)(Stream, EventHandle, unsigned flags);
+  Status (*capture_status)(Stream, int*);
+  Status (*exchange_capture_mode)(int*);
 
   Status (*load_module)(Module*, const void* image);
   Status (*unload_module)(Module);
   Status (*get_function)(Function*, Module, const char* name);
   Status (*set_function_attribute)(Function, FunctionAttribute, int);
+  Status (*count_resident_clusters)(int*, Function, const LaunchConfig*);
+  Status (*launch_kernel)(const LaunchConfig*, Function, void** arguments, void** extra);
 
   Status (*create_graph)(GraphHandle*, unsigned flags);
   Status (*destroy_graph)(GraphHandle);
@@ -102,10 +127,12 @@ struct Driver {
   /// Null before CUDA 12.3.
   Status (*add_edges)(GraphHandle, const GraphNode* from, const GraphNode* to, const GraphEdge*, std::size_t);
 
-  Status (*create_event)(Event*, unsigned flags);
-  Status (*destroy_event)(Event);
-  Status (*record_event)(Event, Stream);
-  Status (*elapsed_milliseconds)(float*, Event start, Event end);
+  Status (*create_event)(EventHandle*, unsigned flags);
+  Status (*destroy_event)(EventHandle);
+  Status (*record_event)(EventHandle, Stream);
+  Status (*query_event)(EventHandle);
+  Status (*await_event)(EventHandle);
+  Status (*elapsed_milliseconds)(float*, EventHandle start, EventHandle end);
 };
 
 /// Throws a Device error that says why, if there is no usable driver.
@@ -114,16 +141,19 @@ const Driver& driver();
 /// Throws a Device error unless `status` is success. `doing` completes "CUDA failed to ...".
 void check(Status status, const char* doing);
 
-/// Makes a context current on this thread, and leaves the host's own in place afterwards.
+/// Makes a context current on this thread, and leaves the host's own in place afterwards. Meanwhile the
+/// thread may allocate and wait, which would otherwise break any capture of a graph that the host has begun.
 class ContextScope {
  public:
-  explicit ContextScope(ContextHandle context) noexcept : entered_(driver().push_context(context) == 0) {}
+  explicit ContextScope(ContextHandle context) noexcept;
   ContextScope(const ContextScope&) = delete;
   ContextScope& operator=(const ContextScope&) = delete;
   ~ContextScope();
 
  private:
+  static constexpr int kRelaxedCapture = 2;
   bool entered_;
+  int capture_mode_ = kRelaxedCapture;
 };
 
 }  // namespace ingot::cuda

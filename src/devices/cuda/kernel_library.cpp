@@ -1,6 +1,36 @@
 #include "devices/cuda/kernel_library.h"
 
+#include "core/fail.h"
+
 namespace ingot::cuda {
+namespace {
+
+void require_room_for_cluster(const Kernel& kernel, unsigned cluster) {
+  const LaunchConfig config{{cluster, 1, 1}, {kernel.threads, 1, 1}, kernel.shared_bytes};
+  int count = 0;
+  check(driver().count_resident_clusters(&count, kernel.function, &config), "fit a cluster");
+  if (count == 0) fail_device("the GPU has no room for a cluster of {} such workgroups", cluster);
+}
+
+std::shared_ptr<const Kernel> kernel_in(std::shared_ptr<ModuleTag> module, const gpu::Source& source) {
+  auto kernel = std::make_shared<Kernel>();
+  kernel->module = std::move(module);
+  kernel->threads = source.geometry.threads;
+  kernel->shared_bytes = static_cast<unsigned>(source.needs.shared_bytes);
+  check(driver().get_function(&kernel->function, kernel->module.get(), function_name(source).c_str()),
+        "find a kernel");
+  check(driver().set_function_attribute(kernel->function, FunctionAttribute::MaxDynamicSharedBytes,
+                                        static_cast<int>(kernel->shared_bytes)),
+        "give a kernel its shared memory");
+  if (source.prefers_shared_memory) {
+    check(driver().set_function_attribute(kernel->function, FunctionAttribute::PreferredSharedPercent, 100),
+          "set a kernel's share of shared memory");
+  }
+  if (source.geometry.cluster > 1) require_room_for_cluster(*kernel, source.geometry.cluster);
+  return kernel;
+}
+
+}  // namespace
 
 std::shared_ptr<ModuleTag> KernelLibrary::module_of(const Binary& binary) {
   std::shared_ptr<ModuleTag> module = by_binary_[binary.digest].lock();
@@ -15,34 +45,35 @@ std::shared_ptr<ModuleTag> KernelLibrary::module_of(const Binary& binary) {
   return module;
 }
 
-std::vector<LoadedKernel> KernelLibrary::load(std::span<const KernelText* const> kernels,
-                                              Compiler::Deadline deadline) {
-  std::vector<LoadedKernel> loaded(kernels.size());
-  std::vector<const KernelText*> missing;
+std::vector<gpu::Loading> KernelLibrary::load(std::span<const gpu::Source* const> sources,
+                                              gpu::Deadline deadline) {
+  const ContextScope scope(context_);
+  std::vector<std::shared_ptr<ModuleTag>> modules;
+  std::vector<const gpu::Source*> missing;
   std::unique_lock lock(mutex_);
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    loaded[i].module = by_kernel_[kernels[i]->digest].lock();
-    if (loaded[i].module == nullptr) missing.push_back(kernels[i]);
+  for (const gpu::Source* source : sources) {
+    if (modules.emplace_back(by_kernel_[source->digest].lock()) == nullptr) missing.push_back(source);
   }
   lock.unlock();
   const std::vector<std::shared_ptr<const Binary>> binaries = compiler_.compile(missing, deadline);
   lock.lock();
 
-  auto binary = binaries.begin();
-  for (std::size_t i = 0; i < kernels.size(); ++i) {
-    LoadedKernel& kernel = loaded[i];
-    if (kernel.module == nullptr) {
-      const std::shared_ptr<const Binary>& own = *binary++;
-      if (own == nullptr) continue;
-      by_kernel_[kernels[i]->digest] = kernel.module = module_of(*own);
+  std::vector<gpu::Loading> loadings(sources.size());
+  auto next_binary = binaries.begin();
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    try {
+      if (modules[i] == nullptr) {
+        const Binary* binary = next_binary++->get();
+        if (binary == nullptr) continue;
+        if (binary->code.empty()) fail_device("{}", binary->errors);
+        by_kernel_[sources[i]->digest] = modules[i] = module_of(*binary);
+      }
+      loadings[i].kernel = kernel_in(modules[i], *sources[i]);
+    } catch (const Error& error) {
+      loadings[i].refusal = error.what();
     }
-    check(driver().get_function(&kernel.function, kernel.module.get(), kernels[i]->function_name().c_str()),
-          "find a kernel");
-    check(driver().set_function_attribute(kernel.function, FunctionAttribute::MaxDynamicSharedBytes,
-                                          kernels[i]->shared_bytes),
-          "give a kernel its shared memory");
   }
-  return loaded;
+  return loadings;
 }
 
 }  // namespace ingot::cuda

@@ -10,9 +10,11 @@
 namespace ingot::cuda {
 
 /// A kernel on the device. Its module is unloaded when the last of its kernels is dropped.
-struct LoadedKernel {
+struct Kernel final : gpu::LoadedKernel {
   Function function = nullptr;
   std::shared_ptr<ModuleTag> module;
+  unsigned threads = 0;
+  unsigned shared_bytes = 0;
 };
 
 /// The kernels that one device has loaded, shared by all programs on it.
@@ -21,9 +23,8 @@ class KernelLibrary {
   KernelLibrary(ContextHandle context, const Target& target) : context_(context), compiler_(target) {}
 
   const Compiler& compiler() const { return compiler_; }
-  /// As Compiler::compile: a kernel that missed the deadline has no function.
-  std::vector<LoadedKernel> load(std::span<const KernelText* const> kernels,
-                                 Compiler::Deadline deadline = Compiler::Deadline::max());
+  /// As GpuBackend::load.
+  std::vector<gpu::Loading> load(std::span<const gpu::Source* const> sources, gpu::Deadline deadline);
 
  private:
   std::shared_ptr<ModuleTag> module_of(const Binary& binary);

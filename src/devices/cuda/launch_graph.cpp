@@ -1,65 +1,45 @@
 #include "devices/cuda/launch_graph.h"
 
-#include <algorithm>
+#include <utility>
 
 namespace ingot::cuda {
 namespace {
 
-void* address_of(const schedule::Buffer& buffer, const FixedAddresses& fixed, const Bindings& bindings) {
-  switch (buffer.kind) {
-    case schedule::Buffer::Kind::Input: return bindings.inputs[buffer.slot];
-    case schedule::Buffer::Kind::Output: return bindings.outputs[buffer.slot];
-    case schedule::Buffer::Kind::State: return bindings.states[buffer.slot];
-    case schedule::Buffer::Kind::Constant: return fixed.constants[buffer.slot]->address;
-    case schedule::Buffer::Kind::Temporary: break;
-  }
-  return static_cast<std::byte*>(bindings.arena) + buffer.offset;
-}
-
-/// Lists every address of `bindings` in `addresses`, and says whether they differ from those that were there.
-bool note_addresses(const Bindings& bindings, std::vector<void*>& addresses) {
-  addresses.resize(bindings.inputs.size() + bindings.outputs.size() + bindings.states.size() + 1);
+/// Says whether any value is new. An int argument is read from the low half of its slot.
+bool resolve(const gpu::Launch& launch, const gpu::Addresses& addresses, std::vector<std::uint64_t>& values) {
+  values.resize(launch.arguments.size());
   bool changed = false;
-  auto slot = addresses.begin();
-  for (const auto group :
-       {bindings.inputs, bindings.outputs, bindings.states, std::span<void* const>(&bindings.arena, 1)}) {
-    changed |= !std::equal(group.begin(), group.end(), slot);
-    slot = std::copy(group.begin(), group.end(), slot);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::uint64_t value = launch.arguments[i].resolve(addresses);
+    changed |= std::exchange(values[i], value) != value;
   }
   return changed;
 }
 
-}  // namespace
-
-GraphStep GraphStep::of(const KernelText& text, LoadedKernel kernel, std::vector<schedule::Buffer> buffers) {
-  return {std::move(kernel),
-          std::move(buffers),
-          text.numbers,
-          static_cast<unsigned>(text.blocks),
-          static_cast<unsigned>(text.threads),
-          static_cast<unsigned>(text.shared_bytes)};
+KernelNodeParameters node_parameters(const gpu::Launch& launch, std::vector<std::uint64_t>& values,
+                                     std::vector<void*>& pointers) {
+  const auto& kernel = static_cast<const Kernel&>(*launch.kernel);
+  pointers.clear();
+  for (std::uint64_t& value : values) pointers.push_back(&value);
+  return {
+      kernel.function, {launch.grid[0], 1, 1}, {kernel.threads, 1, 1}, kernel.shared_bytes, pointers.data()};
 }
 
-LaunchGraph::LaunchGraph(std::span<const GraphStep> steps, const FixedAddresses& fixed,
-                         const Bindings& bindings, bool overlap)
-    : steps_(steps),
-      fixed_(fixed),
-      nodes_(steps.size()),
+}  // namespace
+
+LaunchGraph::LaunchGraph(gpu::LaunchSpan launches, const gpu::Addresses& addresses, bool overlap)
+    : launches_(launches),
+      nodes_(launches.size()),
       graph_(nullptr, driver().destroy_graph),
       exec_(nullptr, driver().destroy_exec) {
   GraphHandle graph = nullptr;
   check(driver().create_graph(&graph, 0), "create a graph");
   graph_.reset(graph);
-  note_addresses(bindings, bound_);
-  for (std::size_t position = 0; position < steps.size(); ++position) {
+  watch_.has_changed(addresses);
+  for (std::size_t position = 0; position < launches.size(); ++position) {
     Node& node = nodes_[position];
-    node.values.resize(steps[position].buffers.size());
-    node.values.push_back(reinterpret_cast<std::uintptr_t>(fixed.errors));
-    node.values.insert(node.values.end(), steps[position].numbers.begin(), steps[position].numbers.end());
-    for (std::uint64_t& value : node.values) node.arguments.push_back(&value);
-    set_addresses(position, bindings);
-
-    const KernelNodeParameters kernel = parameters(position);
+    resolve(launches[position], addresses, node.values);
+    const KernelNodeParameters kernel = node_parameters(launches[position], node.values, node.pointers);
     const GraphNode* previous = position > 0 ? &nodes_[position - 1].handle : nullptr;
     const bool follows_plainly = previous != nullptr && !overlap;
     check(driver().add_kernel_node(&node.handle, graph, follows_plainly ? previous : nullptr,
@@ -73,39 +53,33 @@ LaunchGraph::LaunchGraph(std::span<const GraphStep> steps, const FixedAddresses&
   exec_.reset(exec);
 }
 
-bool LaunchGraph::set_addresses(std::size_t position, const Bindings& bindings) {
-  bool changed = false;
-  auto value = nodes_[position].values.begin();
-  for (const schedule::Buffer& buffer : steps_[position].buffers) {
-    const auto address = reinterpret_cast<std::uintptr_t>(address_of(buffer, fixed_, bindings));
-    changed |= *value != address;
-    *value++ = address;
-  }
-  return changed;
-}
-
-KernelNodeParameters LaunchGraph::parameters(std::size_t position) {
-  const GraphStep& step = steps_[position];
-  return {step.kernel.function,
-          {step.blocks, 1, 1},
-          {step.threads, 1, 1},
-          step.shared_bytes,
-          nodes_[position].arguments.data(),
-          nullptr};
-}
-
-void LaunchGraph::rebind(const Bindings& bindings) {
-  if (!note_addresses(bindings, bound_)) return;
+void LaunchGraph::rebind(const gpu::Addresses& addresses) {
+  if (!watch_.has_changed(addresses)) return;
   for (std::size_t position = 0; position < nodes_.size(); ++position) {
-    if (!set_addresses(position, bindings)) continue;
-    const KernelNodeParameters kernel = parameters(position);
-    check(driver().update_kernel_node(exec_.get(), nodes_[position].handle, &kernel),
-          "point a kernel at new tensors");
+    Node& node = nodes_[position];
+    if (!resolve(launches_[position], addresses, node.values)) continue;
+    const KernelNodeParameters kernel = node_parameters(launches_[position], node.values, node.pointers);
+    check(driver().update_kernel_node(exec_.get(), node.handle, &kernel), "point a kernel at new tensors");
   }
 }
 
 void LaunchGraph::launch(Stream stream) const {
   check(driver().launch_graph(exec_.get(), stream), "launch a graph");
+}
+
+void launch_each(gpu::LaunchSpan launches, const gpu::Addresses& addresses, bool overlap, Stream stream) {
+  std::vector<std::uint64_t> values;
+  std::vector<void*> pointers;
+  for (const gpu::Launch& launch : launches) {
+    resolve(launch, addresses, values);
+    const KernelNodeParameters kernel = node_parameters(launch, values, pointers);
+    // The first kernel reads the call's inputs without waiting, so it must not start early.
+    const unsigned attributes = overlap && &launch != launches.data() ? 1 : 0;
+    const LaunchConfig config{{kernel.grid[0], 1, 1}, {kernel.block[0], 1, 1},
+                              kernel.shared_bytes,    stream,
+                              &kProgrammaticLaunch,   attributes};
+    check(driver().launch_kernel(&config, kernel.function, kernel.arguments, nullptr), "launch a kernel");
+  }
 }
 
 }  // namespace ingot::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
+#include <span>
 
 #include "core/fail.h"
 #include "core/thread_pool.h"
@@ -69,25 +70,22 @@ void Memory::release(void* address, std::size_t size, bool pooled) noexcept {
   if (!pooled) unpooled_bytes_ -= size;
 }
 
-std::shared_ptr<codegen::IndexError> Memory::allocate_error_record() {
-  struct alignas(16) Slot {
-    codegen::IndexError record;
-  };
+std::shared_ptr<gpu::Fault> Memory::allocate_fault() {
   std::unique_lock lock(mutex_);
   if (spare_records_.empty()) {
     const ContextScope scope(context_);
     void* page = nullptr;
     // Room for all records ever made, so that giving one back cannot fail.
-    spare_records_.reserve(spare_records_.capacity() + kPageBytes / sizeof(Slot));
+    spare_records_.reserve(spare_records_.capacity() + kPageBytes / sizeof(gpu::Fault));
     check(driver().allocate_pinned(&page, kPageBytes, kMappedIntoDevice), "allocate pinned memory");
-    for (Slot& slot : std::span(static_cast<Slot*>(page), kPageBytes / sizeof(Slot)))
-      spare_records_.push_back(&slot.record);
+    for (gpu::Fault& record : std::span(static_cast<gpu::Fault*>(page), kPageBytes / sizeof(gpu::Fault)))
+      spare_records_.push_back(&record);
   }
-  codegen::IndexError* record = spare_records_.back();
+  gpu::Fault* record = spare_records_.back();
   spare_records_.pop_back();
   lock.unlock();
   *record = {};
-  return {record, [this](codegen::IndexError* released) {
+  return {record, [this](gpu::Fault* released) {
             const std::lock_guard guard(mutex_);
             spare_records_.push_back(released);
           }};

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <vector>
 
-#include "codegen/source.h"
 #include "devices/cuda/driver.h"
+#include "gpu/fault.h"
 #include "ingot/device.h"
 
 namespace ingot::cuda {
@@ -17,7 +17,7 @@ class Memory {
 
   std::shared_ptr<void> allocate(std::size_t size);
   /// A cleared record in host memory that kernels can write.
-  std::shared_ptr<codegen::IndexError> allocate_error_record();
+  std::shared_ptr<gpu::Fault> allocate_fault();
   MemoryUse use();
   void trim();
 
@@ -35,7 +35,7 @@ class Memory {
   std::mutex mutex_;
   MemoryUse use_;
   std::size_t unpooled_bytes_ = 0;
-  std::vector<codegen::IndexError*> spare_records_;
+  std::vector<gpu::Fault*> spare_records_;
   std::mutex staging_mutex_;
   void* staging_ = nullptr;
 };

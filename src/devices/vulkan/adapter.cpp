@@ -43,6 +43,7 @@ struct PropertyChain {
   VkPhysicalDeviceVulkan12Properties v12{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
   VkPhysicalDeviceSubgroupSizeControlProperties sizes{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES};
+  VkPhysicalDeviceMaintenance4Properties buffers{VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES};
   VkPhysicalDeviceShaderSMBuiltinsPropertiesNV multiprocessors{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
   VkPhysicalDeviceShaderCoreProperties2AMD compute_units{
@@ -52,6 +53,8 @@ struct PropertyChain {
     chain(base, v11);
     chain(base, v12);
     if (has_subgroup_size_control(adapter)) chain(base, sizes);
+    if (is_vulkan_13(adapter) || lists_extension(adapter.extensions, "VK_KHR_maintenance4"))
+      chain(base, buffers);
     if (lists_extension(adapter.extensions, "VK_NV_shader_sm_builtins")) chain(base, multiprocessors);
     if (lists_extension(adapter.extensions, "VK_AMD_shader_core_properties2")) chain(base, compute_units);
     api().GetPhysicalDeviceProperties2(adapter.handle, &base);
@@ -81,6 +84,13 @@ int count_processors(const Adapter& adapter, const PropertyChain& properties) {
   return adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 32 : 16;
 }
 
+/// A tensor lies in one allocation and one buffer, which the heap needs some bytes of for itself.
+std::size_t largest_allocation(const PropertyChain& properties) {
+  const VkDeviceSize buffer = properties.buffers.maxBufferSize;
+  const VkDeviceSize memory = properties.v11.maxMemoryAllocationSize;
+  return (buffer > 0 ? std::min(buffer, memory) : memory) / kHeapGranule * kHeapGranule - kHeapGranule;
+}
+
 /// Kernels are written for one size, so a driver that may pick another for each shader gets none.
 void choose_subgroup_size(Adapter& adapter, const FeatureChain& offered, const PropertyChain& properties) {
   const VkPhysicalDeviceSubgroupSizeControlProperties& sizes = properties.sizes;
@@ -98,9 +108,9 @@ void choose_subgroup_size(Adapter& adapter, const FeatureChain& offered, const P
   capabilities.subgroup_size = static_cast<int>(size);
 }
 
-/// The largest shape that divides 16 by 16 by 16; zeros if there is none.
-MatrixShape choose_matrix_shape(const Adapter& adapter) {
-  MatrixShape best;
+/// The largest shape that divides 16 by 16 by 16.
+std::optional<gpu::MatrixUnits> choose_matrix_units(const Adapter& adapter) {
+  std::optional<gpu::MatrixUnits> best;
   for (const VkCooperativeMatrixPropertiesKHR& offer :
        enumerate(VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
                  api().GetPhysicalDeviceCooperativeMatrixPropertiesKHR, adapter.handle)) {
@@ -111,9 +121,9 @@ MatrixShape choose_matrix_shape(const Adapter& adapter) {
     }
     const auto fits = [](uint32_t size) { return size == 8 || size == 16; };
     if (!fits(offer.MSize) || !fits(offer.NSize) || !fits(offer.KSize)) continue;
-    const MatrixShape shape{static_cast<int>(offer.MSize), static_cast<int>(offer.NSize),
-                            static_cast<int>(offer.KSize)};
-    if (shape.rows * shape.columns * shape.depth > best.rows * best.columns * best.depth) {
+    const gpu::MatrixUnits shape{static_cast<int>(offer.MSize), static_cast<int>(offer.NSize),
+                                 static_cast<int>(offer.KSize)};
+    if (!best || shape.rows * shape.columns * shape.depth > best->rows * best->columns * best->depth) {
       best = shape;
     }
   }
@@ -144,8 +154,7 @@ void read_features(Adapter& adapter) {
   const bool has_float16 = offered.v12.shaderFloat16 == VK_TRUE;
   if (offered.matrix.cooperativeMatrix == VK_TRUE && offered.v12.vulkanMemoryModel == VK_TRUE &&
       has_float16 && capabilities.subgroup_size > 0) {
-    features.matrix = choose_matrix_shape(adapter);
-    features.has_matrices = features.matrix.rows > 0;
+    features.matrices = choose_matrix_units(adapter);
   }
   features.rounds_float16 = has_float16 && floats.shaderRoundingModeRTEFloat16 == VK_TRUE &&
                             floats.shaderDenormPreserveFloat16 == VK_TRUE &&
@@ -158,7 +167,8 @@ void read_features(Adapter& adapter) {
   features.unrolls_loops = !adapter.is_software();
   features.push_constant_bytes = static_cast<int>(std::min(limits.maxPushConstantsSize, 256U));
   features.max_grid_width = std::min<int64_t>(limits.maxComputeWorkGroupCount[0], INT_MAX);
-  features.max_allocation_bytes = properties.v11.maxMemoryAllocationSize;
+  capabilities.max_allocation_bytes = largest_allocation(properties);
+  capabilities.queue_depth = 8;  // each has a command buffer of its own
 }
 
 /// Every implementation has a family that computes. The first is the one that drivers care for most.
@@ -215,7 +225,7 @@ const std::vector<Adapter>& adapters() {
 
 VkDevice create_device(const Adapter& adapter, const Features& features) {
   const bool has_subgroups = features.capabilities.subgroup_size > 0;
-  const bool has_matrices = features.has_matrices;
+  const bool has_matrices = features.matrices.has_value();
   FeatureChain wanted(has_subgroups, has_matrices);
   wanted.base.features.shaderInt64 = VK_TRUE;
   wanted.base.features.shaderFloat64 = static_cast<VkBool32>(features.capabilities.has_float64);

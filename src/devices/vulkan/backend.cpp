@@ -1,11 +1,14 @@
 #include "devices/vulkan/backend.h"
 
 #include <bit>
+#include <new>
 
 #include "core/fail.h"
-#include "devices/vulkan/executable.h"
+#include "devices/vulkan/pipelines.h"
+#include "devices/vulkan/recording.h"
 #include "devices/vulkan/spirv.h"
 #include "devices/vulkan/transfers.h"
+#include "gpu/probes.h"
 
 namespace ingot::vulkan {
 namespace {
@@ -18,7 +21,7 @@ std::string describe(const Adapter& adapter) {
   return adapter.description + (adapter.is_software() ? " (software)" : "");
 }
 
-class VulkanBackend final : public Backend {
+class VulkanBackend final : public gpu::GpuBackend {
  public:
   VulkanBackend(int index, const Features& features)
       : name_(name_of_device(index)),
@@ -27,11 +30,12 @@ class VulkanBackend final : public Backend {
         tensors_(gpu_, Heap::Use::Tensors),
         tables_(gpu_, Heap::Use::Tables),
         transfers_(gpu_, tensors_),
-        pipelines_(gpu_) {}
+        pipelines_(gpu_) {
+    turn_off_what_fails();
+  }
 
   const std::string& name() const override { return name_; }
   const std::string& description() const override { return description_; }
-  const Capabilities& capabilities() const override { return gpu_.features().capabilities; }
   bool is_hardware_gpu() const override { return !gpu_.adapter().is_software(); }
 
   std::shared_ptr<const Storage> allocate(std::size_t size) override {
@@ -57,13 +61,55 @@ class VulkanBackend final : public Backend {
     tables_.trim();
   }
 
-  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
-                                      std::vector<std::shared_ptr<const Storage>> constants,
-                                      const CompileOptions& options) override {
-    return compile_plan({*this, gpu_, tables_, pipelines_}, plan, std::move(constants), options);
+  const gpu::Target& target() const override { return gpu_.features(); }
+  std::string identity() const override { return pipelines_.identity(); }
+  std::string print(const gpu::Code& code, const gpu::Needs& needs) const override {
+    return print_shader(gpu_.features(), code, needs);
+  }
+  std::vector<gpu::Loading> load(std::span<const gpu::Source* const> sources,
+                                 gpu::Deadline deadline) override {
+    return pipelines_.load(sources, deadline);
+  }
+  gpu::FaultRecord allocate_fault() override {
+    const std::shared_ptr<const Place> place = tables_.allocate(sizeof(gpu::Fault));
+    return {{place, new (place->host) gpu::Fault}, std::bit_cast<void*>(place->address)};
+  }
+  std::unique_ptr<gpu::Recording> record(gpu::LaunchSpan launches) override {
+    return vulkan::record(gpu_, tables_, launches);
+  }
+  bool has_stopwatch() const override { return gpu_.adapter().timestamp_bits > 0; }
+  gpu::Stopwatch stopwatch(std::vector<gpu::LaunchSpan> pieces, const gpu::Addresses& addresses) override {
+    return vulkan::stopwatch(gpu_, tables_, std::move(pieces), addresses);
   }
 
  private:
+  void turn_off_what_fails() {
+    Features features = gpu_.features();
+    gpu::Defects defects = gpu::probe(*this);
+    const auto try_again = [&] {
+      gpu_.restrict_to(features);
+      defects = gpu::probe(*this);
+    };
+    const auto go_without = [&](std::string_view what) {
+      notice(fmt::format("{} runs without {}, which failed a test on this driver", name_, what));
+      try_again();
+    };
+    if ((defects.numbering || defects.shuffles) && features.capabilities.subgroup_size > 0) {
+      features.capabilities.subgroup_size = 0;
+      features.capabilities.has_tiled_attention = false;
+      features.matrices.reset();
+      go_without("subgroups");
+    }
+    if (defects.float16_rounding && std::exchange(features.rounds_float16, false))
+      go_without("its own rounding to float16");
+    features.hides_factors = defects.zero_products;
+    if (features.hides_factors) try_again();
+    features.cuts_loops_short = defects.long_loops;
+    gpu_.restrict_to(features);
+    gpu::refuse_if_defective(*this, defects);
+    empty_cache();
+  }
+
   std::string name_;
   std::string description_;
   Gpu gpu_;
@@ -82,14 +128,14 @@ Features usable_features(int index) {
     fail_device("{} cannot be used: {}", adapter.description, adapter.shortcoming);
   require_shader_compiler();
   Features features = as_configured(adapter.features);
-  if (features.has_matrices && !compiles_cooperative_matrices()) {
+  if (features.matrices && !compiles_cooperative_matrices()) {
     notice(
         fmt::format("{} runs without its matrix units: install shaderc 2023.5 or later, or set INGOT_SHADERC "
                     "to its library",
                     name_of_device(index)));
-    features.has_matrices = false;
+    features.matrices.reset();
   }
-  features.capabilities.has_tiled_attention = features.has_matrices;
+  features.capabilities.has_tiled_attention = features.matrices.has_value();
   return features;
 }
 

@@ -16,7 +16,7 @@ Features under_profile(Features features, std::string_view profile) {
   capabilities.max_workgroup_size = std::min(capabilities.max_workgroup_size, 256);
   capabilities.shared_memory_bytes = std::min(capabilities.shared_memory_bytes, 32 << 10);
   capabilities.subgroup_size = 0;  // MoltenVK cannot promise one
-  features.has_matrices = false;
+  features.matrices.reset();
   capabilities.has_tiled_attention = false;
   features.rounds_float16 = false;
   features.nan_preserving_widths &= 16 + 32;
@@ -28,7 +28,7 @@ Features under_profile(Features features, std::string_view profile) {
 Features as_configured(const Features& features) {
   Features kept = under_profile(features, os::environment("INGOT_VULKAN_PROFILE"));
   if (is_disabled("subgroups")) kept.capabilities.subgroup_size = 0;
-  if (is_disabled("matrix_units") || kept.capabilities.subgroup_size == 0) kept.has_matrices = false;
+  if (is_disabled("matrix_units") || kept.capabilities.subgroup_size == 0) kept.matrices.reset();
   if (is_disabled("native_float16")) kept.rounds_float16 = false;
   if (is_disabled("mapping")) kept.has_unified_memory = false;
   if (is_disabled("overlap")) kept.overlaps_kernels = false;

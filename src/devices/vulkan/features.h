@@ -1,28 +1,22 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
-#include "core/capabilities.h"
+#include "gpu/target.h"
 
 namespace ingot::vulkan {
 
-/// The size of a subgroup's float16 product with float32 sums.
-struct MatrixShape {
-  int rows = 0;
-  int columns = 0;
-  int depth = 0;
-};
+/// Tensors start at multiples of this.
+inline constexpr std::size_t kHeapGranule = 256;
 
-/// All that the code may assume of a device. Profiles and switches only ever take away from it.
-struct Features {
-  Capabilities capabilities{.is_gpu = true};
-  bool has_matrices = false;
-  MatrixShape matrix;
+/// All that the code may assume of a device. Profiles, switches and probes only ever take away from it.
+struct Features : gpu::Target {
   /// Converts to float16 with ties to even, in one instruction.
   bool rounds_float16 = false;
   /// The floating-point widths, summed, for which a shader can ask that infinities and NaN be kept.
   int nan_preserving_widths = 0;
+  /// The driver takes a product with a constant zero for zero, so it must not see what the factors are.
+  bool hides_factors = false;
   /// The host can write the device's main memory.
   bool has_unified_memory = false;
   /// Kernels of one stage run without barriers between them.
@@ -30,8 +24,6 @@ struct Features {
   /// Software spends far longer compiling an unrolled loop than it saves.
   bool unrolls_loops = true;
   int push_constant_bytes = 128;
-  std::int64_t max_grid_width = 65535;
-  std::uint64_t max_allocation_bytes = std::uint64_t{1} << 30;
 };
 
 /// Keeps only what the named profile allows: "apple", or "" for everything.

@@ -48,17 +48,23 @@ VkCommandBuffer Commands::begin() {
 }
 
 void Commands::end() {
-  const VkMemoryBarrier to_host{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
-                                .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
-                                .dstAccessMask = VK_ACCESS_HOST_READ_BIT};
+  const VkMemoryBarrier to_all{
+      .sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
+      .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT,
+      .dstAccessMask = VK_ACCESS_HOST_READ_BIT | VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT};
   api().CmdPipelineBarrier(buffer_, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT,
-                           VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &to_host, 0, nullptr, 0, nullptr);
+                           VK_PIPELINE_STAGE_HOST_BIT | VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &to_all,
+                           0, nullptr, 0, nullptr);
   check(api().EndCommandBuffer(buffer_), "recording commands");
 }
 
 void Commands::submit() {
   gpu_.submit(buffer_, fence_.get());
   is_running_ = true;
+}
+
+bool Commands::has_finished() const {
+  return !is_running_ || api().GetFenceStatus(gpu_.handle(), fence_.get()) != VK_NOT_READY;
 }
 
 void Commands::wait() {

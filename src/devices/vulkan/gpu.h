@@ -14,6 +14,8 @@ class Gpu {
 
   const Adapter& adapter() const { return adapter_; }
   const Features& features() const { return features_; }
+  /// Only before any plan is compiled. The device keeps what it was opened with.
+  void restrict_to(const Features& fewer) { features_ = fewer; }
   VkDevice handle() const { return device_; }
   /// Of every kernel: push constants and nothing else.
   VkPipelineLayout layout() const { return layout_; }
@@ -59,9 +61,10 @@ class Commands {
 
   /// Discards what was recorded before.
   VkCommandBuffer begin();
-  /// Ends the recording, with a barrier that lets the host read what it wrote.
+  /// Ends the recording, with a barrier that lets the host and later submissions use what it wrote.
   void end();
   void submit();
+  bool has_finished() const;
   /// Returns at once if nothing is running.
   void wait();
 

@@ -8,14 +8,13 @@
 namespace ingot::vulkan {
 namespace {
 
-constexpr std::size_t kGranule = 256;
 constexpr VkMemoryPropertyFlags kOnDevice = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT;
 constexpr VkMemoryPropertyFlags kHostCached = VK_MEMORY_PROPERTY_HOST_CACHED_BIT;
 constexpr VkMemoryPropertyFlags kMappable =
     VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
 std::size_t in_granules(std::size_t size) {
-  return (std::max<std::size_t>(size, 1) + kGranule - 1) & -kGranule;
+  return (std::max<std::size_t>(size, 1) + kHeapGranule - 1) & -kHeapGranule;
 }
 
 Owned<VkBuffer, &Api::DestroyBuffer> create_buffer(const Gpu& gpu, std::size_t size) {
@@ -38,7 +37,7 @@ VkMemoryRequirements requirements_of(const Gpu& gpu, VkBuffer buffer) {
 /// Vulkan promises buffers one type on the device and one that is mappable.
 uint32_t choose_memory_type(const Gpu& gpu, Heap::Use use) {
   const VkPhysicalDeviceMemoryProperties& memory = gpu.adapter().memory;
-  const uint32_t allowed = requirements_of(gpu, create_buffer(gpu, kGranule).get()).memoryTypeBits;
+  const uint32_t allowed = requirements_of(gpu, create_buffer(gpu, kHeapGranule).get()).memoryTypeBits;
   const auto merit = [&](uint32_t type) {
     const VkMemoryPropertyFlags flags = memory.memoryTypes[type].propertyFlags;
     const bool is_plain =
@@ -89,17 +88,17 @@ Heap::Heap(Gpu& gpu, Use use)
   is_mapped_ = (type.propertyFlags & kMappable) == kMappable &&
                (use != Use::Tensors || gpu.features().has_unified_memory);
   is_host_cached_ = is_mapped_ && (type.propertyFlags & kHostCached) != 0;
-  largest_block_ =
-      std::min<uint64_t>(gpu.features().max_allocation_bytes, memory.memoryHeaps[type.heapIndex].size) &
-      -kGranule;
+  largest_block_ = std::min<uint64_t>(gpu.features().capabilities.max_allocation_bytes + kHeapGranule,
+                                      memory.memoryHeaps[type.heapIndex].size) &
+                   -kHeapGranule;
 }
 
 std::shared_ptr<const Place> Heap::allocate(std::size_t size) {
-  if (size > largest_block_ - kGranule) {
+  if (size > largest_block_ - kHeapGranule) {
     fail_device(
         "vulkan: out of memory for {} bytes, as this device holds at most {} in one piece; use a "
         "smaller model or another device",
-        size, largest_block_ - kGranule);
+        size, largest_block_ - kHeapGranule);
   }
   const auto lease = std::make_shared<Lease>(*this, size);
   return {lease, &lease->place()};
@@ -143,7 +142,7 @@ void Heap::give_back(VkDeviceAddress address, std::size_t size, GapEntries entri
 void Heap::grow(std::size_t needed) {
   constexpr std::size_t kUsualBlock = 256 << 20;
   drop_unused_blocks();  // none of them was large enough
-  const std::size_t least = needed + kGranule;
+  const std::size_t least = needed + kHeapGranule;
   const std::size_t roomy =
       std::min(std::clamp(use_.reserved_bytes, smallest_block_, kUsualBlock), largest_block_);
   if ((roomy > least && add_block(roomy)) || add_block(least)) return;
@@ -176,7 +175,7 @@ bool Heap::add_block(std::size_t size) {
   const VkDeviceAddress start = api().GetBufferDeviceAddress(gpu_.handle(), &query);
   GapEntries entries = make_gap_entries();
   blocks_.emplace(start, std::move(block));
-  add_gap(in_granules(start), size - kGranule, std::move(entries));
+  add_gap(in_granules(start), size - kHeapGranule, std::move(entries));
   use_.reserved_bytes += size;
   return true;
 }
@@ -184,7 +183,7 @@ bool Heap::add_block(std::size_t size) {
 void Heap::drop_unused_blocks() {
   for (auto block = blocks_.begin(); block != blocks_.end();) {
     const auto gap = gaps_.find(in_granules(block->first));
-    if (gap == gaps_.end() || gap->second != block->second.size - kGranule) {
+    if (gap == gaps_.end() || gap->second != block->second.size - kHeapGranule) {
       ++block;
       continue;
     }

@@ -1,12 +1,12 @@
 #include "devices/vulkan/pipelines.h"
 
 #include <atomic>
-#include <exception>
 
 #include "core/disk_cache.h"
+#include "core/fail.h"
 #include "core/progress.h"
-#include "core/thread_pool.h"
 #include "devices/vulkan/spirv.h"
+#include "gpu/in_parallel.h"
 
 namespace ingot::vulkan {
 namespace {
@@ -50,13 +50,21 @@ class SavedPipeline {
 
 Pipelines::Pipelines(const Gpu& gpu) : gpu_(gpu) {
   const VkPhysicalDeviceProperties& device = gpu.adapter().properties;
-  identity_ = fmt::format("{} {} {} {}", gpu.adapter().description, device.driverVersion,
-                          Digest::of(device.pipelineCacheUUID, VK_UUID_SIZE).hex(),
-                          Digest::of(glsl_of(gpu.features(), {})).hex());
+  driver_ = fmt::format("{} {} {}", gpu.adapter().description, device.driverVersion,
+                        Digest::of(device.pipelineCacheUUID, VK_UUID_SIZE).hex());
 }
 
-std::shared_ptr<const Pipeline> Pipelines::build(const Shader& shader) const {
-  const std::vector<uint32_t> spirv = compile_glsl(glsl_of(gpu_.features(), shader), gpu_.features());
+std::string Pipelines::identity() const {
+  const Features& features = gpu_.features();
+  const gpu::Needs everything{.subgroups = true, .matrices = features.matrices.has_value()};
+  return fmt::format("{} {} {}", driver_, features.nan_preserving_widths,
+                     Digest::of(shader_prelude(features, everything)).hex());
+}
+
+std::shared_ptr<const Pipeline> Pipelines::build(const gpu::Source& source) const {
+  const std::string glsl =
+      fmt::format("{}// {}\n{}", shader_prelude(gpu_.features(), source.needs), source.title, source.text);
+  const std::vector<uint32_t> spirv = compile_glsl(glsl, gpu_.features());
   const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                       .codeSize = spirv.size() * sizeof(uint32_t),
                                       .pCode = spirv.data()};
@@ -76,53 +84,49 @@ std::shared_ptr<const Pipeline> Pipelines::build(const Shader& shader) const {
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
     if (gpu_.adapter().must_request_subgroup_size) chain(info.stage, subgroups);
   }
-  const SavedPipeline saved(gpu_, Digest::of(identity_ + Digest::of(code.pCode, code.codeSize).hex()));
-  auto pipeline = std::make_shared<Pipeline>(gpu_);
-  check(api().CreateComputePipelines(gpu_.handle(), saved.cache(), 1, &info, nullptr, pipeline->out()),
+  const SavedPipeline saved(gpu_, Digest::of(driver_ + Digest::of(code.pCode, code.codeSize).hex()));
+  auto pipeline = std::make_shared<Pipeline>(gpu_, source);
+  check(api().CreateComputePipelines(gpu_.handle(), saved.cache(), 1, &info, nullptr, pipeline->handle.out()),
         kCompiling);
   saved.save();
   return pipeline;
 }
 
-std::shared_ptr<const Pipeline> Pipelines::find(Digest digest) {
+std::shared_ptr<const gpu::LoadedKernel> Pipelines::find(Digest digest) {
   const std::scoped_lock lock(mutex_);
   const auto found = alive_.find(digest);
   return found == alive_.end() ? nullptr : found->second.lock();
 }
 
-std::vector<std::shared_ptr<const Pipeline>> Pipelines::get(std::span<const Shader* const> shaders,
-                                                            Deadline deadline) {
-  std::vector<std::shared_ptr<const Pipeline>> pipelines(shaders.size());
+std::vector<gpu::Loading> Pipelines::load(std::span<const gpu::Source* const> sources,
+                                          gpu::Deadline deadline) {
+  std::vector<gpu::Loading> loadings(sources.size());
   std::map<Digest, std::size_t> first_with;
   std::vector<std::size_t> missing;
-  for (std::size_t i = 0; i < shaders.size(); ++i) {
-    if (!first_with.emplace(shaders[i]->digest, i).second) continue;
-    pipelines[i] = find(shaders[i]->digest);
-    if (!pipelines[i]) missing.push_back(i);
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    if (!first_with.emplace(sources[i]->digest, i).second) continue;
+    loadings[i].kernel = find(sources[i]->digest);
+    if (!loadings[i].kernel) missing.push_back(i);
   }
 
-  std::vector<std::exception_ptr> failures(missing.size());
+  // The pool deals its tasks out in any order, but the first sources must be the first to start.
   std::atomic<std::size_t> next = 0;
   Progress progress("compiling kernels", missing.size());
-  ThreadPool::shared().run(static_cast<int64_t>(missing.size()), [&](int64_t task, int /*worker*/) {
+  gpu::in_parallel(missing.size(), [&](std::size_t /*task*/) {
     if (std::chrono::steady_clock::now() >= deadline) return;
     const std::size_t i = missing[next++];
     try {
-      pipelines[i] = build(*shaders[i]);
-      progress.advance();
-    } catch (...) {
-      failures[task] = std::current_exception();
+      loadings[i].kernel = build(*sources[i]);
+    } catch (const Error& error) {
+      loadings[i].refusal = error.what();
     }
+    progress.advance();
   });
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
 
   const std::scoped_lock lock(mutex_);
-  for (const std::size_t i : missing) alive_[shaders[i]->digest] = pipelines[i];
-  for (std::size_t i = 0; i < shaders.size(); ++i)
-    pipelines[i] = pipelines[first_with.at(shaders[i]->digest)];
-  return pipelines;
+  for (const std::size_t i : missing) alive_[sources[i]->digest] = loadings[i].kernel;
+  for (std::size_t i = 0; i < sources.size(); ++i) loadings[i] = loadings[first_with.at(sources[i]->digest)];
+  return loadings;
 }
 
 }  // namespace ingot::vulkan

@@ -1,13 +1,16 @@
 #include "devices/vulkan/recording.h"
 
 #include <algorithm>
-#include <cstring>
+#include <atomic>
+
+#include "devices/vulkan/pipelines.h"
 
 namespace ingot::vulkan {
 namespace {
 
-constexpr std::size_t kFirstTableEntry = 4;
-static_assert(sizeof(codegen::IndexError) <= kFirstTableEntry * sizeof(uint64_t));
+const Pipeline& pipeline_of(const gpu::Launch& launch) {
+  return static_cast<const Pipeline&>(*launch.kernel);
+}
 
 void separate_stages(VkCommandBuffer commands) {
   const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
@@ -17,116 +20,183 @@ void separate_stages(VkCommandBuffer commands) {
                            VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, 0, 1, &barrier, 0, nullptr, 0, nullptr);
 }
 
+/// Launches in one command buffer, which is recorded again only when a pushed address changes.
+class Submission {
+ public:
+  /// If it is timed, a timestamp precedes the first piece and follows each.
+  Submission(Gpu& gpu, Heap& tables, std::vector<gpu::LaunchSpan> pieces, bool is_timed)
+      : gpu_(gpu), pieces_(std::move(pieces)), timestamps_(gpu), commands_(gpu) {
+    std::size_t tabled = 0;
+    std::size_t pushed = 0;
+    for_each_launch([&](const gpu::Launch& launch) {
+      tabled += pipeline_of(launch).places.tabled.size();
+      pushed += pipeline_of(launch).places.pushed.size() + 1;
+    });
+    table_ = tables.allocate(tabled * sizeof(uint64_t));
+    pushed_.resize(pushed);
+    if (!is_timed) return;
+    const VkQueryPoolCreateInfo info{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                     .queryCount = timestamp_count()};
+    check(api().CreateQueryPool(gpu.handle(), &info, nullptr, timestamps_.out()),
+          "preparing to time kernels");
+  }
+
+  /// It must not be running.
+  void submit(const gpu::Addresses& addresses) {
+    if (watch_.has_changed(addresses)) resolve(addresses);
+    if (!is_recorded_) record();
+    commands_.submit();
+  }
+  Commands& commands() { return commands_; }
+
+  /// Of each piece, in the last run.
+  std::vector<double> microseconds() const {
+    std::vector<uint64_t> ticks(timestamp_count());
+    check(api().GetQueryPoolResults(gpu_.handle(), timestamps_.get(), 0, timestamp_count(),
+                                    ticks.size() * sizeof(uint64_t), ticks.data(), sizeof(uint64_t),
+                                    VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
+          "reading timestamps");
+    const uint64_t valid = ~uint64_t{0} >> (64 - gpu_.adapter().timestamp_bits);
+    const double microseconds_per_tick = gpu_.adapter().properties.limits.timestampPeriod / 1000.0;
+    std::vector<double> spans;
+    for (std::size_t i = 1; i < ticks.size(); ++i)
+      spans.push_back(static_cast<double>((ticks[i] - ticks[i - 1]) & valid) * microseconds_per_tick);
+    return spans;
+  }
+
+  /// From its start until its Fence is dropped, which another thread may do.
+  std::atomic<bool> is_taken = false;
+
+ private:
+  template <class Visit>
+  void for_each_launch(const Visit& visit) const {
+    for (const gpu::LaunchSpan piece : pieces_) std::for_each(piece.begin(), piece.end(), visit);
+  }
+  uint32_t timestamp_count() const { return static_cast<uint32_t>(pieces_.size()) + 1; }
+
+  void resolve(const gpu::Addresses& addresses) {
+    auto* const table = reinterpret_cast<uint64_t*>(table_->host);
+    std::size_t entry = 0;
+    auto slot = pushed_.begin();
+    const auto push = [&](uint64_t value) { is_recorded_ &= std::exchange(*slot++, value) == value; };
+    for_each_launch([&](const gpu::Launch& launch) {
+      const ParameterPlaces& places = pipeline_of(launch).places;
+      for (const std::size_t position : places.pushed) push(launch.arguments[position].resolve(addresses));
+      push(table_->address + entry * sizeof(uint64_t));
+      for (const std::size_t position : places.tabled)
+        table[entry++] = launch.arguments[position].resolve(addresses);
+    });
+  }
+
+  void record() {
+    const Api& vk = api();
+    VkCommandBuffer commands = commands_.begin();
+    const bool is_timed = timestamps_.get() != VK_NULL_HANDLE;
+    uint32_t stamps = 0;
+    const auto stamp = [&] {
+      if (is_timed)
+        vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_.get(), stamps++);
+    };
+    if (is_timed) vk.CmdResetQueryPool(commands, timestamps_.get(), 0, timestamp_count());
+    stamp();
+    const uint64_t* values = pushed_.data();
+    const gpu::Launch* previous = nullptr;
+    for (const gpu::LaunchSpan piece : pieces_) {
+      for (const gpu::Launch& launch : piece) {
+        const Pipeline& pipeline = pipeline_of(launch);
+        const bool joins_previous =
+            gpu_.features().overlaps_kernels && &launch != piece.data() && previous->stage == launch.stage;
+        if (previous != nullptr && !joins_previous) separate_stages(commands);
+        if (previous == nullptr || previous->kernel != launch.kernel)
+          vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle.get());
+        const std::size_t count = pipeline.places.pushed.size() + 1;
+        vk.CmdPushConstants(commands, gpu_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                            static_cast<uint32_t>(count * sizeof(uint64_t)), values);
+        vk.CmdDispatch(commands, launch.grid[0], launch.grid[1], 1);
+        values += count;
+        previous = &launch;
+      }
+      stamp();
+    }
+    commands_.end();
+    is_recorded_ = true;
+  }
+
+  Gpu& gpu_;
+  std::vector<gpu::LaunchSpan> pieces_;
+  std::shared_ptr<const Place> table_;
+  /// For each launch, its pushed arguments and the address of its part of the table.
+  std::vector<uint64_t> pushed_;
+  gpu::AddressWatch watch_;
+  bool is_recorded_ = false;
+  Owned<VkQueryPool, &Api::DestroyQueryPool> timestamps_;
+  Commands commands_;
+};
+
+class SubmissionFence final : public Fence {
+ public:
+  explicit SubmissionFence(std::shared_ptr<Submission> submission) : submission_(std::move(submission)) {
+    submission_->is_taken = true;
+  }
+  ~SubmissionFence() override { submission_->is_taken = false; }
+
+  bool is_reached() override { return submission_->commands().has_finished(); }
+  void wait() override { submission_->commands().wait(); }
+
+ private:
+  std::shared_ptr<Submission> submission_;
+};
+
+/// Neither a command buffer nor its table can change while it runs, so calls in flight each have their own.
+class VulkanRecording final : public gpu::Recording {
+ public:
+  VulkanRecording(Gpu& gpu, Heap& tables, gpu::LaunchSpan launches)
+      : gpu_(gpu), tables_(tables), launches_(launches) {}
+
+  void run(const gpu::Addresses& addresses) override {
+    Submission& submission = *idle_submission();
+    submission.submit(addresses);
+    submission.commands().wait();
+  }
+
+  std::unique_ptr<Fence> start(const gpu::Addresses& addresses) override {
+    const std::shared_ptr<Submission> submission = idle_submission();
+    auto fence = std::make_unique<SubmissionFence>(submission);
+    submission->submit(addresses);
+    return fence;
+  }
+
+ private:
+  const std::shared_ptr<Submission>& idle_submission() {
+    for (const std::shared_ptr<Submission>& submission : submissions_) {
+      if (submission->is_taken) continue;
+      submission->commands().wait();  // its Fence may have been dropped early, after a failure
+      return submission;
+    }
+    return submissions_.emplace_back(
+        std::make_shared<Submission>(gpu_, tables_, std::vector{launches_}, false));
+  }
+
+  Gpu& gpu_;
+  Heap& tables_;
+  gpu::LaunchSpan launches_;
+  std::vector<std::shared_ptr<Submission>> submissions_;
+};
+
 }  // namespace
 
-Recording::Recording(Gpu& gpu, Heap& tables, std::vector<Dispatch> dispatches, Timing timing)
-    : gpu_(gpu), dispatches_(std::move(dispatches)), timing_(timing), timestamps_(gpu), commands_(gpu) {
-  const auto is_errors = [](const Argument& argument) { return argument.kind == Argument::Kind::Errors; };
-  std::size_t entries = kFirstTableEntry;
-  for (const Dispatch& dispatch : dispatches_) {
-    entries += dispatch.tabled.size();
-    reports_errors_ = reports_errors_ ||
-                      std::any_of(dispatch.pushed.begin(), dispatch.pushed.end(), is_errors) ||
-                      std::any_of(dispatch.tabled.begin(), dispatch.tabled.end(), is_errors);
-  }
-  table_ = tables.allocate(entries * sizeof(uint64_t));
-  std::memset(table_->host, 0, sizeof(codegen::IndexError));
-  if (timing == Timing::None) return;
-  const VkQueryPoolCreateInfo info{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
-                                   .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                   .queryCount = timestamp_count()};
-  check(api().CreateQueryPool(gpu.handle(), &info, nullptr, timestamps_.out()), "preparing to time kernels");
+std::unique_ptr<gpu::Recording> record(Gpu& gpu, Heap& tables, gpu::LaunchSpan launches) {
+  return std::make_unique<VulkanRecording>(gpu, tables, launches);
 }
 
-uint32_t Recording::timestamp_count() const {
-  return timing_ == Timing::Whole ? 2 : static_cast<uint32_t>(dispatches_.size()) + 1;
-}
-
-uint64_t Recording::value_of(const Argument& argument, std::size_t table_entry) const {
-  switch (argument.kind) {
-    case Argument::Kind::Buffer: return addresses_[argument.value];
-    case Argument::Kind::Number: return argument.value;
-    case Argument::Kind::Errors: return table_->address;
-    case Argument::Kind::Table: break;
-  }
-  return table_->address + table_entry * sizeof(uint64_t);
-}
-
-void Recording::fill_table() {
-  auto* entry = reinterpret_cast<uint64_t*>(table_->host) + kFirstTableEntry;
-  for (const Dispatch& dispatch : dispatches_) {
-    for (const Argument& argument : dispatch.tabled) *entry++ = value_of(argument, 0);
-  }
-}
-
-void Recording::record() {
-  const Api& vk = api();
-  VkCommandBuffer commands = commands_.begin();
-  uint32_t stamps = 0;
-  const auto stamp = [&] {
-    vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, timestamps_.get(), stamps++);
+gpu::Stopwatch stopwatch(Gpu& gpu, Heap& tables, std::vector<gpu::LaunchSpan> pieces,
+                         const gpu::Addresses& addresses) {
+  return [submission = std::make_shared<Submission>(gpu, tables, std::move(pieces), true), addresses] {
+    submission->submit(addresses);
+    submission->commands().wait();
+    return submission->microseconds();
   };
-  if (timing_ != Timing::None) {
-    vk.CmdResetQueryPool(commands, timestamps_.get(), 0, timestamp_count());
-    stamp();
-  }
-  const bool overlaps = gpu_.features().overlaps_kernels && timing_ != Timing::EachDispatch;
-  is_pushed_.assign(addresses_.size(), false);
-  std::size_t table_entry = kFirstTableEntry;
-  std::vector<uint64_t> values;
-  const Dispatch* previous = nullptr;
-  for (const Dispatch& dispatch : dispatches_) {
-    if (previous != nullptr && (previous->stage != dispatch.stage || !overlaps)) separate_stages(commands);
-    if (previous == nullptr || previous->pipeline != dispatch.pipeline) {
-      vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, dispatch.pipeline->get());
-    }
-    values.clear();
-    for (const Argument& argument : dispatch.pushed) {
-      values.push_back(value_of(argument, table_entry));
-      if (argument.kind == Argument::Kind::Buffer) is_pushed_[argument.value] = true;
-    }
-    vk.CmdPushConstants(commands, gpu_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                        static_cast<uint32_t>(values.size() * sizeof(uint64_t)), values.data());
-    vk.CmdDispatch(commands, dispatch.grid[0], dispatch.grid[1], 1);
-    if (timing_ == Timing::EachDispatch) stamp();
-    table_entry += dispatch.tabled.size();
-    previous = &dispatch;
-  }
-  if (timing_ == Timing::Whole) stamp();
-  commands_.end();
-  is_recorded_ = true;
-}
-
-void Recording::run(std::span<const VkDeviceAddress> addresses) {
-  if (!is_recorded_ || !std::equal(addresses.begin(), addresses.end(), addresses_.begin())) {
-    for (std::size_t id = 0; is_recorded_ && id < addresses.size(); ++id) {
-      is_recorded_ = !is_pushed_[id] || addresses[id] == addresses_[id];
-    }
-    addresses_.assign(addresses.begin(), addresses.end());
-    fill_table();
-    if (!is_recorded_) record();
-  }
-  commands_.submit();
-  commands_.wait();
-}
-
-void Recording::check_indices() {
-  if (reports_errors_) reinterpret_cast<codegen::IndexError*>(table_->host)->check();
-}
-
-std::vector<double> Recording::microseconds() const {
-  std::vector<uint64_t> ticks(timestamp_count());
-  check(api().GetQueryPoolResults(gpu_.handle(), timestamps_.get(), 0, timestamp_count(),
-                                  ticks.size() * sizeof(uint64_t), ticks.data(), sizeof(uint64_t),
-                                  VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT),
-        "reading timestamps");
-  const uint64_t valid = ~uint64_t{0} >> (64 - gpu_.adapter().timestamp_bits);
-  const double microseconds_per_tick = gpu_.adapter().properties.limits.timestampPeriod / 1000.0;
-  std::vector<double> spans;
-  for (std::size_t i = 1; i < ticks.size(); ++i) {
-    spans.push_back(static_cast<double>((ticks[i] - ticks[i - 1]) & valid) * microseconds_per_tick);
-  }
-  return spans;
 }
 
 }  // namespace ingot::vulkan

@@ -29,33 +29,33 @@ constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 /// to it.
 class AttentionRoutine final : public Routine {
  public:
-  AttentionRoutine(const Kernel& kernel, const Target& target)
+  AttentionRoutine(const Kernel& kernel, const schedule::Attention& attention, const Target& target)
       : simd_(target.simd),
         extents_(kernel.extents),
-        options_(kernel.attention),
+        options_(attention.options),
         block_rows_(even_part(extents_[kRow], kQueryRows, 6)),
         sums_pitch_(round_up(extents_[kColumn], simd_.vector_width)),
-        queries_(BlockProgram::reader(kernel, kernel.left, kRow, kDepth, simd_, layout_)),
-        values_(kernel, kernel.values, kColumn, kKey, simd_, layout_),
+        queries_(BlockProgram::reader(kernel, attention.queries, kRow, kDepth, simd_, layout_)),
+        values_(kernel, attention.values, kColumn, kKey, simd_, layout_),
         stores_(BlockProgram::writer(kernel, sizeof(float), simd_, layout_)),
         multiply_(element_function(simd_, ElementOp::Mul, DType::Float32)),
         divide_(element_function(simd_, ElementOp::Div, DType::Float32)),
         select_(element_function(simd_, ElementOp::Select, DType::Float32)),
         row_maximum_(simd_.float_fold(ir::ReduceOp::Max, FoldAxis::Lanes)) {
     if (extents_[kRow] <= kFewQueries) {
-      key_rows_ = BlockProgram::reader(kernel, kernel.right, kKey, kDepth, simd_, layout_);
+      key_rows_ = BlockProgram::reader(kernel, attention.keys, kKey, kDepth, simd_, layout_);
     } else {
-      key_panels_.emplace(kernel, kernel.right, kKey, kDepth, simd_, layout_);
+      key_panels_.emplace(kernel, attention.keys, kKey, kDepth, simd_, layout_);
     }
     const auto is_literal = [&](schedule::ExprId id, double value) {
       const schedule::Expr& expr = kernel.body[id];
       return expr.kind == schedule::Expr::Kind::Literal && expr.literal.to_double() == value;
     };
-    if (kernel.keep != kNoExpr && !is_literal(kernel.keep, 1)) {
-      keep_ = BlockProgram::reader(kernel, kernel.keep, kRow, kKey, simd_, layout_);
+    if (attention.keep != kNoExpr && !is_literal(attention.keep, 1)) {
+      keep_ = BlockProgram::reader(kernel, attention.keep, kRow, kKey, simd_, layout_);
     }
-    if (kernel.bias != kNoExpr && !is_literal(kernel.bias, 0)) {
-      bias_ = BlockProgram::reader(kernel, kernel.bias, kRow, kKey, simd_, layout_);
+    if (attention.bias != kNoExpr && !is_literal(attention.bias, 0)) {
+      bias_ = BlockProgram::reader(kernel, attention.bias, kRow, kKey, simd_, layout_);
     }
     queries_offset_ = layout_.reserve_floats(block_rows_ * extents_[kDepth]);
     panel_offset_ = layout_.reserve_floats(std::max(kKeysAtOnce, extents_[kDepth]) * simd_.panel_width);
@@ -238,7 +238,7 @@ class AttentionRoutine final : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> compile_attention(const Kernel& kernel, const Target& target) {
-  return std::make_unique<AttentionRoutine>(kernel, target);
+  return std::make_unique<AttentionRoutine>(kernel, kernel.as<schedule::Attention>(), target);
 }
 
 }  // namespace ingot::cpu

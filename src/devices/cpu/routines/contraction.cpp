@@ -73,7 +73,8 @@ class ContractionRoutine final : public Routine {
         // The odd line keeps the rows of a strip in different cache sets.
         left_pitch_(round_up(slab_depth_, 16) | 16),
         sums_pitch_(round_up(patch_.columns, simd_.vector_width)),
-        left_(BlockProgram::reader(kernel, kernel.left, kRow, kDepth, simd_, layout_)),
+        left_(BlockProgram::reader(kernel, kernel.as<schedule::Contraction>().left, kRow, kDepth, simd_,
+                                   layout_)),
         stores_(BlockProgram::writer(kernel, sizeof(float), simd_, layout_)),
         weights_(pack_weights(kernel, target)) {
     if (!left_.reads_in_place() && !is_disabled("stencils")) image_ = ImageReader::match(kernel, simd_);
@@ -81,7 +82,7 @@ class ContractionRoutine final : public Routine {
     left_offset_ = layout_.reserve_floats(most_rows * left_pitch_);
     sums_offset_ = layout_.reserve_floats((has_one_slab() ? most_rows : patch_.rows) * sums_pitch_);
     if (!weights_) {
-      packer_.emplace(kernel, kernel.right, kColumn, kDepth, simd_, layout_);
+      packer_.emplace(kernel, kernel.as<schedule::Contraction>().right, kColumn, kDepth, simd_, layout_);
       slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
     }
     const int64_t patches =
@@ -106,7 +107,7 @@ class ContractionRoutine final : public Routine {
   std::vector<schedule::BufferId> buffers_read(const Kernel& kernel) const override {
     if (!weights_) return kernel.buffers_read();
     Kernel rest = kernel;
-    rest.right = schedule::kNoExpr;
+    std::get<schedule::Contraction>(rest.algorithm).right = schedule::kNoExpr;
     return rest.buffers_read();
   }
 

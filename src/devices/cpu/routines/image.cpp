@@ -19,13 +19,14 @@ int64_t quick_quotient(int64_t value, int64_t divisor) {
 }  // namespace
 
 std::optional<ImageReader> ImageReader::match(const schedule::Kernel& kernel, const Simd& simd) {
+  const schedule::ExprId image = kernel.as<schedule::Contraction>().left;
   const std::vector<Digit> digits =
       split_into_digits({{kRow, kernel.extents[kRow], kRow}, {kDepth, kernel.extents[kDepth], kDepth}},
-                        indices_under(kernel.body, {kernel.left}));
+                        indices_under(kernel.body, {image}));
   schedule::Body body;
   schedule::Substitution copy(kernel.body, body);
   copy.bind(kRow, join_digits(digits, kRow)).bind(kDepth, join_digits(digits, kDepth));
-  const schedule::ExprId load = copy(kernel.left);
+  const schedule::ExprId load = copy(image);
 
   const auto first_depth =
       std::find_if(digits.begin(), digits.end(), [](const Digit& digit) { return digit.origin == kDepth; });

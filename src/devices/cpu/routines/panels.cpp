@@ -25,8 +25,8 @@ constexpr int64_t kStagingDepth = 256;
 
 std::optional<QuantizedMatrix> as_quantized_matrix(const Kernel& kernel, ExprId value,
                                                    schedule::Variable depth, const Simd& simd) {
-  const auto weight = as_quantized_weight(kernel.body, value);
-  return weight ? QuantizedMatrix::match(kernel, *weight, depth, simd) : std::nullopt;
+  const schedule::QuantizedWeight* weight = kernel.quantization.operand(value);
+  return weight != nullptr ? QuantizedMatrix::match(kernel, *weight, depth, simd) : std::nullopt;
 }
 
 /// The right operand by itself, with a digest that is equal wherever its panels would be.
@@ -36,9 +36,10 @@ struct WeightOperand {
 };
 
 std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Target& target) {
+  const ExprId right = kernel.as<schedule::Contraction>().right;
   schedule::Body body;
-  schedule::Substitution(kernel.body, body)(kernel.right);
-  const bool varies = (kernel.body.variables(kernel.right) & bit_of(kBatch)) != 0;
+  schedule::Substitution(kernel.body, body)(right);
+  const bool varies = (kernel.body.variables(right) & bit_of(kBatch)) != 0;
   std::string text = fmt::format("{} {} {} {}", target.simd.name, varies ? kernel.extents[kBatch] : 1,
                                  kernel.extents[kColumn], kernel.extents[kDepth]);
   WeightOperand operand;
@@ -60,14 +61,14 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Targe
 }
 
 PackedWeights pack_all_panels(const Kernel& kernel, const Target& target) {
+  const ExprId right = kernel.as<schedule::Contraction>().right;
   ScratchLayout layout;
-  const PanelPacker packer(kernel, kernel.right, kColumn, kDepth, target.simd, layout);
+  const PanelPacker packer(kernel, right, kColumn, kDepth, target.simd, layout);
   const int64_t columns = kernel.extents[kColumn];
   const int64_t depth = kernel.extents[kDepth];
   const int64_t width = target.simd.panel_width;
   const int64_t panels = ceil_div(columns, width);
-  const int64_t batches =
-      (kernel.body.variables(kernel.right) & bit_of(kBatch)) != 0 ? kernel.extents[kBatch] : 1;
+  const int64_t batches = (kernel.body.variables(right) & bit_of(kBatch)) != 0 ? kernel.extents[kBatch] : 1;
   const int64_t batch_floats = packer.pitch(columns) * depth;
 
   const auto storage = open(0).allocate(batches * batch_floats * sizeof(float));

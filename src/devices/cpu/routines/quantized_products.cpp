@@ -30,8 +30,8 @@ struct QuantizedProduct {
 std::optional<QuantizedProduct> match_quantized_product(const schedule::Kernel& kernel, ExprId reduction,
                                                         const Target& target) {
   constexpr int64_t kMostVectors = 8;
-  const auto term = quantized_term_of(kernel.body, reduction);
-  if (!term) return std::nullopt;
+  const schedule::QuantizedProduct* term = kernel.quantization.product(reduction);
+  if (term == nullptr) return std::nullopt;
   const Expr& load = kernel.body[without_widening(kernel.body, term->activation)];
   if (load.kind != Expr::Kind::Load || load.operands[0] != schedule::kNoExpr) return std::nullopt;
   const int64_t depth = kernel.extents[kColumn];

@@ -25,17 +25,13 @@ bool scatters(const schedule::Kernel& kernel) {
 }
 
 std::unique_ptr<Routine> compile_routine(const schedule::Kernel& kernel, const Target& target) {
-  switch (kernel.kind) {
-    case schedule::KernelKind::Contraction: return compile_contraction(kernel, target);
-    case schedule::KernelKind::Attention: return compile_attention(kernel, target);
-    case schedule::KernelKind::Scan: return compile_scan(kernel, target);
-    case schedule::KernelKind::Sort: return compile_sort(kernel, target);
-    case schedule::KernelKind::Accumulate: return compile_accumulate(kernel, target);
-    default: {
-      std::unique_ptr<Routine> quantized = compile_quantized_products(kernel, target);
-      return quantized ? std::move(quantized) : compile_loops(kernel, target);
-    }
-  }
+  if (kernel.is<schedule::Contraction>()) return compile_contraction(kernel, target);
+  if (kernel.is<schedule::Attention>()) return compile_attention(kernel, target);
+  if (kernel.is<schedule::Scan>()) return compile_scan(kernel, target);
+  if (kernel.is<schedule::Sort>()) return compile_sort(kernel, target);
+  if (kernel.is<schedule::Accumulate>()) return compile_accumulate(kernel, target);
+  std::unique_ptr<Routine> quantized = compile_quantized_products(kernel, target);
+  return quantized ? std::move(quantized) : compile_loops(kernel, target);
 }
 
 }  // namespace ingot::cpu

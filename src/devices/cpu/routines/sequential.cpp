@@ -68,7 +68,7 @@ class ScanRoutine final : public RowRoutine {
  public:
   ScanRoutine(const Kernel& kernel, const Target& target)
       : RowRoutine(kernel, target, 5),
-        terms_(source(kernel, kernel.left, target)),
+        terms_(source(kernel, kernel.as<schedule::Scan>().term, target)),
         stores_(BlockProgram::writer(kernel, sizeof(T), target.simd, layout_)) {}
 
   void run(Call& call, int64_t task, std::byte* scratch) const override {
@@ -110,9 +110,9 @@ class SortRoutine final : public RowRoutine {
  public:
   SortRoutine(const Kernel& kernel, const Target& target)
       : RowRoutine(kernel, target, 100),
-        dtype_(kernel.body[kernel.left].dtype),
-        descending_(kernel.descending),
-        keys_(source(kernel, kernel.left, target)),
+        dtype_(kernel.body[kernel.as<schedule::Sort>().key].dtype),
+        descending_(kernel.as<schedule::Sort>().descending),
+        keys_(source(kernel, kernel.as<schedule::Sort>().key, target)),
         stores_(BlockProgram::writer(kernel, sizeof(int64_t), target.simd, layout_)),
         entries_offset_(layout_.reserve(piece_rows_ * columns_ * int64_t{sizeof(Entry)})) {}
 
@@ -212,7 +212,8 @@ std::unique_ptr<Routine> make_folding(DType dtype, ir::ReduceOp op, const Argume
 }  // namespace
 
 std::unique_ptr<Routine> compile_scan(const Kernel& kernel, const Target& target) {
-  return make_folding<ScanRoutine>(kernel.body[kernel.left].dtype, kernel.combine, kernel, target);
+  const auto& scan = kernel.as<schedule::Scan>();
+  return make_folding<ScanRoutine>(kernel.body[scan.term].dtype, scan.combine, kernel, target);
 }
 
 std::unique_ptr<Routine> compile_sort(const Kernel& kernel, const Target& target) {
@@ -227,7 +228,8 @@ std::unique_ptr<Routine> compile_accumulate(const Kernel& kernel, const Target& 
   if (store.mask != schedule::kNoExpr) {
     place = body.apply(ir::ElementOp::Select, store.mask, place, body.literal(DType::Int64, -1));
   }
-  return make_folding<AccumulateRoutine>(body[store.value].dtype, kernel.combine, extended, place, target);
+  return make_folding<AccumulateRoutine>(body[store.value].dtype, kernel.as<schedule::Accumulate>().combine,
+                                         extended, place, target);
 }
 
 }  // namespace ingot::cpu

@@ -1,4 +1,4 @@
-// The GLSL side of codegen/prelude.h.in, less the mathematics.
+// The GLSL side of gpu/code/prelude.h.in, less the mathematics.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
@@ -26,7 +26,6 @@
 #define pointer uint64_t
 #define make_uvec2 uvec2
 #define make_uvec4 uvec4
-#define make_vec4 vec4
 
 // Mesa 22.3 gets a widened int wrong when it is compared with a constant as a signed number.
 #define comparable(value) (u64(value) ^ (u64(1) << 63))
@@ -57,6 +56,15 @@ i64 truncated_quotient(i64 a, i64 b) {
 #define sync_workgroup() barrier()
 #endif
 
+// The grid has two dims.
+int unknown_zero() { return int(gl_NumWorkGroups.z - 1u); }
+float hidden(float value) { return intBitsToFloat(floatBitsToInt(value) | unknown_zero()); }
+
+#define load_shared_4(array, word) array[(word) >> 2][(word) & 3]
+#define load_shared_8(array, word) uvec2(load_shared_4(array, word), load_shared_4(array, (word) + 1))
+#define store_shared_8(array, word, words) \
+  load_shared_4(array, word) = (words).x; load_shared_4(array, (word) + 1) = (words).y
+
 layout(buffer_reference, std430, buffer_reference_align = 8) readonly buffer Table { u64 entries[]; };
 
 pointer offset(pointer base, int index, int bytes) { return base + u64(uint(index)) * u64(bytes); }
@@ -76,18 +84,21 @@ ACCESS(16, uvec4, uvec4, Source16, Target16, load_16, store_16)
 #if HAS_FLOAT64
 double bits_to_double(i64 bits) { return packDouble2x32(unpackUint2x32(u64(bits))); }
 i64 double_to_bits(double value) { return i64(packUint2x32(unpackDouble2x32(value))); }
+double hidden(double value) { return packDouble2x32(unpackDouble2x32(value) | uint(unknown_zero())); }
 #endif
 
 float float16_low(uint word) { return unpackHalf2x16(word).x; }
 float float16_high(uint word) { return unpackHalf2x16(word).y; }
 
 // In arithmetic, because drivers drop a conversion to float16 and back. Adding a number 2^13 times as large
-// pushes the surplus bits out.
+// pushes the surplus bits out. Both numbers then lose a unit in the last place, so that no compiler can cancel
+// them; `precise` would do the same, but MoltenVK makes a call of each operation under it.
 #define HAS_TO_FLOAT16
 float to_float16(float value) {
   const uint bits = floatBitsToUint(value);
-  const float large = uintBitsToFloat(clamp(bits & 0x7f800000u, 0x38800000u, 0x47800000u) + (13u << 23));
-  precise float rounded = (abs(value) + large) - large;
+  const uint large = clamp(bits & 0x7f800000u, 0x38800000u, 0x47800000u) + (13u << 23 | 1u << 22);
+  const uint sum = floatBitsToUint(abs(value) + uintBitsToFloat(large));
+  const float rounded = uintBitsToFloat(sum - 1u) - uintBitsToFloat(large - 1u);
   return uintBitsToFloat((rounded > 65504.0 ? 0x7f800000u : floatBitsToUint(rounded)) | bits & 0x80000000u);
 }
 
@@ -102,17 +113,12 @@ uint pack_float16(float low, float high) { return packHalf2x16(vec2(to_float16(l
 #define LeftMatrix coopmat<float16_t, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_DEPTH, gl_MatrixUseA>
 #define RightMatrix coopmat<float16_t, gl_ScopeSubgroup, MATRIX_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
 #define SumMatrix coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
-// `first` and `pitch` count the uvec4 of a shared array.
-#define load_rows(matrix, array, first, pitch) coopMatLoad(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
-#define load_columns(matrix, array, first, pitch) \
-  coopMatLoad(matrix, array, first, pitch, gl_CooperativeMatrixLayoutColumnMajor)
-#define store_rows(matrix, array, first, pitch) \
-  coopMatStore(matrix, array, first, pitch, gl_CooperativeMatrixLayoutRowMajor)
 #endif
 
 #if SUBGROUP_SIZE > 0
 // Vulkan does not promise that a subgroup's lanes are consecutive invocations, so they are numbered to be.
 #define THREAD (gl_SubgroupID * uint(SUBGROUP_SIZE) + gl_SubgroupInvocationID)
+#define sync_subgroup() subgroupMemoryBarrierShared(); subgroupBarrier()
 float shuffle_xor(float value, int mask) { return subgroupShuffleXor(value, uint(mask)); }
 int shuffle_xor(int value, int mask) { return subgroupShuffleXor(value, uint(mask)); }
 bool shuffle_xor(bool value, int mask) { return shuffle_xor(int(value), mask) != 0; }

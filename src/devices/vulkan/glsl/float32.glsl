@@ -8,6 +8,7 @@
 #define from_bits uintBitsToFloat
 #define TERMS(for_float, for_double) for_float
 
+float reciprocal(float x) { return 1.0 / x; }
 float softmax_exp(float x) { return exp(x); }
 
 // e to the power of r, for |r| <= 1.

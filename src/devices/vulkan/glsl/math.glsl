@@ -42,6 +42,13 @@ real scaled(real x, int n) {
   return result;
 }
 
+// The same for an x near 1, without `precise`, which costs MoltenVK a call for each operation.
+real scaled_near_one(real x, int n) {
+  const int first = n >> 1;
+  return from_bits(to_bits(x) + (bits_t(first) << FRACTION_BITS)) *
+         from_bits(bits_t(n - first + EXPONENT_BIAS) << FRACTION_BITS);
+}
+
 // |x| = mantissa * 2^exponent.
 u64 mantissa_of(real x, out int exponent) {
   const int field = int((to_bits(x) & ~SIGN_BIT) >> FRACTION_BITS);
@@ -75,8 +82,8 @@ real expm1_series(real x) {
 real exp_scaled(real x, int shift) {
   const real bounded = clamp(x, -TERMS(110.0, 760.0), TERMS(110.0, 760.0));
   const real n = roundEven(bounded * LOG2_E);
-  precise real r = (bounded - n * LN2_UPPER) - n * LN2_LOWER;
-  return isnan(x) ? x : scaled(exp_reduced(r), int(n) + shift);
+  const real r = fma(n, -LN2_LOWER, fma(n, -LN2_UPPER, bounded));
+  return isnan(x) ? x : scaled_near_one(exp_reduced(r), int(n) + shift);
 }
 real op_exp(real x) { return exp_scaled(x, 0); }
 real op_expm1(real x) { return abs(x) <= 0.5 ? expm1_series(x) : op_exp(x) - 1.0; }

@@ -1,2 +1,0 @@
-ingot_layer(codegen)
-ingot_embed(ingot_codegen prelude.h.in)

@@ -1,0 +1,2 @@
+ingot_layer(gpu)
+ingot_embed(ingot_gpu code/prelude.h.in)

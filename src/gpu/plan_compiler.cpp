@@ -1,0 +1,261 @@
+#include "gpu/plan_compiler.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "core/fail.h"
+#include "core/hasher.h"
+#include "core/switches.h"
+#include "gpu/cost.h"
+#include "gpu/in_parallel.h"
+#include "gpu/launch_groups.h"
+#include "gpu/scratch.h"
+#include "gpu/specializer.h"
+#include "gpu/tuner.h"
+
+namespace ingot::gpu {
+namespace {
+
+using schedule::Buffer;
+using Constants = std::span<const std::shared_ptr<const Storage>>;
+
+/// Tiled products need most of the shared memory. Their plans tune to faster variants when every kernel asks
+/// for the same split between it and the cache; a decoder's step gets slower with that.
+bool wants_one_carveout(const Context& context) {
+  return !context.shapes_vary && !is_disabled("carveout") &&
+         std::any_of(context.plan.kernels.begin(), context.plan.kernels.end(),
+                     [](const schedule::Kernel& kernel) { return kernel.is<schedule::Contraction>(); });
+}
+
+/// One variant of a group, as far as it has got.
+struct Candidate {
+  std::optional<Source> source;
+  std::array<std::uint32_t, 2> grid{};
+  std::vector<Size> sizes;
+  std::vector<BufferUse> buffers;
+  Loading loading;
+
+  bool is_settled() const { return loading.kernel != nullptr || !loading.refusal.empty(); }
+};
+
+class PlanCompiler final : public TuningTarget {
+ public:
+  PlanCompiler(GpuBackend& backend, const schedule::Plan& plan, Constants constants,
+               const CompileOptions& options)
+      : backend_(backend),
+        constants_(constants),
+        specializer_(Specializer::of(options)),
+        context_(specializer_ != nullptr ? specializer_->context_for(plan, backend.target())
+                                         : Context{plan, backend.target()}),
+        launches_(group_launches(context_, options.allow_tf32)) {
+    for (const LaunchGroup& group : launches_.groups) candidates_.emplace_back(group.variants.size());
+    for (const LaunchSite& site : launches_.sites)
+      seconds_.push_back(
+          estimated_seconds(backend, plan, site.kernels, launches_.groups[site.group].uses_matrix_units));
+  }
+
+  LaunchList compile() {
+    Choices choices(launches_.groups.size());
+    if (const std::optional<unsigned> forced = forced_variant()) {
+      for (std::size_t group = 0; group < choices.size(); ++group)
+        choices[group] = *forced % launches_.groups[group].variants.size();
+      load(trials_of(choices), Deadline::max());
+    } else if (context_.shapes_vary || !backend_.is_hardware_gpu() || !backend_.has_stopwatch()) {
+      // A method with varying shapes would tune at every new one, and times in software are noise.
+      settle(choices);
+    } else {
+      choices = tune(tuning_groups(), *this);
+    }
+    if (is_dumping()) dump("launches.txt", describe(choices));
+    return bind(choices);
+  }
+
+  void settle(Choices& choices) override {
+    for (bool has_changed = true; std::exchange(has_changed, false);) {
+      load(trials_of(choices), Deadline::max());
+      for (std::size_t group = 0; group < choices.size(); ++group) {
+        if (candidates_[group][choices[group]].loading.kernel != nullptr) continue;
+        choices[group] = replacement_for({group, choices[group]});
+        has_changed = true;
+      }
+    }
+  }
+
+  std::vector<Readiness> prepare(const std::vector<Trial>& trials, Deadline deadline) override {
+    load(trials, deadline);
+    std::vector<Readiness> states;
+    for (const Trial& trial : trials) {
+      const Candidate& loaded = candidate(trial);
+      states.push_back(!loaded.is_settled()               ? Readiness::Late
+                       : loaded.loading.kernel != nullptr ? Readiness::Ready
+                                                          : Readiness::Refused);
+    }
+    return states;
+  }
+
+  std::function<double()> assemble(const Choices& choices) override {
+    if (!scratch_) scratch_.emplace(backend_, context_.plan);
+    const auto list = std::make_shared<const LaunchList>(bind(choices));
+    std::vector<Stopwatch> stopwatches;
+    for (const LaunchSpan submission : submissions_of(list->launches))
+      stopwatches.push_back(backend_.stopwatch({submission}, scratch_->addresses()));
+    return [list, stopwatches = std::move(stopwatches)] {
+      double microseconds = 0;
+      for (const Stopwatch& stopwatch : stopwatches) microseconds += stopwatch().front();
+      return microseconds;
+    };
+  }
+
+ private:
+  Candidate& candidate(const Trial& trial) { return candidates_[trial.group][trial.variant]; }
+  const LaunchSite& first_site(std::size_t group) const {
+    return launches_.sites[launches_.groups[group].first_site];
+  }
+
+  static std::vector<Trial> trials_of(const Choices& choices) {
+    std::vector<Trial> trials;
+    for (std::size_t group = 0; group < choices.size(); ++group) trials.push_back({group, choices[group]});
+    return trials;
+  }
+
+  void write(std::vector<Trial> trials) {
+    std::erase_if(trials, [&](const Trial& trial) { return candidate(trial).source.has_value(); });
+    std::mutex specializing;
+    in_parallel(trials.size(), [&](std::size_t i) {
+      const LaunchGroup& group = launches_.groups[trials[i].group];
+      const Variant& variant = group.variants[trials[i].variant];
+      LaunchCode launch = write_launch(context_, first_site(trials[i].group).kernels, variant);
+      if (specializer_ != nullptr) {
+        const std::scoped_lock lock(specializing);
+        specializer_->mark_arguments(launch.code, group.first_site);
+      }
+      Candidate& written = candidate(trials[i]);
+      written = {backend_.source_of(launch.code, variant.name), launch.grid, std::move(launch.code.sizes),
+                 std::move(launch.code.buffers)};
+      written.source->prefers_shared_memory = has_one_carveout_;
+      if (const int64_t bytes = written.source->needs.shared_bytes;
+          bytes > context_.device().shared_memory_bytes)
+        written.loading.refusal = fmt::format("it needs {} bytes of shared memory", bytes);
+    });
+  }
+
+  void load(std::vector<Trial> trials, Deadline deadline) {
+    write(trials);
+    std::erase_if(trials, [&](const Trial& trial) { return candidate(trial).is_settled(); });
+    std::vector<const Source*> sources;
+    for (const Trial& trial : trials) sources.push_back(&*candidate(trial).source);
+    std::vector<Loading> loadings = backend_.load(sources, deadline);
+    for (std::size_t i = 0; i < trials.size(); ++i) candidate(trials[i]).loading = std::move(loadings[i]);
+  }
+
+  [[noreturn]] void fail_refused(const Trial& trial) {
+    fail_device("{} cannot run the kernel '{}': {}", backend_.name(), candidate(trial).source->title,
+                candidate(trial).loading.refusal);
+  }
+
+  /// The likeliest variant that has not been refused. After those for matrix units come the portable ones.
+  std::size_t replacement_for(const Trial& refused) {
+    LaunchGroup& group = launches_.groups[refused.group];
+    std::vector<Candidate>& candidates = candidates_[refused.group];
+    std::size_t next = 0;
+    while (next < candidates.size() && !candidates[next].loading.refusal.empty()) ++next;
+    if (next == candidates.size() && std::exchange(group.uses_matrix_units, false)) {
+      for (Variant& variant : portable_variants(context_, *first_site(refused.group).kernels[0]))
+        group.variants.push_back(std::move(variant));
+      candidates.resize(group.variants.size());
+    }
+    if (next == candidates.size()) fail_refused(refused);
+    notice(fmt::format("{} refused the kernel '{}', so '{}' takes its place: {}", backend_.name(),
+                       group.variants[refused.variant].name, group.variants[next].name,
+                       candidate(refused).loading.refusal));
+    return next;
+  }
+
+  std::vector<TuningGroup> tuning_groups() {
+    write(trials_of(Choices(launches_.groups.size())));
+    const std::string device = backend_.identity();
+    std::vector<TuningGroup> groups(launches_.groups.size());
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      for (const Variant& variant : launches_.groups[i].variants)
+        groups[i].variant_names.push_back(variant.name);
+      const Candidate& first = candidates_[i][0];
+      groups[i].key =
+          Hasher().add(device, first.source->digest, first.grid, groups[i].variant_names).digest();
+    }
+    return groups;
+  }
+
+  Argument argument_for(const Buffer& buffer) const {
+    using Base = Argument::Base;
+    switch (buffer.kind) {
+      case Buffer::Kind::Input: return {Base::Input, buffer.slot};
+      case Buffer::Kind::Output: return {Base::Output, buffer.slot};
+      case Buffer::Kind::State: return {Base::State, buffer.slot};
+      case Buffer::Kind::Constant:
+        return {.offset = reinterpret_cast<std::uintptr_t>(constants_[buffer.slot]->address)};
+      case Buffer::Kind::Temporary: break;
+    }
+    const std::size_t block = context_.plan.arena_block_bytes;
+    return {Base::Arena, static_cast<int>(buffer.offset / block), buffer.offset % block};
+  }
+
+  Argument argument_for(const Parameter& parameter, const Candidate& chosen, const LaunchSite& site) const {
+    if (parameter.kind == Parameter::Kind::Faults) return {Argument::Base::Fault};
+    if (parameter.kind == Parameter::Kind::Size)
+      return {.offset = static_cast<std::uint64_t>(chosen.sizes[parameter.slot].value)};
+    const Likeness& model = first_site(site.group).likeness;
+    return argument_for(
+        context_.plan.buffers[site.likeness.counterpart(model, chosen.buffers[parameter.slot].id)]);
+  }
+
+  LaunchList bind(const Choices& choices) {
+    LaunchList list{.launch_of_kernel = std::vector<std::size_t>(context_.plan.kernels.size())};
+    for (const LaunchSite& site : launches_.sites) {
+      const Trial trial{site.group, choices[site.group]};
+      const Candidate& chosen = candidate(trial);
+      if (chosen.loading.kernel == nullptr) fail_refused(trial);
+      for (const schedule::Kernel* kernel : site.kernels)
+        list.launch_of_kernel[kernel - context_.plan.kernels.data()] = list.launches.size();
+      Launch launch{
+          chosen.loading.kernel, chosen.grid, {}, site.kernels[0]->stage, seconds_[list.launches.size()]};
+      for (const Parameter& parameter : chosen.source->parameters)
+        launch.arguments.push_back(argument_for(parameter, chosen, site));
+      list.launches.push_back(std::move(launch));
+    }
+    return list;
+  }
+
+  std::string describe(const Choices& choices) const {
+    std::string text;
+    for (std::size_t i = 0; i < launches_.sites.size(); ++i) {
+      const LaunchSite& site = launches_.sites[i];
+      const auto& extents = site.kernels[0]->extents;
+      text += fmt::format("launch {}: {} of {}, group {}, variant {}: {}\n", i, site.kernels.size(),
+                          to_string(Shape(extents.begin(), extents.end())), site.group, choices[site.group],
+                          launches_.groups[site.group].variants[choices[site.group]].name);
+    }
+    return text;
+  }
+
+  GpuBackend& backend_;
+  Constants constants_;
+  Specializer* specializer_;
+  Context context_;
+  LaunchGroups launches_;
+  bool has_one_carveout_ = wants_one_carveout(context_);
+  /// For each group, one for each variant.
+  std::vector<std::vector<Candidate>> candidates_;
+  /// For each site.
+  std::vector<double> seconds_;
+  std::optional<Scratch> scratch_;
+};
+
+}  // namespace
+
+LaunchList compile_launches(GpuBackend& backend, const schedule::Plan& plan, Constants constants,
+                            const CompileOptions& options) {
+  return PlanCompiler(backend, plan, constants, options).compile();
+}
+
+}  // namespace ingot::gpu

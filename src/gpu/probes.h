@@ -1,0 +1,28 @@
+#pragma once
+
+#include "gpu/gpu_backend.h"
+
+namespace ingot::gpu {
+
+/// What a GPU got wrong, though its driver promised it.
+struct Defects {
+  /// Threads are not numbered one by one through the workgroup.
+  bool numbering = false;
+  bool shuffles = false;
+  /// Infinities or NaN are lost.
+  bool infinities = false;
+  /// A product with a constant zero is zero, whatever the other factor.
+  bool zero_products = false;
+  bool float16_rounding = false;
+  /// See Target::cuts_loops_short.
+  bool long_loops = false;
+};
+
+/// Runs a small kernel that tries each of those, once for each GpuBackend::identity; then the disk cache
+/// answers.
+Defects probe(GpuBackend& backend);
+
+/// Throws a Device error if a defect is left that no kernel can work round.
+void refuse_if_defective(const GpuBackend& backend, const Defects& defects);
+
+}  // namespace ingot::gpu

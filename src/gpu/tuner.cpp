@@ -1,0 +1,154 @@
+#include "gpu/tuner.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <sstream>
+
+#include "core/cancellation.h"
+#include "core/disk_cache.h"
+#include "core/fail.h"
+#include "core/os.h"
+#include "core/progress.h"
+#include "core/switches.h"
+
+namespace ingot::gpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::string_view kShelf = "tuning";
+
+std::optional<unsigned> number_setting(const char* name) {
+  const std::string given = os::environment(name);
+  if (given.empty()) return std::nullopt;
+  unsigned number = 0;
+  const char* const end = given.data() + given.size();
+  if (std::from_chars(given.data(), end, number).ptr != end)
+    fail("{} is '{}'; set it to a whole number", name, given);
+  return number;
+}
+
+double median(std::vector<double> samples) {
+  const auto middle = samples.begin() + static_cast<std::ptrdiff_t>(samples.size() / 2);
+  std::nth_element(samples.begin(), middle, samples.end());
+  return *middle;
+}
+
+/// How many microseconds `challenger` saves. The two take turns, so that a drifting clock favours neither.
+double saving(const std::function<double()>& holder, const std::function<double()>& challenger) {
+  constexpr double kMicrosecondsPerDuel = 1000;
+  constexpr int kFirstLook = 2;
+  const int rounds = std::clamp(static_cast<int>(kMicrosecondsPerDuel / challenger()), 3, 7);
+  std::vector<double> savings;
+  for (int round = 0; round < rounds; ++round) {
+    // Whichever goes second tends to be a little faster.
+    const double first = holder();
+    const double challenged = challenger() + challenger();
+    savings.push_back((first + holder() - challenged) / 2);
+    if (round + 1 == kFirstLook && *std::max_element(savings.begin(), savings.end()) < 0) break;
+  }
+  return median(savings);
+}
+
+/// What the cache knows of a group.
+struct Finding {
+  static constexpr unsigned kComplete = std::numeric_limits<unsigned>::max();
+  std::size_t variant = 0;
+  /// The budget that ran out before all variants were tried, or kComplete.
+  unsigned seconds = 0;
+};
+
+Finding recall(const TuningGroup& group) {
+  if (group.variant_names.size() == 1) return {0, Finding::kComplete};
+  // The key covers the names, so a position means the same in every run.
+  std::istringstream entry(disk_cache::find(kShelf, group.key).value_or(""));
+  entry.imbue(std::locale::classic());
+  Finding finding;
+  const bool is_valid =
+      entry >> finding.variant >> finding.seconds && finding.variant < group.variant_names.size();
+  return is_valid ? finding : Finding{};
+}
+
+/// Every group's second variant before any group's third, so that a short budget goes to the likeliest.
+std::vector<Trial> trials_for(const std::vector<TuningGroup>& groups, const std::vector<std::size_t>& open,
+                              const Choices& choices) {
+  std::vector<Trial> trials;
+  for (const std::size_t group : open) {
+    for (std::size_t variant = 0; variant < groups[group].variant_names.size(); ++variant) {
+      if (variant != choices[group]) trials.push_back({group, variant});
+    }
+  }
+  std::stable_sort(trials.begin(), trials.end(),
+                   [](const Trial& a, const Trial& b) { return a.variant < b.variant; });
+  return trials;
+}
+
+/// Improves `choices`, and returns how many trials of each group were decided.
+std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, const std::vector<Trial>& trials,
+                                     TuningTarget& target, Clock::time_point start,
+                                     std::chrono::milliseconds budget, Choices& choices) {
+  using Readiness = TuningTarget::Readiness;
+  // A plan this short is mostly the cost of starting it, which no variant changes.
+  constexpr double kShortestWorthTuning = 30;
+  constexpr double kLeastSaving = 0.1;
+  std::vector<std::size_t> decided(groups.size());
+  std::function<double()> holder = target.assemble(choices);
+  if (std::min({holder(), holder(), holder()}) < kShortestWorthTuning) return decided;
+
+  const std::vector<Readiness> states = target.prepare(trials, start + budget * 6 / 10);
+  std::string log;
+  Progress progress("tuning", trials.size());
+  for (std::size_t i = 0; i < trials.size() && Clock::now() < start + budget; ++i, progress.advance()) {
+    stop_if_cancelled();
+    const auto [group, variant] = trials[i];
+    const std::vector<std::string>& names = groups[group].variant_names;
+    if (states[i] != Readiness::Late) ++decided[group];
+    if (states[i] == Readiness::Refused)
+      log += fmt::format("group {}: {} was refused\n", group, names[variant]);
+    if (states[i] != Readiness::Ready) continue;
+    Choices attempt = choices;
+    attempt[group] = variant;
+    std::function<double()> challenger = target.assemble(attempt);
+    const double saved = saving(holder, challenger);
+    log += fmt::format("group {}: {} saves {:.2f} us over {}\n", group, names[variant], saved,
+                       names[choices[group]]);
+    if (saved < kLeastSaving) continue;
+    choices = std::move(attempt);
+    holder = std::move(challenger);
+  }
+  if (is_dumping()) dump("tuning.txt", log + fmt::format("{} trials were planned\n", trials.size()));
+  return decided;
+}
+
+}  // namespace
+
+std::optional<unsigned> forced_variant() { return number_setting("INGOT_VARIANT"); }
+
+Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target) {
+  const unsigned seconds = number_setting("INGOT_TUNING_SECONDS").value_or(10);
+  const Clock::time_point start = Clock::now();
+  Choices choices;
+  std::vector<std::size_t> open;
+  for (const TuningGroup& group : groups) {
+    const Finding finding = recall(group);
+    if (finding.seconds < seconds) open.push_back(choices.size());
+    choices.push_back(finding.variant);
+  }
+  target.settle(choices);
+  std::erase_if(open,
+                [&](std::size_t group) { return choices[group] >= groups[group].variant_names.size(); });
+  if (open.empty()) return choices;
+
+  const std::vector<std::size_t> decided = hold_trials(groups, trials_for(groups, open, choices), target,
+                                                       start, std::chrono::seconds(seconds), choices);
+  for (const std::size_t group : open) {
+    if (decided[group] == 0) continue;
+    const bool is_complete = decided[group] + 1 == groups[group].variant_names.size();
+    disk_cache::put(kShelf, groups[group].key,
+                    fmt::format("{} {}", choices[group], is_complete ? Finding::kComplete : seconds));
+  }
+  return choices;
+}
+
+}  // namespace ingot::gpu

@@ -1,0 +1,239 @@
+#include "gpu/writers/emitter.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <numeric>
+#include <set>
+
+namespace ingot::gpu {
+
+using schedule::Atom;
+using schedule::Expr;
+using schedule::Store;
+
+Emitter::Emitter(const Context& context, const schedule::Kernel& kernel, Builder& code, Value workgroup)
+    : context_(context), kernel_(kernel), code_(code), workgroup_(workgroup) {
+  for (const schedule::Variable variable : {kColumn, kDepth}) {
+    if (context.varies(kernel, variable))
+      widest_vector_ = std::gcd(widest_vector_, context.granule(kernel, variable));
+  }
+}
+
+schedule::Substitution Emitter::at(Point point, ExprId mask) {
+  schedule::Substitution substitution(kernel_.body, body_);
+  for (const auto& [variable, value] : point) substitution.bind(variable, value);
+  if (mask != kNoExpr) {
+    substitution.on_load = [this, mask](const Expr& load) {
+      return body_.load(load.buffer, load.dtype, load.index, body_.both(load.operands[0], mask));
+    };
+  }
+  return substitution;
+}
+
+Store Emitter::store_at(schedule::Substitution& point, const Store& store, ExprId mask) {
+  return {store.buffer, point(store.index), point(store.value), body_.both(point(store.mask), mask)};
+}
+
+std::vector<Store> Emitter::stores_at(Point point, ExprId result, ExprId mask) {
+  return stores_at(point, {&result, 1}, mask);
+}
+
+std::vector<Store> Emitter::stores_at(Point point, std::span<const ExprId> results, ExprId mask) {
+  schedule::Substitution substitution = at(point);
+  for (ExprId id = 0; id < kernel_.body.size(); ++id) {
+    if (kernel_.body[id].kind == Expr::Kind::Result)
+      substitution.replace(id, results[kernel_.body[id].extent]);
+  }
+  std::vector<Store> stores;
+  for (const Store& store : kernel_.stores) stores.push_back(store_at(substitution, store, mask));
+  return stores;
+}
+
+ExprId Emitter::expr_for(DType dtype, Value variable, bool is_early) {
+  stand_ins_.push_back({variable, is_early});
+  return body_.add({.kind = Expr::Kind::Result, .dtype = dtype, .extent = std::ssize(stand_ins_) - 1});
+}
+
+Index Emitter::declare_index(Value value, int64_t extent) {
+  if (extent == 1 && !context_.shapes_vary) return 0;
+  const Value declared = code_.let("i", code_.convert(Type::Index, value));
+  return Index::computed(expr_for(DType::Int64, declared, true), std::max<int64_t>(extent, 2));
+}
+
+Emitter::Guarded Emitter::clamp(const Index& wanted, int64_t extent) {
+  if (wanted.range().high < extent && (!context_.shapes_vary || wanted.is_constant())) return {wanted};
+  const Value position = index(wanted);
+  const Value valid = code_.let("valid", position < code_.size(extent));
+  const Value clamped = code_.let("i", code_.select(valid, position, 0));
+  return {Index::computed(expr_for(DType::Int64, clamped, true), extent), expr_for(DType::Bool, valid, true)};
+}
+
+ExprId Emitter::is_inside(const Index& position, schedule::Variable variable) {
+  const int64_t extent = kernel_.extents[variable];
+  if (!context_.varies(kernel_, variable)) return body_.in_range(position, extent);
+  // A stand-in, so that nothing is simplified with this plan's extent. Lanes within a granule share one test.
+  const int64_t granule = std::gcd(context_.granule(kernel_, variable), position.common_factor());
+  const Index first = position / granule * granule;
+  const ExprId start = body_.position(first);
+  if (!is_visible(written(start).inside)) {
+    const Value first_value = index(first);
+    const ExprId test = expr_for(DType::Bool, code_.let("inside", first_value < code_.size(extent)), true);
+    written(start).inside = {test, code_.current_block()};
+  }
+  return written(start).inside.content;
+}
+
+void Emitter::loop(int64_t count, const std::function<void(const Index&)>& body) {
+  code_.loop(0, code_.size(count), 1,
+             [&](Value counter) { body(Index::computed(expr_for(DType::Int64, counter, true), count)); });
+}
+
+Emitter::Written& Emitter::written(ExprId id) {
+  if (id >= written_.size()) written_.resize(body_.size());
+  return written_[id];
+}
+
+std::vector<ExprId> Emitter::unwritten(std::span<const ExprId> roots) {
+  std::set<ExprId> found;
+  std::vector<ExprId> pending(roots.begin(), roots.end());
+  while (!pending.empty()) {
+    const ExprId id = pending.back();
+    pending.pop_back();
+    if (id == kNoExpr || is_visible(written(id).value) || !found.insert(id).second) continue;
+    if (const std::optional<schedule::Steps> steps = as_steps(body_, id)) {
+      pending.insert(pending.end(), {steps->field.load, steps->zero});
+    } else {
+      body_[id].for_each_dependency([&](ExprId dependency) { pending.push_back(dependency); });
+    }
+  }
+  return {found.begin(), found.end()};
+}
+
+void Emitter::evaluate(std::span<const ExprId> roots) {
+  const std::vector<ExprId> exprs = unwritten(roots);
+  const std::vector<std::vector<ExprId>> vectors = load_vectors(exprs);
+  std::map<ExprId, const std::vector<ExprId>*> vector_of;
+  for (const std::vector<ExprId>& lanes : vectors) {
+    for (const ExprId lane : lanes) vector_of[lane] = &lanes;
+  }
+  for (const ExprId id : exprs) {
+    const Expr::Kind kind = body_[id].kind;
+    if (is_visible(written(id).value)) continue;
+    if (kind == Expr::Kind::Load && !is_visible(written(id).loaded)) start_load(*vector_of.at(id));
+    const Value result = formula(id);
+    const bool needs_no_variable = kind == Expr::Kind::Literal || kind == Expr::Kind::Result;
+    written(id).value = {needs_no_variable ? result : code_.let("t", result), code_.current_block()};
+  }
+}
+
+Value Emitter::value(ExprId id) {
+  if (id == kNoExpr) return code_.integer(Type::Bool, 1);
+  if (!is_visible(written(id).value)) evaluate(std::array{id});
+  return written(id).value.content;
+}
+
+std::vector<Value> Emitter::values(std::span<const ExprId> ids) {
+  evaluate(ids);
+  std::vector<Value> results;
+  for (const ExprId id : ids) results.push_back(value(id));
+  return results;
+}
+
+Value Emitter::literal_of(const Expr& expr) {
+  // A literal may be a size, or the reciprocal of one.
+  if (context_.shapes_vary && register_type(expr.dtype) == Type::Float) {
+    const auto bits = std::bit_cast<std::int32_t>(static_cast<float>(expr.literal.to_double()));
+    return code_.reinterpret(Type::Float, code_.convert(Type::UInt, code_.size(bits)));
+  }
+  const int64_t integer = expr.literal.to_int();
+  if (expr.dtype == DType::Int64 && integer == static_cast<std::int32_t>(integer))
+    return code_.convert(Type::Long, code_.size(integer));
+  return literal(code_, expr.dtype, expr.literal);
+}
+
+Value Emitter::quantized_steps(const schedule::Steps& steps) {
+  const schedule::BitField& field = steps.field;
+  const Value zero = steps.zero == kNoExpr ? 0 : value(steps.zero);
+  // The byte comes from a half of its word, so that it lies within a float's mantissa.
+  const auto [words, lane] = written(field.load).loaded.content;
+  const Value half = word_of(code_, words, lane / 4) >> lane / 2 % 2 * 16;
+  return code_.make(Op::FieldValue,
+                    {half, lane % 2 * 8 + field.shift, field.mask(), field.flip, field.offset, zero});
+}
+
+/// NVIDIA's compilers take 0 <= |x| for true, which it is not for NaN.
+void Emitter::hide_zeros(const Expr& comparison, std::span<Value> operands) {
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Expr& operand = body_[comparison.operands[i]];
+    if (operand.kind == Expr::Kind::Literal && operands[i].type() == Type::Float &&
+        !operand.literal.to_bool())
+      operands[i] = code_.reinterpret(Type::Float, code_.convert(Type::UInt, code_.make(Op::UnknownZero)));
+  }
+}
+
+Value Emitter::formula(ExprId id) {
+  if (const std::optional<schedule::Steps> steps = as_steps(body_, id)) return quantized_steps(*steps);
+  const Expr expr = body_[id];
+  std::vector<Value> operands;
+  for (const ExprId operand : expr.operands) {
+    if (operand != kNoExpr) operands.push_back(value(operand));
+  }
+  switch (expr.kind) {
+    case Expr::Kind::Literal: return literal_of(expr);
+    case Expr::Kind::Position: return code_.convert(Type::Long, index(expr.index));
+    case Expr::Kind::InRange: return code_.make(Op::InRange, {index(expr.index), code_.size(expr.extent)});
+    case Expr::Kind::Load: {
+      const auto [words, lane] = written(id).loaded.content;
+      return unpack(code_, expr.dtype, words, lane);
+    }
+    case Expr::Kind::Apply:
+      if (expr.op == ir::ElementOp::Le) hide_zeros(expr, operands);
+      return apply(code_, expr.op, body_[expr.operands[operands.size() - 1]].dtype, operands);
+    case Expr::Kind::Cast: return cast(code_, body_[expr.operands[0]].dtype, expr.dtype, operands[0]);
+    case Expr::Kind::Checked:
+      return code_.make(Op::CheckedIndex, {code_.make(Op::Faults), operands[0],
+                                           code_.convert(Type::Long, code_.size(expr.extent))});
+    case Expr::Kind::Reduce:
+    case Expr::Kind::Result: break;
+  }
+  // Kernel writers replace each Reduce and Result by a stand-in.
+  return stand_ins_.at(expr.extent).variable;
+}
+
+Value Emitter::sum_of_terms(const Index& position) {
+  Value sum = 0;
+  for (const auto& [atom, factor] : position.terms()) {
+    Value term;
+    if (atom->kind == Atom::Kind::Computed) {
+      term = code_.convert(Type::Index, value(atom->id));
+    } else {
+      const Value dividend = index(atom->dividend);
+      const Value divisor = code_.size(atom->divisor);
+      term = atom->kind == Atom::Kind::Quotient ? dividend / divisor : dividend % divisor;
+    }
+    sum = sum + (factor == 1 ? term : term * code_.size(factor));
+  }
+  return sum;
+}
+
+Value Emitter::index(const Index& position) {
+  if (position.is_constant()) return code_.size(position.constant());
+  const schedule::Range range = position.range();
+  if (std::max(std::abs(range.low), std::abs(range.high)) >= int64_t{1} << 30) code_.widen_indices();
+
+  const Index terms = position - position.constant();
+  const ExprId id = body_.position(terms);
+  if (!is_visible(written(id).index)) {
+    const Value sum = code_.let("i", sum_of_terms(terms));
+    written(id).index = {sum, code_.current_block()};
+  }
+  const Value sum = written(id).index.content;
+  return position.constant() == 0 ? sum : sum + code_.size(position.constant());
+}
+
+std::vector<ExprId> roots_of(std::span<const Store> stores) {
+  return schedule::Kernel{.stores = {stores.begin(), stores.end()}}.store_roots();
+}
+
+}  // namespace ingot::gpu

@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "gpu/writers/rows.h"
+
+namespace ingot::gpu {
+namespace {
+
+using schedule::kColumn;
+using schedule::kRow;
+
+/// About how many threads it takes to hide a multiprocessor's memory latency.
+constexpr int64_t kThreadsPerProcessor = 512;
+
+/// How far an access moves from the first point of the loops to the given one.
+int64_t distance(const Index& index, schedule::Variable variable, int64_t steps) {
+  const auto at = [&](int64_t position) {
+    return index
+        .substitute([&](const schedule::Atom& atom) -> Index {
+          return atom.kind == schedule::Atom::Kind::Variable && atom.id == variable ? position : 0;
+        })
+        .constant();
+  };
+  return std::abs(at(steps) - at(0));
+}
+
+/// The largest power of two up to `limit` that divides `extent`.
+int dividing(int64_t extent, int64_t limit) {
+  return static_cast<int>(
+      std::min<int64_t>(extent & -extent, std::bit_floor(static_cast<std::uint64_t>(limit))));
+}
+
+int covering(int64_t count, int64_t limit) {
+  return static_cast<int>(std::min<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)), limit));
+}
+
+/// How a Reduce reads its largest operand.
+struct MainOperand {
+  bool along_columns = true;
+  int64_t vector_length = 4;
+  bool is_constant = false;
+  /// Neighbouring rows read the same elements of it.
+  bool shared_by_rows = false;
+};
+
+MainOperand main_operand(const Context& context, const schedule::Kernel& kernel) {
+  MainOperand main;
+  std::size_t largest = 0;
+  for (ExprId id = 0; id < kernel.body.size(); ++id) {
+    const schedule::Expr& load = kernel.body[id];
+    if (load.kind != schedule::Expr::Kind::Load || (kernel.body.variables(id) >> kColumn & 1U) == 0) continue;
+    const schedule::Buffer& buffer = context.plan.buffers[load.buffer];
+    // A table that is looked up, or a vector that all rows read, matters less than its size says.
+    const bool is_walked = (load.index.variables() >> kRow & 1U) != 0;
+    const std::size_t weight = is_walked ? buffer.byte_count() + 1 : 1;
+    if (weight <= largest) continue;
+    largest = weight;
+    const int64_t per_two_columns = distance(load.index, kColumn, 2);
+    const int64_t per_row = distance(load.index, kRow, 1);
+    main.along_columns = per_two_columns <= 2 || per_row != 1;
+    main.vector_length =
+        std::min<int64_t>(16 / static_cast<int64_t>(size_of(load.dtype)), main.along_columns ? 16 : 8);
+    if (per_two_columns == 1) main.vector_length *= 2;  // two weights to a byte
+    main.is_constant = is_walked && buffer.kind == schedule::Buffer::Kind::Constant;
+    main.shared_by_rows = main.is_constant && per_row == 0;
+  }
+  return main;
+}
+
+void add_distinct(std::vector<RowTiling>& tilings, const RowTiling& tiling) {
+  if (std::find(tilings.begin(), tilings.end(), tiling) == tilings.end()) tilings.push_back(tiling);
+}
+
+std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
+  const int64_t rows = context.granule(kernel, kRow);
+  const auto bytes = static_cast<int64_t>(size_of(context.plan.buffers[kernel.stores[0].buffer].dtype));
+  int vector = dividing(rows, std::min<int64_t>(16 / bytes, 8));
+  // A small kernel is over soonest with little work in each thread.
+  if (!context.varies(kernel, kRow) && rows < context.device().processor_count * kThreadsPerProcessor)
+    vector = std::min(vector, 2);
+  return {{.threads = threads, .rows = vector}};
+}
+
+/// Channels-last pools, depthwise convolutions and sums over leading dims.
+std::vector<RowTiling> strided_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
+                                       const MainOperand& main) {
+  constexpr int64_t kShortRow = 32;
+  const int64_t rows = context.typical(kernel, kRow);
+  const int64_t columns = context.typical(kernel, kColumn);
+  const int64_t wanted = context.device().processor_count * kThreadsPerProcessor;
+  const auto tiling_for = [&](int64_t vector) {
+    RowTiling tiling{.threads = threads, .rows = dividing(context.granule(kernel, kRow), vector)};
+    if (columns > kShortRow) {
+      tiling.lanes = covering(std::min(ceil_div(columns, 2), ceil_div(wanted, rows / tiling.rows)), threads);
+    }
+    return tiling;
+  };
+  const bool fills_device =
+      context.varies(kernel, kRow) || rows * ceil_div(columns, kShortRow) >= wanted * main.vector_length / 2;
+  std::vector<RowTiling> tilings{tiling_for(fills_device ? main.vector_length : 2)};
+  for (const int64_t vector : {main.vector_length, int64_t{4}, int64_t{2}, int64_t{1}}) {
+    add_distinct(tilings, tiling_for(std::min(vector, main.vector_length)));
+  }
+  return tilings;
+}
+
+std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
+                                          const MainOperand& main) {
+  const int64_t rows = context.typical(kernel, kRow);
+  const int vector = dividing(context.granule(kernel, kColumn), main.vector_length);
+  const int64_t vectors = context.typical(kernel, kColumn) / vector;
+  const auto tiling_for = [&](int64_t steps, int64_t rows_per_thread) {
+    return RowTiling{.threads = threads,
+                     .lanes = covering(ceil_div(vectors, steps), threads),
+                     .columns = vector,
+                     .rows = dividing(context.granule(kernel, kRow), rows_per_thread),
+                     .rows_adjacent = false};
+  };
+  const bool fills_device = !context.varies(kernel, kRow) &&
+                            rows * vectors >= 4 * kThreadsPerProcessor * context.device().processor_count;
+  const int64_t shared_rows = main.shared_by_rows ? 4 : main.is_constant && fills_device ? 2 : 1;
+  std::vector<RowTiling> tilings{tiling_for(fills_device ? 4 : 2, shared_rows)};
+  for (const int64_t steps : {1, 2, 4, 8}) {
+    for (const int64_t rows_per_thread : {1, 2, 4}) {
+      if (steps * rows_per_thread <= 8 && (main.is_constant || rows_per_thread == 1)) {
+        add_distinct(tilings, tiling_for(steps, rows_per_thread));
+      }
+    }
+  }
+  return tilings;
+}
+
+/// Arithmetic bounds these as much as memory does, so each thread shares its work on the vector among several
+/// rows. Short loads of weights keep the loads of the vector, which is the wider one, side by side.
+std::vector<RowTiling> quantized_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
+                                         int products) {
+  struct Share {
+    int64_t adjacent_columns;
+    int64_t columns;
+    int64_t weight_rows;
+  };
+  const int64_t columns = context.typical(kernel, kColumn);
+  const int64_t weights = context.typical(kernel, kRow) * products * columns;
+  const bool fills_device = weights >= 256 * kThreadsPerProcessor * context.device().processor_count;
+  std::vector<RowTiling> tilings;
+  for (const Share& share :
+       {fills_device ? Share{16, 32, 8} : Share{8, 32, 4}, Share{8, 32, 4}, Share{8, 64, 4}, Share{8, 32, 2},
+        Share{8, 16, 2}, Share{16, 32, fills_device ? 4 : 8}}) {
+    const int64_t rows = ceil_div(share.weight_rows, products);
+    add_distinct(tilings, {.threads = threads,
+                           .lanes = covering(ceil_div(columns, share.columns), threads),
+                           .columns = dividing(context.granule(kernel, kColumn), share.adjacent_columns),
+                           .rows = dividing(context.granule(kernel, kRow), rows),
+                           .rows_adjacent = false,
+                           .residents = static_cast<int>(kThreadsPerProcessor / threads)});
+  }
+  return tilings;
+}
+
+}  // namespace
+
+std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
+  if (kernel.extents[kColumn] == 1) return map_tilings(context, kernel, threads);
+  const MainOperand main = main_operand(context, kernel);
+  if (const auto products = static_cast<int>(kernel.quantization.products.size());
+      products > 0 && main.along_columns)
+    return quantized_tilings(context, kernel, threads, products);
+  return main.along_columns ? contiguous_tilings(context, kernel, threads, main)
+                            : strided_tilings(context, kernel, threads, main);
+}
+
+}  // namespace ingot::gpu

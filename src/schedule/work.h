@@ -1,0 +1,17 @@
+#pragma once
+
+#include "schedule/plan.h"
+
+namespace ingot::schedule {
+
+/// The least that a kernel has to do.
+struct Work {
+  /// Read and written.
+  std::size_t bytes;
+  /// With a multiply-add as two.
+  double flops;
+};
+
+Work work_of(const Plan& plan, const Kernel& kernel);
+
+}  // namespace ingot::schedule
