@@ -119,7 +119,7 @@ Method load_method(et::BackendInitContext& context, const formats::SharedBytes& 
   const Precision precision =
       precision_from_name(setting(context, "precision", "INGOT_PRECISION", "default"));
   const std::string name = context.get_method_name() != nullptr ? context.get_method_name() : "";
-  return runtime::make_method(name, "method " + name, read_blob(context, blob),
+  return runtime::make_method(name, "a delegate of method " + name, read_blob(context, blob),
                               SharedWeights::instance().constants_on(device), precision,
                               shared_state_for(context, device));
 }

@@ -115,10 +115,54 @@ class Call:
         origin: str = "",
     ) -> None: ...
 
+class TermKind(Enum):
+    Number = 0
+    Symbol = 1
+    Add = 2
+    Subtract = 3
+    Multiply = 4
+    FloorDivide = 5
+    Modulo = 6
+    Divide = 7
+    Power = 8
+    Min = 9
+    Max = 10
+    Equal = 11
+    NotEqual = 12
+    Less = 13
+    LessEqual = 14
+    And = 15
+    Or = 16
+    Not = 17
+    Floor = 18
+    Ceil = 19
+    Trunc = 20
+    Round = 21
+
+class SizeTerm:
+    def __init__(self, kind: TermKind, symbol: int = 0, number: float = 0.0) -> None: ...
+
+class Symbol:
+    def __init__(
+        self, name: str, min: int, max: int, input: int, dim: int, scale: int, offset: int, /
+    ) -> None: ...
+
+class InputSizes:
+    def __init__(self, name: str, dims: Sequence[Sequence[SizeTerm]], /) -> None: ...
+
+class DeclaredSizes:
+    def __init__(
+        self, symbols: Sequence[Symbol], inputs: Sequence[InputSizes], guards: Sequence[Sequence[SizeTerm]], /
+    ) -> None: ...
+    def to_bytes(self) -> bytes: ...
+
+most_size_terms: int
+
 class Function:
     variables: list[Variable]
     inputs: list[VariableId]
     states: list[VariableId]
+    sizes: DeclaredSizes
     body: list[Call]
     outputs: list[Argument]
     def add_variable(

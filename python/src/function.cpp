@@ -7,8 +7,10 @@
 
 #include "bindings.h"
 #include "core/digest.h"
+#include "core/limits.h"
 #include "dtype_caster.h"
 #include "formats/blob/blob.h"
+#include "formats/blob/sizes.h"
 #include "ops/lower.h"
 
 namespace ingot::python {
@@ -62,9 +64,52 @@ nb::bytes write_blob(const ops::Function& function, const std::vector<std::strin
   return nb::bytes(blob.data(), blob.size());
 }
 
+nb::bytes write_size_record(const ops::DeclaredSizes& sizes) {
+  const std::vector<std::byte> record = formats::blob::write_sizes(sizes);
+  return nb::bytes(record.data(), record.size());
+}
+
+void bind_sizes(nb::module_& module) {
+  using Kind = ops::SizeTerm::Kind;
+  using Expressions = std::vector<ops::SizeExpression>;
+  nb::enum_<Kind>(module, "TermKind")
+      .value("Number", Kind::Number)
+      .value("Symbol", Kind::Symbol)
+      .value("Add", Kind::Add)
+      .value("Subtract", Kind::Subtract)
+      .value("Multiply", Kind::Multiply)
+      .value("FloorDivide", Kind::FloorDivide)
+      .value("Modulo", Kind::Modulo)
+      .value("Divide", Kind::Divide)
+      .value("Power", Kind::Power)
+      .value("Min", Kind::Min)
+      .value("Max", Kind::Max)
+      .value("Equal", Kind::Equal)
+      .value("NotEqual", Kind::NotEqual)
+      .value("Less", Kind::Less)
+      .value("LessEqual", Kind::LessEqual)
+      .value("And", Kind::And)
+      .value("Or", Kind::Or)
+      .value("Not", Kind::Not)
+      .value("Floor", Kind::Floor)
+      .value("Ceil", Kind::Ceil)
+      .value("Trunc", Kind::Trunc)
+      .value("Round", Kind::Round);
+  nb::class_<ops::SizeTerm>(module, "SizeTerm")
+      .def(nb::init<Kind, std::int32_t, double>(), "kind"_a, "symbol"_a = 0, "number"_a = 0.0);
+  nb::class_<ops::Symbol>(module, "Symbol")
+      .def(nb::init<std::string, int64_t, int64_t, std::int32_t, std::int32_t, std::int32_t, std::int32_t>());
+  nb::class_<ops::InputSizes>(module, "InputSizes").def(nb::init<std::string, Expressions>());
+  nb::class_<ops::DeclaredSizes>(module, "DeclaredSizes")
+      .def(nb::init<std::vector<ops::Symbol>, std::vector<ops::InputSizes>, Expressions>())
+      .def("to_bytes", write_size_record);
+  module.attr("most_size_terms") = limits::kSizeTerms;
+}
+
 }  // namespace
 
 void bind_function(nb::module_& module) {
+  bind_sizes(module);
   nb::enum_<ops::Variable::Kind>(module, "Kind")
       .value("Tensor", ops::Variable::Kind::Tensor)
       .value("Int", ops::Variable::Kind::Int)
@@ -97,6 +142,7 @@ void bind_function(nb::module_& module) {
       .def_ro("variables", &ops::Function::variables)
       .def_rw("inputs", &ops::Function::inputs)
       .def_rw("states", &ops::Function::states)
+      .def_rw("sizes", &ops::Function::sizes)
       .def_rw("body", &ops::Function::body)
       .def_prop_rw(
           "outputs", [](const ops::Function& self) { return ArgumentToPython()(self.outputs); },

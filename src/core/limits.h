@@ -11,6 +11,10 @@ inline constexpr int kNesting = 64;
 inline constexpr int kLoopIterations = 4096;
 /// The calls and primitives of a method, with its loops unrolled.
 inline constexpr std::int64_t kNodes = 4'000'000;
+/// Of one expression over a method's symbols.
+inline constexpr std::size_t kSizeTerms = 256;
+/// What is kept of the name of a symbol or an input, which serves only in messages.
+inline constexpr std::size_t kSizeNameBytes = 256;
 /// The tables that the operators of a method compute while they are lowered.
 inline constexpr std::size_t kTableBytes = std::size_t{1} << 30;
 

@@ -8,19 +8,9 @@
 
 #include "core/types.h"
 #include "ir/weight.h"
+#include "ops/sizes.h"
 
 // A method as ATen calls: what every program format is read into, before any input shape is known.
-namespace ingot::ops {
-struct Argument;
-}
-
-// libstdc++ takes a variant of strings, vectors and numbers for one that always has a value. When a copy of
-// one runs out of memory, it then destroys a value that is not there, and crashes.
-#if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE <= 14
-template <>
-struct std::__detail::__variant::_Never_valueless_alt<std::vector<ingot::ops::Argument>> : std::false_type {};
-#endif
-
 namespace ingot::ops {
 
 /// Names an entry of Function::variables.
@@ -29,10 +19,28 @@ struct VariableId {
   bool operator==(const VariableId&) const = default;
 };
 
+struct Argument;
+
+struct ArgumentValue
+    : std::variant<std::monostate, bool, int64_t, double, std::string, VariableId, std::vector<Argument>> {
+  using variant::variant;
+  ArgumentValue() = default;
+  /// Copies by assigning. Up to GCC 14, the variant's own copy crashes when it runs out of memory: it
+  /// destroys a value that is not there yet.
+  ArgumentValue(const ArgumentValue& other);
+  ArgumentValue(ArgumentValue&&) noexcept = default;
+  ArgumentValue& operator=(const ArgumentValue&) = default;
+  ArgumentValue& operator=(ArgumentValue&&) noexcept = default;
+  ~ArgumentValue() = default;
+};
+
 /// None, a literal, a variable or a list of those. A dtype is its ScalarType code.
 struct Argument {
-  std::variant<std::monostate, bool, int64_t, double, std::string, VariableId, std::vector<Argument>> value;
+  ArgumentValue value;
 };
+
+// NOLINTNEXTLINE(bugprone-copy-constructor-init)
+inline ArgumentValue::ArgumentValue(const ArgumentValue& other) : variant() { *this = other; }
 
 /// Holds a tensor or a number. It may be assigned more than once, and a read sees the latest assignment.
 struct Variable {
@@ -76,6 +84,7 @@ struct Function {
   std::vector<VariableId> states;
   Block body;
   std::vector<Argument> outputs;
+  DeclaredSizes sizes;
 };
 
 }  // namespace ingot::ops

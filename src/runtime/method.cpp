@@ -45,7 +45,7 @@ class Method::Impl {
       for (const Tensor& argument : arguments) {
         if (argument.defined()) usable_backend(argument.device());
       }
-      runtime::check_inputs(inputs, arguments);
+      runtime::check_inputs(inputs, function_.sizes, arguments);
       staging_.bind_inputs(arguments, stream);
       last_ = find_plan(arguments, stream);
       staging_.bind_outputs(last_->graph.outputs, results);

@@ -7,6 +7,7 @@
 #include "core/backend.h"
 #include "core/fail.h"
 #include "core/scalar.h"
+#include "runtime/size_check.h"
 
 namespace ingot::runtime {
 namespace {
@@ -33,12 +34,15 @@ TensorSpec spec_of_output(const ops::Function& function, const ops::Argument& ou
   fail_unsupported("an output is neither a tensor nor a number");
 }
 
-bool spec_allows(const TensorSpec& spec, const Tensor& tensor) {
-  return tensor.dtype() == spec.dtype &&
-         std::equal(spec.shape.begin(), spec.shape.end(), tensor.shape().begin(), tensor.shape().end(),
-                    [&](int64_t declared, int64_t given) {
-                      return spec.dynamic ? given <= declared : given == declared;
-                    });
+bool has_dtype_and_rank(const TensorSpec& spec, const Tensor& tensor) {
+  return tensor.defined() && tensor.dtype() == spec.dtype && tensor.shape().size() == spec.shape.size();
+}
+
+std::optional<std::size_t> first_wrong_dim(const TensorSpec& spec, const Shape& given) {
+  for (std::size_t dim = 0; dim < given.size(); ++dim) {
+    if (spec.dynamic ? given[dim] > spec.shape[dim] : given[dim] != spec.shape[dim]) return dim;
+  }
+  return std::nullopt;
 }
 
 void check_fixed_value(const TensorSpec& spec, const Tensor& input, std::size_t position) {
@@ -77,18 +81,26 @@ std::string describe(const TensorSpec& spec) {
 
 void check_input(const TensorSpec& spec, const Tensor& input, std::size_t position) {
   if (!input.defined()) fail("input {} is an undefined tensor", position);
-  if (spec_allows(spec, input)) return check_fixed_value(spec, input, position);
-  fail("input {} is {}, but must be {}", position, to_string(TensorType{input.dtype(), input.shape()}),
-       describe(spec));
+  std::string detail;
+  if (has_dtype_and_rank(spec, input)) {
+    const std::optional<std::size_t> dim = first_wrong_dim(spec, input.shape());
+    if (!dim) return check_fixed_value(spec, input, position);
+    detail = fmt::format(": dim {} {}", *dim, spec.dynamic ? "is too large" : "differs");
+  }
+  fail("input {} is {}, but must be {}{}", position, to_string(TensorType{input.dtype(), input.shape()}),
+       describe(spec), detail);
 }
 
-void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs) {
+void check_inputs(std::span<const TensorSpec> specs, const ops::DeclaredSizes& sizes,
+                  std::span<const Tensor> inputs) {
   if (inputs.size() != specs.size()) {
     std::string wanted;
     for (const TensorSpec& spec : specs) wanted += (wanted.empty() ? " (" : ", ") + describe(spec);
     fail("it takes {} input{}{}, but was given {}", specs.size(), specs.size() == 1 ? "" : "s",
          wanted.empty() ? "" : wanted + ")", inputs.size());
   }
+  // The declared sizes go first, for they know the rule that a wrong size breaks.
+  if (std::equal(specs.begin(), specs.end(), inputs.begin(), has_dtype_and_rank)) check_sizes(sizes, inputs);
   for (std::size_t i = 0; i < specs.size(); ++i) check_input(specs[i], inputs[i], i);
 }
 

@@ -17,6 +17,7 @@ std::string describe(const TensorSpec& spec);
 
 /// These throw unless the inputs are what the specs allow.
 void check_input(const TensorSpec& spec, const Tensor& input, std::size_t position);
-void check_inputs(std::span<const TensorSpec> specs, std::span<const Tensor> inputs);
+void check_inputs(std::span<const TensorSpec> specs, const ops::DeclaredSizes& sizes,
+                  std::span<const Tensor> inputs);
 
 }  // namespace ingot::runtime

@@ -258,7 +258,7 @@ const char* advice_for(Departure::Cause cause) {
 
 Comparison compare(const formats::Routine& routine, std::span<const Tensor> inputs,
                    const CompareOptions& options) {
-  runtime::check_inputs(runtime::input_specs(routine), inputs);
+  runtime::check_inputs(runtime::input_specs(routine), routine.function.sizes, inputs);
   return Comparer(routine, inputs, options).run();
 }
 

@@ -60,10 +60,11 @@ void sweep(const ByteVector& whole, const Reader& read) {
 }
 
 TEST(Damage, ToPrograms) {
-  for (const char* path : {"mps/v0.2.1_shapes/model.pte", "mps/index_put/model.pte",
-                           "mps/int4_linear/model.pte", "plain/cond_true/model.pte",
-                           "plain/v0.2.1_inline_constants/model.pte", "current/viewed_state/model.pte",
-                           "bundled/mps_three_test_sets.bpte", "ingot/v1/model.pte", "ingot/v2/model.pte"}) {
+  for (const char* path :
+       {"mps/v0.2.1_shapes/model.pte", "mps/index_put/model.pte", "mps/int4_linear/model.pte",
+        "plain/cond_true/model.pte", "plain/v0.2.1_inline_constants/model.pte",
+        "current/viewed_state/model.pte", "bundled/mps_three_test_sets.bpte", "ingot/v1/model.pte",
+        "ingot/v2/model.pte", "ingot/sizes/model.pte"}) {
     SCOPED_TRACE(path);
     sweep(bytes_of_frozen(path), read_and_lower);
   }

@@ -1,5 +1,6 @@
 #include "core/limits.h"
 #include "formats/blob/blob.h"
+#include "formats/blob/sizes.h"
 #include "formats/blob/slots.h"
 #include "formats/common/flat_table.h"
 
@@ -27,6 +28,8 @@ class BlobReader {
     function_.states = ids(root, slot::function::States);
     function_.body = block(root.table(slot::function::Body), 0);
     function_.outputs = arguments(root, slot::function::Outputs, 0);
+    if (root.has(slot::function::Sizes))
+      function_.sizes = read_sizes(root.vector(slot::function::Sizes), function_);
     return {std::move(function_), precision};
   }
 

@@ -5,6 +5,7 @@
 namespace ingot::formats::blob {
 
 inline constexpr char kIdentifier[] = "INGT";
+inline constexpr char kSizesIdentifier[] = "INGS";
 /// Rises only when an older reader would misread a newer blob.
 inline constexpr std::uint32_t kVersion = 2;
 /// What a blob without shared state is written as, so that older readers go on taking it.
@@ -15,11 +16,17 @@ enum class ArgumentKind : std::uint8_t { None, Bool, Int, Double, String, Variab
 
 // clang-format off
 namespace slot {
-namespace function { enum : std::uint8_t { Version, Variables, Inputs, States, Body, Outputs, GpuPrecision }; }
+namespace function { enum : std::uint8_t { Version, Variables, Inputs, States, Body, Outputs, GpuPrecision, Sizes }; }
 namespace variable { enum : std::uint8_t { Kind, DType, Shape, Dynamic, Name, Key, Data, SharedAs }; }
 namespace block { enum : std::uint8_t { Calls }; }
 namespace call { enum : std::uint8_t { Name, Overload, Arguments, Results, Blocks, Origin }; }
 namespace argument { enum : std::uint8_t { Kind, Integer, Real, Text, Items }; }
+
+namespace sizes { enum : std::uint8_t { Symbols, Inputs, Guards }; }
+namespace symbol { enum : std::uint8_t { Name, Min, Max, Input, Dim, Scale, Offset }; }
+namespace input { enum : std::uint8_t { Name, Dims }; }
+namespace expression { enum : std::uint8_t { Terms }; }
+namespace term { enum : std::uint8_t { Kind, Symbol, Number }; }
 }  // namespace slot
 // clang-format on
 

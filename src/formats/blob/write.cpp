@@ -1,4 +1,5 @@
 #include "formats/blob/blob.h"
+#include "formats/blob/sizes.h"
 #include "formats/blob/slots.h"
 #include "formats/common/flat_writer.h"
 
@@ -90,14 +91,16 @@ std::vector<std::byte> write(const Routine& routine, const std::vector<std::stri
     variables[i] = write_variable(writer, function.variables[i], keys.empty() ? "" : keys[i]);
     if (!function.variables[i].shared_as.empty()) version = kVersion;
   }
-  const Object root = writer.table({{slot::function::Version, version},
-                                    {slot::function::Variables, writer.tables(variables)},
-                                    {slot::function::Inputs, writer.numbers(function.inputs)},
-                                    {slot::function::States, writer.numbers(function.states)},
-                                    {slot::function::Body, write_block(writer, function.body)},
-                                    {slot::function::Outputs, write_arguments(writer, function.outputs)},
-                                    {slot::function::GpuPrecision, routine.gpu_precision}});
-  return writer.finish(root, kIdentifier);
+  Fields fields{{slot::function::Version, version},
+                {slot::function::Variables, writer.tables(variables)},
+                {slot::function::Inputs, writer.numbers(function.inputs)},
+                {slot::function::States, writer.numbers(function.states)},
+                {slot::function::Body, write_block(writer, function.body)},
+                {slot::function::Outputs, write_arguments(writer, function.outputs)},
+                {slot::function::GpuPrecision, routine.gpu_precision}};
+  if (!function.sizes.inputs.empty())
+    fields.emplace_back(slot::function::Sizes, writer.vector(write_sizes(function.sizes), 1, 8));
+  return writer.finish(writer.table(std::move(fields)), kIdentifier);
 }
 
 }  // namespace ingot::formats::blob

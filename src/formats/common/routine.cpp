@@ -40,6 +40,17 @@ std::size_t footprint(const ops::Block& block) {
   return bytes;
 }
 
+std::size_t footprint(const ops::DeclaredSizes& sizes) {
+  std::size_t bytes = 0;
+  for (const ops::Symbol& symbol : sizes.symbols) bytes += sizeof symbol + symbol.name.size();
+  const auto count = [&](const std::vector<ops::SizeExpression>& expressions) {
+    for (const ops::SizeExpression& terms : expressions) bytes += terms.size() * sizeof(ops::SizeTerm);
+  };
+  for (const ops::InputSizes& input : sizes.inputs) count(input.dims);
+  count(sizes.guards);
+  return bytes;
+}
+
 /// A method has one precision, so parts that disagree get the safe one.
 Precision common_precision(Precision first, Precision second) {
   if (first == Precision::Default) return second;
@@ -79,7 +90,7 @@ ops::Call make_call(std::string_view name, std::vector<ops::Argument> arguments,
 }
 
 std::size_t footprint(const ops::Function& function) {
-  std::size_t bytes = footprint(function.body) + footprint(function.outputs) +
+  std::size_t bytes = footprint(function.body) + footprint(function.outputs) + footprint(function.sizes) +
                       (function.inputs.size() + function.states.size()) * sizeof(ops::VariableId);
   for (const ops::Variable& variable : function.variables) bytes += sizeof variable + variable.name.size();
   return bytes;

@@ -150,6 +150,10 @@ std::vector<Delegate> decode_delegates(const FlatTable& method) {
     const FlatTable blob = table.table(slot::delegate::Blob);
     delegates.push_back({std::string(table.text(slot::delegate::Backend)),
                          blob.get<bool>(slot::blob::InSegment), blob.get<std::uint32_t>(slot::blob::Index)});
+    for (const FlatTable& spec : table.tables(slot::delegate::Specs)) {
+      if (spec.text(slot::spec::Key) == "ingot_method_sizes")
+        delegates.back().method_sizes = spec.vector(slot::spec::Value);
+    }
   }
   return delegates;
 }

@@ -60,6 +60,8 @@ struct Delegate {
   std::string backend;
   bool in_segment = false;
   std::uint32_t index = 0;
+  /// The record of the whole method's symbols, if Ingot's partitioner left it in this one's compile specs.
+  Bytes method_sizes;
 };
 
 struct Listing {

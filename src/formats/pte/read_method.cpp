@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/limits.h"
+#include "formats/blob/sizes.h"
 #include "formats/common/module_names.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/variables.h"
@@ -63,6 +64,7 @@ class MethodReader {
     ops::Block body;
     variables_.declare_shared_states(body);
     declare_inputs(body);
+    declare_sizes();
     declare_changing_numbers(body);
     find_loops();
     read_range(0, static_cast<int>(listing_.instructions.size()), body, 0);
@@ -89,6 +91,30 @@ class MethodReader {
       routine_.function.inputs.push_back(variables_.target(input));
       variables_.written(input, body);
     }
+  }
+
+  void declare_sizes() {
+    for (const Delegate& delegate : listing_.delegates) {
+      if (delegate.method_sizes.empty()) continue;
+      routine_.function.sizes = formats::blob::read_sizes(delegate.method_sizes, routine_.function);
+      return;
+    }
+  }
+
+  /// A graph that was lowered whole met no partitioner, so only its blob declares the sizes.
+  void adopt_sizes(ops::Function& callee, const Instruction& call) {
+    ops::Function& method = routine_.function;
+    if (!method.sizes.inputs.empty() || &call != listing_.instructions.data()) return;
+    const std::span passed = std::span(call.arguments).first(callee.inputs.size());
+    if (!std::equal(passed.begin(), passed.end(), listing_.inputs.begin(), listing_.inputs.end())) return;
+    const auto are_alike = [&](ops::VariableId inner, ops::VariableId outer) {
+      const ops::Variable& first = callee.variables[inner.index];
+      const ops::Variable& second = method.variables[outer.index];
+      return first.kind == second.kind && first.type.rank() == second.type.rank();
+    };
+    if (std::equal(callee.inputs.begin(), callee.inputs.end(), method.inputs.begin(), method.inputs.end(),
+                   are_alike))
+      method.sizes = std::move(callee.sizes);
   }
 
   /// A loop reads its counter before the instruction that changes it, so these cannot wait for their first
@@ -215,10 +241,24 @@ class MethodReader {
     }
     for (const int64_t index : operands.arguments) call.arguments.push_back(variables_.read(index, block));
     for (const int64_t index : operands.results) call.results.push_back(variables_.target(index));
+    if (call.name == "aten::as_strided_copy" && !operands.arguments.empty())
+      put_in_memory_order(operands.arguments.front(), call.arguments.front(), block);
     call.origin = instruction.source_line;
     block.push_back(std::move(call));
     if (in_place && !operands.arguments.empty()) variables_.written(operands.arguments[0], block);
     for (const int64_t index : operands.results) variables_.written(index, block);
+  }
+
+  /// Strides address memory, and a tensor has none here but the row-major order of its dims.
+  void put_in_memory_order(int64_t index, ops::Argument& argument, ops::Block& block) {
+    const TensorValue* tensor = listing_.tensor(index);
+    if (tensor == nullptr || std::is_sorted(tensor->dim_order.begin(), tensor->dim_order.end())) return;
+    ops::Variable stored{.type = tensor->type, .dynamic = tensor->dynamic};
+    for (int dim = 0; dim < stored.type.rank(); ++dim)
+      stored.type.shape[dim] = tensor->type.shape[tensor->dim_order[dim]];
+    const ops::VariableId result = add_variable(routine_.function, std::move(stored));
+    block.push_back(make_call("aten::permute_copy", {argument, list_argument(tensor->dim_order)}, {result}));
+    argument = {result};
   }
 
   /// A scan starts its carry so. Reading that destination would make it a state.
@@ -278,6 +318,7 @@ class MethodReader {
       fail("it has {} inputs and {} outputs but is called with {} arguments: the file is damaged",
            input_count, callee.function.outputs.size(), call.arguments.size());
     }
+    adopt_sizes(callee.function, call);
     const std::span indices(call.arguments);
     std::vector<ops::Argument> arguments;
     std::vector<ops::VariableId> results;

@@ -15,6 +15,7 @@ namespace chain { enum : std::uint8_t { Inputs, Outputs, Instructions, StackTrac
 namespace frame { enum : std::uint8_t { File, Line }; }
 namespace operation { enum : std::uint8_t { Name, Overload }; }
 namespace delegate { enum : std::uint8_t { Backend, Blob, Specs }; }
+namespace spec { enum : std::uint8_t { Key, Value }; }
 namespace blob { enum : std::uint8_t { InSegment, Index }; }
 namespace tensor { enum : std::uint8_t { DType, StorageOffset, Sizes, DimOrder, RequiresGrad, DataIndex, Allocation, Layout, Dynamism, Extra }; }
 namespace allocation { enum : std::uint8_t { Arena, OffsetLow, OffsetHigh }; }
