@@ -4,9 +4,18 @@
 
 namespace ingot::ops {
 
-ir::Value Operand::factor(DType dtype) const {
-  const auto known = uniform_value(value);
-  return known && value.rank() == 0 ? full(*value.graph, {dtype, {}}, *known) : to(dtype);
+ir::Value wide_factor(const Operand& operand, DType dtype) {
+  if (!is_half(dtype)) return operand.to(dtype);
+  const bool is_finer = operand.value.rank() == 0 && operand.value.dtype() != dtype;
+  return cast(is_finer ? operand.value : operand.to(dtype), DType::Float32);
+}
+
+std::pair<ir::Value, ir::Value> factors(const Operand& a, const Operand& b, DType dtype) {
+  const ir::Value first = a.to(dtype);
+  if (!is_half(dtype) || b.value.rank() > 0 || b.value.dtype() == dtype) return {first, b.to(dtype)};
+  // A Full of half precision holds its value as float32.
+  if (const auto known = uniform_value(b.value)) return {first, full(*first.graph, {dtype, {}}, *known)};
+  return {cast(first, DType::Float32), wide_factor(b, dtype)};
 }
 
 int category_of(DType dtype) { return is_float(dtype) ? 2 : static_cast<int>(dtype != DType::Bool); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "ir/build.h"
 
@@ -14,9 +15,13 @@ struct Operand {
 
   /// Rounds, truncates or wraps.
   ir::Value to(DType dtype) const { return cast(value, dtype); }
-  /// The same, but a known scalar that meets half precision keeps the precision of float32.
-  ir::Value factor(DType dtype) const;
 };
+
+/// The operands of a product or quotient in `dtype`. As in PyTorch, a number or 0-dim tensor in second place
+/// is not rounded to half precision. If only a run can tell its value, both come back as float32.
+std::pair<ir::Value, ir::Value> factors(const Operand& a, const Operand& b, DType dtype);
+/// Such a second operand alone, as float32 if `dtype` is half precision.
+ir::Value wide_factor(const Operand& operand, DType dtype);
 
 /// 0 for bool, 1 for the integers and 2 for the floats.
 int category_of(DType dtype);

@@ -12,6 +12,9 @@ _TENSOR_OPTIONS = ("dtype", "layout", "device", "pin_memory")
 
 @functools.cache
 def is_in_table(op: Any) -> bool:
+    # The table's strides count row-major elements, and those of a real tensor count its storage.
+    if op._schema.name.startswith("aten::as_strided"):
+        return False
     return _core.is_known_operator(op._schema.name, op._schema.overload_name)
 
 

@@ -194,3 +194,20 @@ def test_threads_share_kernels():
 def test_another_allocator_interface_is_noticed():
     header = "struct C10_API Allocator {\n// virtual no();\nvirtual ~Allocator();\nvirtual int added();\n};"
     assert _abi.virtual_methods(header) == ["~Allocator", "added"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_number_beside_half_precision_is_exact_whatever_came_before(dtype):
+    x = torch.tensor([0.1, 1000, -3]).to(dtype)
+    for function in (torch.mul, torch.div, torch.add, torch.floor_divide, F.leaky_relu):
+        for number in (1e5, 1e-8, 1.001, 1e5):
+            result = function(x.to("ingot"), number).cpu()
+            torch.testing.assert_close(result, function(x, number), rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore::ingot.torch.FallbackWarning")
+def test_copies_by_strides_address_the_storage():
+    def by_strides(x):
+        return torch.as_strided_copy(x.t(), [4], [2], 1), torch.as_strided_scatter(x.t(), x[0], [4], [2], 1)
+
+    assert_matches_cpu(by_strides, torch.arange(12.0).view(3, 4))

@@ -66,11 +66,11 @@ void add_activation_operators(Table& table) {
   table.add("relu", [](Value x) { return maximum(x, 0); });
   table.add("relu6", [](Value x) { return clamp(x, 0, 6); });
   table.add("threshold", [](Value x, Operand limit, Operand value) {
-    return where(x <= limit.to(x.dtype()), value.to(x.dtype()), x);
+    return where(widened(x) <= wide_factor(limit, x.dtype()), value.to(x.dtype()), x);
   });
   table.add("leaky_relu", [](Context& context, Value x, Operand slope) {
-    const DType dtype = context.float_dtype({{x}});
-    return leaky(cast(x, dtype), slope.factor(dtype));
+    const auto [value, factor] = factors({x}, slope, context.float_dtype({{x}}));
+    return leaky(value, factor);
   });
   table.add("prelu", prelu);
   table.add("_prelu_kernel", [](Value x, Value weight) { return leaky(x, cast(weight, x.dtype())); });

@@ -6,27 +6,32 @@
 namespace ingot::ops {
 namespace {
 
-/// `a + alpha * b` or `a - alpha * b`.
+Value of_factors(ElementOp op, const Operand& a, const Operand& b, DType dtype) {
+  const auto [first, second] = factors(a, b, dtype);
+  return binary(op, first, second);
+}
+
+/// `a + alpha * b` or `a - alpha * b`. Here PyTorch's CPU kernels do round a number to half precision.
 template <ElementOp op>
 Value add_multiple(Context& context, Operand a, Operand b, std::optional<Operand> alpha) {
   const DType dtype = context.common_dtype({a, b});
-  const Value multiplier = alpha ? alpha->to(widened(dtype)) : full(context.graph(), {widened(dtype), {}}, 1);
+  const Value multiplier = alpha ? widened(alpha->to(dtype)) : full(context.graph(), {widened(dtype), {}}, 1);
   if (dtype == DType::Bool && op == ElementOp::Add) return a.to(dtype) | (b.to(dtype) & multiplier);
-  if (uniform_value(multiplier) == Scalar(1).cast(dtype)) return binary(op, a.factor(dtype), b.factor(dtype));
+  if (uniform_value(multiplier) == Scalar(1).cast(dtype)) return binary(op, a.to(dtype), b.to(dtype));
   return binary(op, widened(a.to(dtype)), widened(b.to(dtype)) * multiplier);
 }
 
 Value multiply(Context& context, Operand a, Operand b) {
   const DType dtype = context.common_dtype({a, b});
-  return binary(combiner_of(ReduceOp::Product, dtype), a.factor(dtype), b.factor(dtype));
+  return of_factors(combiner_of(ReduceOp::Product, dtype), a, b, dtype);
 }
 
 Value divide(Context& context, Operand a, Operand b, std::optional<std::string_view> rounding) {
-  if (!rounding) return a.factor(context.float_dtype({a, b})) / b.factor(context.float_dtype({a, b}));
+  if (!rounding) return of_factors(ElementOp::Div, a, b, context.float_dtype({a, b}));
   const DType dtype = context.common_dtype({a, b});
-  if (*rounding == "floor") return floor_divide(widened(a.to(dtype)), widened(b.to(dtype)));
+  if (*rounding == "floor") return floor_divide(widened(a.to(dtype)), wide_factor(b, dtype));
   if (*rounding != "trunc") fail("the rounding mode must be 'trunc' or 'floor', not '{}'", *rounding);
-  const Value quotient = a.to(dtype) / b.factor(dtype);
+  const Value quotient = widened(a.to(dtype)) / wide_factor(b, dtype);
   return is_float(dtype) ? unary(ElementOp::Trunc, quotient) : quotient;
 }
 

@@ -87,9 +87,9 @@ void add_factory_operators(Table& table) {
                            UnusedRest /*options*/) { return filled(context, shape, value, {}); });
   table.add("new_zeros new_empty", new_filled<0>);
   table.add("new_ones", new_filled<1>);
-  table.add("scalar_tensor", [](Context& context, Operand value, UnusedRest /*options*/) {
-    return filled(context, {}, value, {});
-  });
+  table.add(
+      "scalar_tensor prims::scalar_tensor",
+      [](Context& context, Operand value, UnusedRest /*options*/) { return filled(context, {}, value, {}); });
   table.add("arange", range_from_zero);
   table.add("arange.start", unit_range);
   table.add("arange.start_step arange.start_out", stepped_range);

@@ -39,9 +39,13 @@ Value flatten_range(Value x, int64_t given_first, int64_t given_last) {
   return reshape(x, joined(joined(extents(x, 0, first), {merged}), extents(x, end, x.rank())));
 }
 
-Value squeeze_listed(Value x, const std::optional<Shape>& listed) {
+Value squeeze_listed(Context& context, Value x, const std::optional<Shape>& listed) {
   Dims dims = listed ? wrap_dims(*listed, x.rank()) : dim_range(0, x.rank());
   std::erase_if(dims, [&](int dim) { return x.size(dim) != 1; });
+  if (!context.fixed_shape() && x.rank() - std::ssize(dims) < context.declared().rank()) {
+    fail("it would drop a dynamic dim of {} that the export kept; name the dims to squeeze",
+         to_string(x.type()));
+  }
   return squeeze(x, dims);
 }
 
@@ -105,11 +109,11 @@ Value unfold_dim(Value x, int64_t dim, int64_t size, int64_t step) {
   return x.rank() == 0 ? reshape(windows, {size}) : windows;
 }
 
-/// Strides and offset refer to the elements of `x` in row-major order.
-Value as_strided(Context& context, Value x, const Shape& shape, const Shape& strides,
-                 std::optional<int64_t> offset) {
+/// Where the elements of a strided view lie among those of `x`, in row-major order.
+Value strided_positions(Context& context, Value x, const Shape& shape, const Shape& strides,
+                        std::optional<int64_t> offset) {
   if (strides.size() != shape.size()) fail("there are {} sizes but {} strides", shape.size(), strides.size());
-  if (element_count(shape) == 0) return full(context.graph(), {x.dtype(), shape}, 0);
+  if (element_count(shape) == 0) return full(context.graph(), {DType::Int64, shape}, 0);
   int64_t last = offset.value_or(0);
   Value positions = full(context.graph(), {DType::Int64, shape}, last);
   for (int dim = 0; dim < shape.size() && last >= 0 && last < x.element_count(); ++dim) {
@@ -119,7 +123,21 @@ Value as_strided(Context& context, Value x, const Shape& shape, const Shape& str
     positions = shifted(scaled(iota(context.graph(), shape, dim), strides[dim]), positions);
   }
   if (last < 0 || last >= x.element_count()) fail("the view reaches outside {}", to_string(x.type()));
+  return positions;
+}
+
+Value as_strided(Context& context, Value x, const Shape& shape, const Shape& strides,
+                 std::optional<int64_t> offset) {
+  const Value positions = strided_positions(context, x, shape, strides, offset);
+  if (positions.element_count() == 0) return full(context.graph(), {x.dtype(), shape}, 0);
   return context.gather(flattened(x), {positions});
+}
+
+Value as_strided_scatter(Context& context, Value x, Value source, const Shape& shape, const Shape& strides,
+                         std::optional<int64_t> offset) {
+  const Value positions = strided_positions(context, x, shape, strides, offset);
+  if (positions.element_count() == 0) return x;
+  return reshape(context.scatter(flattened(x), expand(source, shape), {positions}), x.shape());
 }
 
 Values diagonal_indices(Value x, int64_t offset, int64_t given_rows, int64_t given_columns) {
@@ -177,6 +195,7 @@ void add_shape_operators(Table& table) {
   table.add("pixel_unshuffle", pixel_unshuffle);
   table.add("unfold unfold_copy", unfold_dim);
   table.add("as_strided_copy", as_strided);
+  table.add("as_strided_scatter", as_strided_scatter);
   table.add("diagonal diagonal_copy",
             [](Context& context, Value x, int64_t offset, int64_t rows, int64_t columns) {
               return context.gather(x, diagonal_indices(x, offset, rows, columns));
