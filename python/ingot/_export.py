@@ -51,10 +51,12 @@ def export(
     if not isinstance(example_inputs, Mapping):
         example_inputs, dynamic_shapes = {"forward": example_inputs}, {"forward": dynamic_shapes}
 
+    import torch
+
     from ingot.executorch import _backend, _lowering, _tracing
 
     options = _backend.Options(precision, target.stem if external_weights else None)
-    with quiet_dependencies():
+    with quiet_dependencies(), torch.no_grad():
         programs = _tracing.trace_methods(model, example_inputs, dynamic_shapes or {})
         program, report = _lowering.lower(
             programs,

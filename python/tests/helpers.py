@@ -43,6 +43,29 @@ def assert_matches_eager(path, model, *inputs, calls=1, device="cpu", tolerance=
         torch.testing.assert_close(list(program(*inputs)), expected, rtol=tolerance, atol=tolerance)
 
 
+def export_with_partitioner(model, inputs, path, dynamic_shapes=None, *, after_to_edge=False):
+    from executorch import exir
+
+    from ingot.executorch import IngotPartitioner
+
+    program = torch.export.export(model, tuple(inputs), dynamic_shapes=dynamic_shapes)
+    config = exir.EdgeCompileConfig(_check_ir_validity=False)
+    if after_to_edge:
+        edge = exir.to_edge(program, compile_config=config).to_backend(IngotPartitioner())
+    else:
+        edge = exir.to_edge_transform_and_lower(
+            program, partitioner=[IngotPartitioner()], compile_config=config
+        )
+    path.write_bytes(edge.to_executorch().buffer)
+
+
+def has_early_hook():
+    """Whether ExecuTorch shows a partitioner the program as it was traced."""
+    from executorch.exir.backend.partitioner import Partitioner
+
+    return hasattr(Partitioner, "transform_for_pre_decomposition")
+
+
 def run_python(code, *arguments, cwd=None):
     """Runs a script or `-c` code in a fresh interpreter, which must succeed."""
     command = [str(code)] if isinstance(code, Path) else ["-c", code]

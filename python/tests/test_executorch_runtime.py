@@ -8,6 +8,7 @@ import torch
 import ingot
 import ingot.executorch
 from helpers import PROJECT, Case, corpus, module_of, random_parameter, run_program
+from test_export_sizes import BROKEN, related
 
 FROZEN = PROJECT / "tests/data/programs"
 
@@ -102,3 +103,20 @@ def test_failures_come_back_as_errors(load, capfd, monkeypatch):
     with pytest.raises(RuntimeError):
         load(case.program)
     assert "cuda" in capfd.readouterr().err
+
+
+def test_refuses_sizes_that_break_the_exports_rules(load, path, capfd, sin_is_unsupported):
+    model, inputs, dims = related()
+    with pytest.warns(ingot.NotDelegatedWarning):
+        ingot.export(model, inputs, path, dynamic_shapes=dims)
+    torch.testing.assert_close(tuple(load(path).execute(inputs)), model(*inputs))
+    rules = [
+        "export fixed it at 6",
+        "rows must be at least 3",
+        "must equal rows",
+        "pairs must be a whole number",
+    ]
+    for rule, broken in zip(rules, BROKEN.values(), strict=True):
+        with pytest.raises(RuntimeError):
+            load(path).execute(broken)
+        assert rule in capfd.readouterr().err

@@ -13,12 +13,13 @@ from executorch.exir.tensor import scalar_type_enum
 from executorch.exir.tensor_layout import TensorLayout
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.fx import Node
 
 from ingot import _core
-from ingot._core import VariableId
+from ingot._core import Call, VariableId
 from ingot._errors import BadInputError, UnsupportedError
 from ingot._program import Precision
-from ingot.executorch import _nodes
+from ingot.executorch import _nodes, _sizes, _witnesses
 from ingot.executorch._parameters import STATIC_KINDS
 from ingot.executorch._support import why_unsupported
 from ingot.executorch._translate import FunctionBuilder, assign
@@ -86,29 +87,34 @@ class _BlobBuilder(FunctionBuilder):
         signature, graph = self._program.graph_signature, self._program.graph
         mutated = set(signature.buffers_to_mutate.values())
         shared = set(self._options.shared_buffers)
-        inputs, states = [], {}
+        inputs, states, state_nodes = [], {}, {}
         for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
             if spec.kind not in STATIC_KINDS:
                 self.values[node] = self.declare(node.meta["val"])
-                inputs.append(self.values[node])
+                inputs.append(node)
             elif spec.target in mutated or spec.target in shared:
                 self.values[node] = states[spec.target] = self._static_data(spec, is_state=True)
+                state_nodes[spec.target] = node
                 if spec.target in shared:
                     self.function.share_state(states[spec.target], str(spec.target))
             elif node.users:
                 self.values[node] = self._static_data(spec, is_state=False)
-        body = self.translate(list(graph.nodes))
+        witnesses = set(_witnesses.find(graph))
+        body = self.translate([node for node in graph.nodes if node not in witnesses])
 
         returned: Any = graph.output_node().args[0]
         outputs, updates = [], {}
         for value, output in zip(returned, signature.output_specs, strict=True):
             if output.kind == OutputKind.BUFFER_MUTATION:
-                updates[output.target] = self.argument(value)
+                updates[output.target] = self._new_value(state_nodes[output.target], value, body)
             elif output.kind == OutputKind.USER_OUTPUT:
-                outputs.append(self.argument(value))
+                is_state = isinstance(value, Node) and value in state_nodes.values()
+                outputs.append(self._new_value(value, value, body) if is_state else self.argument(value))
             else:
                 raise UnsupportedError(f"a delegate cannot change {output.target}; use IngotPartitioner")
-        self.function.inputs = inputs
+        self.function.inputs = [self.values[node] for node in inputs]
+        if declared := _sizes.declare(inputs):
+            self.function.sizes = declared[0]
         self.function.states = list(states.values())
         self.function.body = body + assign([states[name] for name in updates], list(updates.values()))
         self.function.outputs = outputs
@@ -116,6 +122,12 @@ class _BlobBuilder(FunctionBuilder):
         keys = [self._keys.get(index, "") for index in range(len(self.function.variables))]
         blob = self.function.to_blob(keys, self._options.precision)
         return PreprocessResult(blob, data_store_output=self._store.get_named_data_store_output())
+
+    def _new_value(self, state: Node, source: Node, body: list[Call]) -> VariableId:
+        """A copy in the state's shape and dtype, which stays as it is while the states are assigned."""
+        copy = self.declare(state.meta["val"])
+        body.append(Call("aten::copy", "", [self.values[state], self.values[source], False], [copy]))
+        return copy
 
     def constant(self, tensor: torch.Tensor) -> VariableId:
         return self._stored(self.declare(tensor), tensor, _row_major_bytes(tensor))

@@ -39,6 +39,7 @@ _MOVES = {
     "dim_order_ops::_clone_dim_order",
 }
 _CONVERSIONS = {"aten::_to_copy", "dim_order_ops::_to_dim_order_copy"}
+_PRODUCTS = {"aten::mul", "aten::div"}
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
@@ -81,10 +82,44 @@ def moves_data(node: Node) -> bool:
     return operator_name(node) in _MOVES
 
 
+def unrounded(operand: Any, call: Node) -> Any:
+    """The 0-dim operand that ExecuTorch converted to half precision for this call, which PyTorch does not."""
+    if not isinstance(operand, Node) or operator_name(operand) not in _CONVERSIONS:
+        return operand
+    value = operand.meta["val"]
+    is_rounded = value.dim() == 0 and value.dtype in (torch.float16, torch.bfloat16)
+    # The conversion was given the call's own metadata.
+    is_added = all(operand.meta.get(key) == call.meta.get(key) for key in ("torch_fn", "stack_trace"))
+    return operand.args[0] if is_rounded and is_added and operator_name(call) in _PRODUCTS else operand
+
+
+def is_fresh_copy(node: Node) -> bool:
+    """Whether it moves data into memory of its own, which no pass of ExecuTorch undoes."""
+    return operator_name(node) in ("aten::cat", "aten::clone", "dim_order_ops::_clone_dim_order")
+
+
 def computes(node: Node) -> bool:
     """Whether the node makes new values in a tensor, as opposed to moving them or working out sizes."""
     gives_tensors = isinstance(node.meta.get("val"), torch.Tensor | list | tuple)
     return is_call(node) and gives_tensors and not moves_data(node)
+
+
+def typical(number: Any) -> Any:
+    """The value of a symbolic number in the example, or else one within its range."""
+    if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
+        return number
+    symbolic: Any = number.node
+    if symbolic.hint is not None:
+        return symbolic.hint
+    if not isinstance(number, torch.SymInt):
+        return True if isinstance(number, torch.SymBool) else 1.0
+    # It may be made of sizes that do have a value in the example, and must then agree with those.
+    known, ranges = symbolic.shape_env.backed_var_to_val, symbolic.shape_env.var_to_range
+    choices = {
+        symbol: known.get(symbol, min(max(ranges[symbol].lower, 1), ranges[symbol].upper))
+        for symbol in symbolic.expr.free_symbols
+    }
+    return int(symbolic.expr.subs(choices))
 
 
 def source_line(node: Node) -> str:

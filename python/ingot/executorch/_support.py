@@ -13,33 +13,15 @@ from ingot.executorch._translate import FunctionBuilder, dtype_name
 _CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
 
 
-def _typical(number: Any) -> Any:
-    """The value of a symbolic number in the example, or else one within its range."""
-    if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
-        return number
-    symbolic: Any = number.node
-    if symbolic.hint is not None:
-        return symbolic.hint
-    if not isinstance(number, torch.SymInt):
-        return True if isinstance(number, torch.SymBool) else 1.0
-    # It may be made of sizes that do have a value in the example, and must then agree with those.
-    known, ranges = symbolic.shape_env.backed_var_to_val, symbolic.shape_env.var_to_range
-    choices = {
-        symbol: known.get(symbol, min(max(ranges[symbol].lower, 1), ranges[symbol].upper))
-        for symbol in symbolic.expr.free_symbols
-    }
-    return int(symbolic.expr.subs(choices))
-
-
 def _stand_in(builder: FunctionBuilder, example: Any) -> Any:
     """An input of one fixed shape, as the operator meets it in each plan."""
     if isinstance(example, torch.Tensor):
         builder.declare(example)  # refuses what cannot be declared
-        shape = [int(_typical(size)) for size in example.shape]
+        shape = [int(_nodes.typical(size)) for size in example.shape]
         return builder.function.add_variable(_core.Kind.Tensor, dtype_name(example.dtype), shape, False, "")
     if isinstance(example, list | tuple):
         return [_stand_in(builder, item) for item in example]
-    return builder.argument(_typical(example))
+    return builder.argument(_nodes.typical(example))
 
 
 def _why_part_unsupported(node: Node) -> str | None:

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram
-from torch.fx import Node
 
+from ingot._caller import warn_at_users_line
 from ingot._errors import BadInputError
+from ingot.executorch import _repairs, _sizes, _state
+from ingot.executorch._assignments import tracing_assignments
 
 
 class _MethodAsForward(torch.nn.Module):
@@ -18,31 +20,6 @@ class _MethodAsForward(torch.nn.Module):
         for table in ("_parameters", "_buffers", "_modules", "_non_persistent_buffers_set"):
             self.__dict__[table] = model.__dict__[table]
         self.__dict__["forward"] = getattr(model, name)
-
-
-def _require_bounds(name: str, program: ExportedProgram) -> None:
-    """ExecuTorch would take the example's size as the bound, and larger inputs would fail only when run."""
-    for node in program.graph.find_nodes(op="placeholder"):
-        for dim, size in enumerate(getattr(node.meta.get("val"), "shape", ())):
-            if isinstance(size, torch.SymInt) and size.node.shape_env:
-                upper = size.node.shape_env.bound_sympy(size.node.expr).upper
-                if not upper.is_Integer:
-                    raise BadInputError(
-                        f"{name}: dimension {dim} of input {node.name} is dynamic but has no upper bound; "
-                        'give it one, as in torch.export.Dim("batch", max=64)'
-                    )
-
-
-def _use_first_name_of_tied_weights(program: ExportedProgram) -> None:
-    """PyTorch picks the last of a tied weight's names, but checkpoints that keep one keep the first."""
-    names = program.graph_signature.inputs_to_parameters
-    first_nodes: dict[int, Node] = {}
-    for node in program.graph.find_nodes(op="placeholder"):
-        if node.name in names:
-            first = first_nodes.setdefault(id(program.state_dict[names[node.name]]), node)
-            if first is not node:
-                node.replace_all_uses_with(first, lambda user: user.op != "output")
-    program.graph_module.recompile()
 
 
 def trace_methods(
@@ -67,9 +44,20 @@ def trace_methods(
     for name, arguments in inputs.items():
         module = model if name == "forward" else _MethodAsForward(model, name)
         arguments = (arguments,) if isinstance(arguments, torch.Tensor) else tuple(arguments)
-        programs[name] = torch.export.export(module, arguments, dynamic_shapes=dynamic_shapes.get(name))
-        _require_bounds(name, programs[name])
-        _use_first_name_of_tied_weights(programs[name])
+        with tracing_assignments(module):
+            programs[name] = torch.export.export(module, arguments, dynamic_shapes=dynamic_shapes.get(name))
+        if problems := _sizes.unbounded_sizes(programs[name]):
+            raise BadInputError(f"{name}: {problems[0]}")
+        for problem in _sizes.unmet_bounds(programs[name], dynamic_shapes.get(name)):
+            warn_at_users_line(f"{name}: {problem}", UserWarning)
+        _state.use_first_name_of_tied_weights(programs[name])
+
+    _state.separate_memory(programs)
+    state = {name for program in programs.values() for name in _state.changed_names(program)}
+    programs = {name: _repairs.before_functional(program, state) for name, program in programs.items()}
+    # What the methods share shows only once they are functional.
     if len(programs) > 1:
         programs = {name: program.run_decompositions({}) for name, program in programs.items()}
+        for program in programs.values():
+            _repairs.once_functional(program, state)
     return programs

@@ -13,7 +13,7 @@ from torch.fx import Node
 from ingot import _core
 from ingot._core import Call, VariableId
 from ingot._errors import UnsupportedError
-from ingot.executorch import _nodes
+from ingot.executorch import _nodes, _sizes
 
 _NUMBER_KINDS = (
     ((bool, torch.SymBool), _core.Kind.Bool, "bool"),
@@ -38,7 +38,7 @@ def _is_dynamic(size: int | torch.SymInt) -> bool:
 
 def _upper_bound(size: int | torch.SymInt) -> int:
     try:
-        bound = eval_upper_bound(size)
+        bound = _sizes.upper_bound(size) or eval_upper_bound(size)
     except RuntimeError:
         bound = None
     if not isinstance(bound, int):
@@ -149,7 +149,11 @@ class FunctionBuilder:
         arguments = []
         for index, parameter in enumerate(schema.arguments):
             given = node.args[index] if index < len(node.args) else parameter.default_value
-            arguments.append(self.argument(node.kwargs.get(parameter.name, given)))
+            given = node.kwargs.get(parameter.name, given)
+            source = _nodes.unrounded(given, node)
+            arguments.append(
+                self.argument(source if source is not given and source in self.values else given)
+            )
         results = self._declare_results(node)
         return Call(schema.name, schema.overload_name, arguments, results, origin=_nodes.module_path(node))
 
