@@ -205,9 +205,9 @@ def test_a_number_beside_half_precision_is_exact_whatever_came_before(dtype):
             torch.testing.assert_close(result, function(x, number), rtol=0, atol=0)
 
 
-@pytest.mark.filterwarnings("ignore::ingot.torch.FallbackWarning")
 def test_copies_by_strides_address_the_storage():
     def by_strides(x):
         return torch.as_strided_copy(x.t(), [4], [2], 1), torch.as_strided_scatter(x.t(), x[0], [4], [2], 1)
 
-    assert_matches_cpu(by_strides, torch.arange(12.0).view(3, 4))
+    with pytest.warns(ingot.torch.FallbackWarning, match="as_strided_scatter"):
+        assert_matches_cpu(by_strides, torch.arange(12.0).view(3, 4))
