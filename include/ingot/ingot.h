@@ -3,6 +3,7 @@
 #include "ingot/device.h"
 #include "ingot/dtype.h"
 #include "ingot/error.h"
+#include "ingot/event.h"
 #include "ingot/program.h"
 #include "ingot/progress.h"
 #include "ingot/tensor.h"

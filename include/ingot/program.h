@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ingot/event.h"
 #include "ingot/tensor.h"
 
 namespace ingot {
@@ -93,8 +94,15 @@ class Method {
   /// `stream` and has finished when it returns. Repeated on row-major tensors of the same shapes, it
   /// allocates nothing.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream = nullptr);
+  /// Begins a call and does not wait for it. Calls that are started on one device run in that order, so the
+  /// outputs of one can be the inputs of the next at once. Tensor::to and copy_from wait for what they must;
+  /// before any other use of a tensor's memory, wait for the event. Those `outputs` that have the right dtype
+  /// and shape must be row-major on the method's device and overlap no input; the others are replaced. With a
+  /// CUDA `stream` the call is work on that stream, and goes into its graph if one is being captured.
+  Event start(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream = nullptr);
 
-  /// Gives each of its mutable buffers, shared or not, its first value again.
+  /// Gives each of its mutable buffers, shared or not, its first value again. After a call that was cancelled
+  /// half way, a method that has any refuses to run until then.
   void reset_state();
   MethodStats stats() const;
   /// Makes one call, timing each kernel.

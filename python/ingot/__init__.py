@@ -4,7 +4,8 @@ import sys as _sys
 
 from ingot import _core, checkpoint
 from ingot._core import Tensor, show_progress
-from ingot._errors import BadInputError, DeviceError, Error, UnsupportedError
+from ingot._errors import BadInputError, CancelledError, DeviceError, Error, UnsupportedError
+from ingot._event import Event
 from ingot._export import export
 from ingot._program import DeviceInfo, Method, Program, TensorSpec, devices, load
 from ingot._recovery import to_exported_program
@@ -17,9 +18,11 @@ _core.set_package_folders([folder for folder in _sys.path if isinstance(folder, 
 
 __all__ = [
     "BadInputError",
+    "CancelledError",
     "DeviceError",
     "DeviceInfo",
     "Error",
+    "Event",
     "Method",
     "NotDelegated",
     "NotDelegatedWarning",

@@ -100,6 +100,21 @@ def stream_for(values: Sequence[Any], device: str) -> int:
     return stream
 
 
+def is_torch_on(value: Any, device: str) -> bool:
+    """Whether it is a torch tensor on this CUDA device, whose current stream then orders a call."""
+    return _is_torch(value) and value.is_cuda and str(value.device) == device and _is_within_reach(value)
+
+
+def is_capturing(values: Sequence[Any], device: str) -> bool:
+    on_device = any(is_torch_on(value, device) for value in values)
+    return on_device and sys.modules["torch"].cuda.is_current_stream_capturing()
+
+
+def as_torch_on_stream(tensor: Tensor) -> Any:
+    """For a tensor that work on PyTorch's current stream will write."""
+    return sys.modules["torch"].from_dlpack(_core.capsule_without_waiting(tensor))
+
+
 def converter_like(values: Sequence[Any]) -> Callable[[Tensor], Any]:
     """Makes results of the same kind, and on the same device, as the first tensor among `values`."""
     first = next((value for value in values if not isinstance(value, bool | int | float)), None)

@@ -2,14 +2,15 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from ingot import _core, _interop
-from ingot._errors import BadInputError
+from ingot._errors import BadInputError, UnsupportedError
+from ingot._event import Event
 
 Path = str | os.PathLike[str]
 Precision = Literal["default", "fp32", "tf32", "fp16", "bf16"]
@@ -53,6 +54,7 @@ class Method:
         self.device = native.device
         self.inputs = _specs(native.inputs())
         self.outputs = _specs(native.outputs())
+        self._gives_numbers = any(spec.is_number for spec in self.outputs)
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         """Runs the method, without the GIL, and returns its outputs as a flat tuple.
@@ -60,19 +62,31 @@ class Method:
         Inputs are NumPy arrays, torch tensors, other DLPack tensors or numbers. Outputs take the kind and
         device of the first tensor among them; another DLPack tensor gives `Tensor` on the method's device.
         """
+        stream = _interop.stream_for(inputs, self.device)
+        tensors = self._view(inputs, stream)
+        if self._gives_numbers and _interop.is_capturing(inputs, self.device):
+            raise UnsupportedError(f"method {self.name} returns a number, which a graph cannot; use `start`")
+        return _as_results(self._native.run(tensors, stream), self.outputs, _interop.converter_like(inputs))
+
+    def start(self, *inputs: Any) -> Event:
+        """Begins a call and does not wait for it. The inputs must not change until it is done.
+
+        With torch tensors on the method's CUDA device, the call is work on PyTorch's current stream.
+        """
+        stream = _interop.stream_for(inputs, self.device)
+        is_on_stream = any(_interop.is_torch_on(value, self.device) for value in inputs)
+        native, tensors = self._native.start(self._view(inputs, stream), stream if is_on_stream else 0)
+        convert = _interop.converter_like(inputs)
+        outputs = tuple(map(_interop.as_torch_on_stream, tensors) if is_on_stream else tensors)
+        return Event(native, outputs, lambda: _as_results(tensors, self.outputs, convert))
+
+    def _view(self, inputs: Sequence[Any], stream: int) -> list[_core.Tensor]:
         if len(inputs) != len(self.inputs):
             raise BadInputError(f"method {self.name} takes {len(self.inputs)} inputs, not {len(inputs)}")
-        stream = _interop.stream_for(inputs, self.device)
-        tensors = [
+        return [
             _interop.view(_number_as_array(value, spec), stream)
             for value, spec in zip(inputs, self.inputs, strict=True)
         ]
-        results = self._native.run(tensors, stream)
-        convert = _interop.converter_like(inputs)
-        return tuple(
-            result.numpy().item() if spec.is_number else convert(result)
-            for result, spec in zip(results, self.outputs, strict=True)
-        )
 
     def reset_state(self) -> None:
         """Gives each of its mutable buffers, shared or not, its first value again."""
@@ -90,6 +104,15 @@ class Method:
 
     def __repr__(self) -> str:
         return f"<ingot.Method {self.name} on {self.device}>"
+
+
+def _as_results(
+    tensors: Sequence[_core.Tensor], specs: Sequence[TensorSpec], convert: Callable[[_core.Tensor], Any]
+) -> tuple[Any, ...]:
+    return tuple(
+        tensor.numpy().item() if spec.is_number else convert(tensor)
+        for tensor, spec in zip(tensors, specs, strict=True)
+    )
 
 
 def _number_as_array(value: Any, spec: TensorSpec) -> Any:
@@ -110,6 +133,9 @@ class Program:
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         return self.method()(*inputs)
+
+    def start(self, *inputs: Any) -> Event:
+        return self.method().start(*inputs)
 
     def method(self, name: str | None = None) -> Method:
         """The program's own instance of a method: the same one, with the same state, each time.

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include <chrono>
+#include <csignal>
 #include <thread>
 
 namespace ingot::python {
@@ -17,6 +18,8 @@ std::atomic<int>& threads_without_gil() {
   static auto* const count = new PerProcess<std::atomic<int>>;
   return count->get(0);
 }
+
+unsigned long main_thread = 0;
 
 /// The state that this thread's innermost WithoutGil put aside.
 thread_local PyThreadState* released_state = nullptr;
@@ -45,6 +48,11 @@ void take_gil(PyThreadState* state) {
   sleeping_if_ended([state] { PyEval_RestoreThread(state); });
 }
 
+struct WithGil {
+  WithGil() { take_gil(released_state); }
+  ~WithGil() { release_gil(); }
+};
+
 }  // namespace
 
 WithoutGil::WithoutGil() : state_(release_gil()) {}
@@ -52,15 +60,25 @@ WithoutGil::WithoutGil() : state_(release_gil()) {}
 WithoutGil::~WithoutGil() { take_gil(state_); }
 
 std::string call_with_gil(nb::handle function, const std::string& argument) {
-  struct WithGil {
-    WithGil() { take_gil(released_state); }
-    ~WithGil() { release_gil(); }
-  } const locked;
+  const WithGil locked;
   const nb::object text = nb::cast(argument);
   PyObject* result = nullptr;
   sleeping_if_ended([&] { result = PyObject_CallOneArg(function.ptr(), text.ptr()); });
   if (result == nullptr) throw nb::python_error();
   return nb::cast<std::string>(nb::steal(result));
+}
+
+Interrupt take_interrupt() {
+  if (PyThread_get_thread_ident() != main_thread) return Interrupt::NotOurs;
+  const WithGil locked;
+  const nb::module_ signal = nb::module_::import_("_signal");
+  if (!signal.attr("getsignal")(SIGINT).is(signal.attr("default_int_handler"))) return Interrupt::NotOurs;
+  return PyOS_InterruptOccurred() != 0 ? Interrupt::Pressed : Interrupt::None;
+}
+
+void note_main_thread() {
+  main_thread =
+      nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
 }
 
 void await_calls_at_exit() {

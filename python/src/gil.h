@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
 #include <string>
 
 #include "core/fork.h"
@@ -31,6 +32,15 @@ struct LockingCall {
 
 /// Calls a Python function from text to text, inside a WithoutGil of this thread.
 std::string call_with_gil(nanobind::handle function, const std::string& argument);
+
+enum class Interrupt : std::uint8_t {
+  None,
+  Pressed,
+  NotOurs,  // this is not the main thread, or the program has a handler of its own, which runs after the call
+};
+/// Looks for a Ctrl-C, and takes it if it would raise KeyboardInterrupt here. Inside a WithoutGil too.
+Interrupt take_interrupt();
+void note_main_thread();
 
 /// Makes Python's exit wait for daemon threads to leave the engine, whose libraries are about to be torn
 /// down.

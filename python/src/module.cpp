@@ -41,6 +41,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   await_calls_at_exit();
+  note_main_thread();
   module.def("set_package_folders", [](const std::vector<Path>& folders) {
     ingot::cuda::set_python_package_folders(as_strings(folders));
   });

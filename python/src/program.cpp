@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
@@ -10,7 +11,7 @@
 
 #include "bindings.h"
 #include "dtype_caster.h"
-#include "gil.h"
+#include "interrupts.h"
 
 namespace ingot::python {
 namespace {
@@ -34,11 +35,36 @@ Program load_from_array(const Tensor& bytes, const LoadOptions& options) {
                        options);
 }
 
+void* as_stream(std::uintptr_t handle) {
+  return reinterpret_cast<void*>(handle);  // NOLINT(performance-no-int-to-ptr)
+}
+
 std::vector<Tensor> run_method(LockedMethod& self, const std::vector<Tensor>& inputs, std::uintptr_t stream) {
-  const std::lock_guard lock(self.mutex);
-  std::vector<Tensor> outputs;
-  self.method.run(inputs, outputs, reinterpret_cast<void*>(stream));  // NOLINT(performance-no-int-to-ptr)
-  return outputs;
+  return interruptibly([&] {
+    const std::lock_guard lock(self.mutex);
+    std::vector<Tensor> outputs;
+    self.method.run(inputs, outputs, as_stream(stream));
+    return outputs;
+  });
+}
+
+std::pair<Event, std::vector<Tensor>> start_method(LockedMethod& self, const std::vector<Tensor>& inputs,
+                                                   std::uintptr_t stream) {
+  return interruptibly([&] {
+    const std::lock_guard lock(self.mutex);
+    std::vector<Tensor> outputs;
+    const Event event = self.method.start(inputs, outputs, as_stream(stream));
+    return std::pair(event, outputs);
+  });
+}
+
+void wait_for(const Event& event) {
+  try {
+    interruptibly([&] { event.wait(); });
+  } catch (const nb::python_error&) {
+    event.cancel();  // Ctrl-C means the call, not only the wait
+    throw;
+  }
 }
 
 void reset_method_state(LockedMethod& self) {
@@ -67,12 +93,18 @@ void bind_program(nb::module_& module) {
       .def_ro("kernels", &MethodStats::kernels)
       .def_ro("device_bytes", &MethodStats::device_bytes);
 
+  nb::class_<Event>(module, "Event")
+      .def("is_done", &Event::is_done, without_gil)
+      .def("wait", wait_for)
+      .def("cancel", &Event::cancel);
+
   nb::class_<LockedMethod>(module, "Method")
       .def_prop_ro("name", [](const LockedMethod& self) { return self.method.name(); })
       .def_prop_ro("device", [](const LockedMethod& self) { return self.method.device().name(); })
       .def("inputs", [](const LockedMethod& self) { return self.method.inputs(); })
       .def("outputs", [](const LockedMethod& self) { return self.method.outputs(); })
-      .def("run", run_method, locking)
+      .def("run", run_method)
+      .def("start", start_method)
       .def("reset_state", reset_method_state, locking)
       .def("stats", method_stats, locking);
 

@@ -112,9 +112,15 @@ Tensor on_device(const Tensor& tensor, const std::string& device) {
   return tensor.to(Device::open(device));
 }
 
+/// The same tensor, once any started call has written it. Such calls write only row-major tensors.
+Tensor finished(const Tensor& tensor) {
+  const WithoutGil unlocked;
+  return tensor.is_contiguous() ? tensor.to(tensor.device()) : tensor;
+}
+
 nb::ndarray<nb::numpy> as_numpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::BFloat16) fail_unsupported("NumPy has no bfloat16; use torch tensors");
-  return as_array<nb::numpy>(tensor.device() == Device::cpu() ? tensor : on_device(tensor, "cpu"));
+  return as_array<nb::numpy>(tensor.device() == Device::cpu() ? finished(tensor) : on_device(tensor, "cpu"));
 }
 
 [[noreturn]] void fail_to_share(const Tensor& tensor, const char* reason) {
@@ -144,7 +150,7 @@ void mark_as_copied(nb::handle capsule) {
   static_cast<VersionedHeader*>(PyCapsule_GetPointer(capsule.ptr(), kVersioned))->flags |= kIsCopied;
 }
 
-// A tensor is complete before Python sees it, so the consumer's stream has nothing to wait for.
+// The tensor is complete when this returns, so the consumer's stream has nothing to wait for.
 nb::object as_capsule(const Tensor& tensor, nb::handle /*stream*/, nb::handle max_version,
                       std::optional<DLPackDevice> device, std::optional<bool> copy) {
   const DLPackDevice own = dlpack_device(tensor);
@@ -156,7 +162,8 @@ nb::object as_capsule(const Tensor& tensor, nb::handle /*stream*/, nb::handle ma
   }
   if (to_host && copy == false) fail_to_share(tensor, "without a copy to the CPU");
   const bool copies = to_host || copy == true;
-  const Tensor shared = copies ? copy_on(to_host ? Device::cpu() : tensor.device(), tensor) : tensor;
+  const Tensor shared =
+      copies ? copy_on(to_host ? Device::cpu() : tensor.device(), tensor) : finished(tensor);
   nb::object capsule =
       nb::cast(as_array<nb::array_api>(shared)).attr("__dlpack__")("max_version"_a = max_version);
   if (copies) mark_as_copied(capsule);
@@ -181,6 +188,9 @@ void bind_tensor(nb::module_& module) {
                            tensor.device().name());
       });
   module.def("view_array", view_array, "array"_a.noconvert());
+  module.def("capsule_without_waiting", [](const Tensor& tensor) {
+    return nb::cast(as_array<nb::array_api>(tensor)).attr("__dlpack__")();
+  });
   module.def("can_open", [](const std::string& device) {
     const WithoutGil unlocked;
     try {

@@ -88,7 +88,8 @@ class Backend {
   virtual void download(void* host_destination, const void* source, std::size_t size) = 0;
   virtual void copy(void* destination, const void* source, std::size_t size) = 0;
   virtual void fill_zero(void* destination, std::size_t size) = 0;
-  /// Waits for the work queued on a caller's stream, on a device that has streams.
+  virtual bool has_streams() const { return false; }
+  /// Waits for the work queued on a caller's stream.
   virtual void finish_stream(void* /*stream*/) {}
   /// Whether what is started on a caller's stream goes into a graph, to run later.
   virtual bool is_capturing(void* /*stream*/) { return false; }

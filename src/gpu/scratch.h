@@ -15,7 +15,7 @@ class Scratch {
     for (const TensorType& type : plan.inputs) add_zeros(inputs_, type.byte_count());
     for (const TensorType& type : plan.outputs) add_zeros(outputs_, type.byte_count());
     for (const TensorType& type : plan.states) add_zeros(states_, type.byte_count());
-    for (const std::size_t size : plan.arena_blocks()) add_zeros(arena_, size);
+    for (const std::size_t size : plan.arena_blocks) add_zeros(arena_, size);
     addresses_ = {{inputs_, outputs_, states_, arena_}, fault_.device_address};
   }
   Scratch(const Scratch&) = delete;

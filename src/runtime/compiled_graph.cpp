@@ -53,7 +53,7 @@ CompiledGraph compile_graph(ir::Graph graph, ConstantCache& constants, const pas
   compiled.outputs = plan.outputs;
   compiled.states = plan.states;
   compiled.arena_bytes = plan.arena_bytes;
-  compiled.arena_blocks = plan.arena_blocks();
+  compiled.arena_blocks = plan.arena_blocks;
   compiled.peak_live_bytes = plan.peak_live_bytes;
   for (const schedule::Kernel& kernel : plan.kernels)
     compiled.kernels.push_back(describe_kernel(plan, kernel));

@@ -10,6 +10,7 @@
 #include "devices/cpu/backend.h"
 #include "devices/cuda/backend.h"
 #include "devices/vulkan/backend.h"
+#include "runtime/queue.h"
 
 namespace ingot {
 namespace {
@@ -139,6 +140,9 @@ std::vector<DeviceInfo> Device::list() {
 const std::string& Device::name() const { return backend_->name(); }
 const std::string& Device::description() const { return backend_->description(); }
 MemoryUse Device::memory_use() const { return usable_backend(*this).memory_use(); }
-void Device::empty_cache() const { usable_backend(*this).empty_cache(); }
+void Device::empty_cache() const {
+  runtime::Queue::finish(*this);
+  usable_backend(*this).empty_cache();
+}
 
 }  // namespace ingot

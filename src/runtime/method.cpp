@@ -11,6 +11,7 @@
 #include "runtime/arena.h"
 #include "runtime/plan_cache.h"
 #include "runtime/precision.h"
+#include "runtime/queue.h"
 #include "runtime/signature.h"
 #include "runtime/staging.h"
 
@@ -38,27 +39,43 @@ class Method::Impl {
   template <class Launch>
   void call(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream,
             const Launch& launch) {
-    const ForkBarrier barrier;
-    const auto turn = state_.take_turn();
-    try {
-      usable_backend(device);
-      for (const Tensor& argument : arguments) {
-        if (argument.defined()) usable_backend(argument.device());
-      }
-      runtime::check_inputs(inputs, function_.sizes, arguments);
+    in_turn(arguments, [&] {
+      runtime::Queue::finish(device);
       staging_.bind_inputs(arguments, stream);
       last_ = find_plan(arguments, stream);
       staging_.bind_outputs(last_->graph.outputs, results);
-      launch(last_->graph, bind(last_->graph, staging_.outputs(), stream));
+      const Bindings bindings = bind(last_->graph, staging_.outputs(), stream);
+      launch(last_->graph, bindings, state_.buffers(bindings.states.size()));
       staging_.deliver(results);
-      staging_.release();
-    } catch (const Error& error) {
-      staging_.release();
-      rethrow_in(context, error);
-    } catch (const std::bad_alloc&) {
-      staging_.release();
-      fail_exhausted(context);
-    }
+    });
+  }
+
+  Event start(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream) {
+    // Only a device that has streams has a use for one, beyond waiting for it.
+    void* const own_stream = device.backend().has_streams() ? stream : nullptr;
+    std::shared_ptr<runtime::Queue::Call> call;
+    in_turn(arguments, [&] {
+      const bool captures = is_capturing(own_stream);
+      runtime::BoundCall bound{.inputs = inputs_in_place(arguments, stream, captures), .stream = own_stream};
+      staging_.bind_inputs(bound.inputs, nullptr);
+      last_ = find_plan(bound.inputs, own_stream);
+      staging_.bind_outputs(last_->graph.outputs, results);
+      require_outputs_in_place(results);
+      const auto states = state_.buffers(bind(last_->graph, staging_.outputs(), own_stream).states.size());
+      bound.executable = {last_, last_->graph.executable.get()};
+      bound.outputs = results;
+      bound.states.assign(states.begin(), states.end());
+      bound.arena = arena_;
+      runtime::Queue& queue = runtime::Queue::of(device);
+      call = captures ? captured_.emplace_back(queue.capture(std::move(bound), context))
+                      : queue.start(std::move(bound), context);
+    });
+    return Event(call);
+  }
+
+  bool is_capturing(void* stream) const {
+    return stream != nullptr &&
+           in_context(context, [&] { return usable_backend(device).is_capturing(stream); });
   }
 
   const runtime::State& state() const { return state_; }
@@ -83,6 +100,57 @@ class Method::Impl {
   const std::vector<TensorSpec> outputs;
 
  private:
+  /// Checks the arguments, and does `work` while no peer uses the shared state.
+  template <class Work>
+  void in_turn(std::span<const Tensor> arguments, const Work& work) {
+    const ForkBarrier barrier;
+    const auto turn = state_.take_turn();
+    try {
+      usable_backend(device);
+      for (const Tensor& argument : arguments) {
+        if (argument.defined()) usable_backend(argument.device());
+      }
+      runtime::check_inputs(inputs, function_.sizes, arguments);
+      work();
+      staging_.release();
+    } catch (const Error& error) {
+      staging_.release();
+      rethrow_in(context, error);
+    } catch (const std::bad_alloc&) {
+      staging_.release();
+      fail_exhausted(context);
+    }
+  }
+
+  /// Copies get new tensors, since the staging buffers would be overwritten while the call is queued.
+  std::vector<Tensor> inputs_in_place(std::span<const Tensor> arguments, void* stream, bool captures) const {
+    std::vector<Tensor> tensors(arguments.begin(), arguments.end());
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (staging_.is_usable_in_place(tensors[i])) continue;
+      if (captures) {
+        fail(
+            "input {} would be copied only once, not with each replay of the graph; give a row-major tensor "
+            "on {}",
+            i, device.name());
+      }
+      if (stream != nullptr) tensors[i].device().backend().finish_stream(stream);
+      tensors[i] = Tensor::empty(tensors[i].dtype(), tensors[i].shape(), device);
+      tensors[i].copy_from(arguments[i]);
+    }
+    return tensors;
+  }
+
+  void require_outputs_in_place(std::span<const Tensor> results) const {
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (results[i].data() == staging_.outputs()[i] || results[i].element_count() == 0) continue;
+      fail(
+          "output {} of a call that does not wait must be row-major on {}, aligned to {} bytes and apart "
+          "from the "
+          "other tensors; leave it out to get a new one",
+          i, device.name(), kBindingAlignment);
+    }
+  }
+
   std::shared_ptr<const Entry> find_plan(std::span<const Tensor> arguments, void* stream) {
     probed_.clear();
     while (auto entry = plans_.find(arguments, probed_)) {
@@ -124,6 +192,10 @@ class Method::Impl {
   }
 
   Scalar run_probe(const runtime::CompiledGraph& graph, void* stream) {
+    if (is_capturing(stream))
+      fail_unsupported(
+          "a shape depends on the data, which the host must wait for, so it cannot go into a graph");
+    runtime::Queue::finish(device);
     std::array<std::byte, sizeof(int64_t)> value{};
     if (!probe_result_) probe_result_ = device.backend().allocate(value.size());
     graph.executable->run(bind(graph, {&probe_result_->address, 1}, stream));
@@ -152,6 +224,8 @@ class Method::Impl {
   std::shared_ptr<const runtime::Arena> arena_;
   std::vector<Scalar> probed_;
   std::shared_ptr<const Storage> probe_result_;
+  /// The caller's graphs may run these at any time.
+  std::vector<std::shared_ptr<runtime::Queue::Call>> captured_;
 };
 
 Method runtime::make_method(std::string name, std::string context, formats::Routine routine,
@@ -206,9 +280,18 @@ std::vector<Tensor> Method::run(std::span<const Tensor> inputs) {
 }
 
 void Method::run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream) {
-  impl_->call(inputs, outputs, stream, [](const runtime::CompiledGraph& graph, const Bindings& bindings) {
-    graph.executable->run(bindings);
-  });
+  if (impl_->is_capturing(stream)) {
+    start(inputs, outputs, stream);  // there is nothing to wait for yet
+    return;
+  }
+  impl_->call(inputs, outputs, stream,
+              [](const runtime::CompiledGraph& graph, const Bindings& bindings, auto states) {
+                runtime::run_on_states(*graph.executable, bindings, states);
+              });
+}
+
+Event Method::start(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream) {
+  return impl_->start(inputs, outputs, stream);
 }
 
 std::vector<KernelProfile> Method::profile(std::span<const Tensor> inputs) {
@@ -218,11 +301,13 @@ std::vector<KernelProfile> Method::profile(std::span<const Tensor> inputs) {
 
 std::vector<KernelProfile> Method::profile(std::span<const Tensor> inputs, std::vector<Tensor>& outputs) {
   std::vector<KernelProfile> kernels;
-  impl_->call(inputs, outputs, nullptr, [&](const runtime::CompiledGraph& graph, const Bindings& bindings) {
-    const std::vector<double> times = graph.executable->profile(bindings);
-    kernels = graph.kernels;
-    for (std::size_t i = 0; i < kernels.size(); ++i) kernels[i].microseconds = times.at(i);
-  });
+  impl_->call(inputs, outputs, nullptr,
+              [&](const runtime::CompiledGraph& graph, const Bindings& bindings, auto states) {
+                runtime::require_whole(states);
+                const std::vector<double> times = graph.executable->profile(bindings);
+                kernels = graph.kernels;
+                for (std::size_t i = 0; i < kernels.size(); ++i) kernels[i].microseconds = times.at(i);
+              });
   return kernels;
 }
 

@@ -22,6 +22,7 @@ class Staging {
   /// Lets go of the caller's tensors.
   void release() { held_.clear(); }
 
+  bool is_usable_in_place(const Tensor& tensor) const;
   std::span<void* const> inputs() const { return inputs_; }
   std::span<void* const> outputs() const { return outputs_; }
   std::size_t device_bytes() const;
@@ -32,7 +33,6 @@ class Staging {
     std::uintptr_t end;
   };
   static Range range_of(const Tensor& tensor);
-  bool is_usable_in_place(const Tensor& tensor) const;
   /// Marks the range as in use, unless some of it already is.
   bool reserve(Range range);
   void join_ranges_in_use();

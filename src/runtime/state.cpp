@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/backend.h"
 #include "core/fail.h"
 #include "runtime/constants.h"
+#include "runtime/queue.h"
 
 namespace ingot::runtime {
 namespace {
@@ -19,6 +19,22 @@ void write_first_value(const StateBuffer& buffer, const Tensor& destination) {
 }
 
 }  // namespace
+
+void require_whole(std::span<const std::shared_ptr<StateBuffer>> buffers) {
+  if (std::any_of(buffers.begin(), buffers.end(), [](const auto& buffer) { return buffer->is_torn; }))
+    fail("a call was cancelled half way, so the state is neither the old nor the new one; call reset_state");
+}
+
+void run_on_states(Executable& executable, const Bindings& bindings,
+                   std::span<const std::shared_ptr<StateBuffer>> buffers) {
+  require_whole(buffers);
+  try {
+    executable.run(bindings);
+  } catch (const Error& error) {
+    for (const auto& buffer : buffers) buffer->is_torn = error.kind() == ErrorKind::Cancelled;
+    throw;
+  }
+}
 
 State::State(const ops::Function& function, Device device, std::shared_ptr<SharedState> shared)
     : device_(device), shared_(std::move(shared)) {
@@ -49,6 +65,7 @@ std::shared_ptr<StateBuffer> State::join(const ops::Variable& variable) const {
   // ExecuTorch may store the first value with only some of the methods.
   if (variable.weight && !buffer->first_value) {
     buffer->first_value = variable.weight;
+    Queue::finish(device_);
     write_first_value(*buffer, buffer->tensor);
   }
   return buffer;
@@ -74,7 +91,11 @@ std::span<void* const> State::addresses(std::span<const TensorType> types) {
 
 void State::reset() const {
   const auto turn = take_turn();
-  for (const auto& buffer : buffers_) write_first_value(*buffer, buffer->tensor);
+  Queue::finish(device_);
+  for (const auto& buffer : buffers_) {
+    write_first_value(*buffer, buffer->tensor);
+    buffer->is_torn = false;
+  }
 }
 
 std::size_t State::device_bytes() const {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/backend.h"
 #include "ingot/tensor.h"
 #include "ops/function.h"
 
@@ -19,7 +20,15 @@ struct StateBuffer {
   std::shared_ptr<const ir::Weight> first_value;
   /// Undefined until a call needs it.
   Tensor tensor;
+  /// A call that may write it was cancelled half way.
+  bool is_torn = false;
 };
+
+/// Throws if any is torn.
+void require_whole(std::span<const std::shared_ptr<StateBuffer>> buffers);
+/// Executable::run, for a plan whose states these are.
+void run_on_states(Executable& executable, const Bindings& bindings,
+                   std::span<const std::shared_ptr<StateBuffer>> buffers);
 
 /// The buffers that several methods on one device have in common, by ops::Variable::shared_as.
 struct SharedState {
@@ -37,6 +46,10 @@ class State {
   std::unique_lock<std::mutex> take_turn() const;
   /// Of the states of a graph, which are the function's and then any that operators added.
   std::span<void* const> addresses(std::span<const TensorType> types);
+  /// The first `count` of those.
+  std::span<const std::shared_ptr<StateBuffer>> buffers(std::size_t count) const {
+    return {buffers_.data(), count};
+  }
   void reset() const;
   std::size_t device_bytes() const;
 

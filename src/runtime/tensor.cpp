@@ -8,6 +8,7 @@
 #include "core/device_use.h"
 #include "core/fail.h"
 #include "core/types.h"
+#include "runtime/queue.h"
 
 namespace ingot {
 namespace {
@@ -200,7 +201,10 @@ void* Tensor::data() const {
 }
 
 Tensor Tensor::to(Device device) const {
-  if (this->device() == device && is_contiguous()) return *this;
+  if (this->device() == device && is_contiguous()) {
+    runtime::Queue::await_calls_using(*this, runtime::Queue::Access::Read);
+    return *this;
+  }
   Tensor copy = empty(dtype_, shape_, device);
   copy.copy_from(*this);
   return copy;
@@ -214,6 +218,8 @@ void Tensor::copy_from(const Tensor& source) const {
          to_string(TensorType{source.dtype_, source.shape_}), to_string(TensorType{dtype_, shape_}));
   }
   if (element_count() == 0) return;
+  runtime::Queue::await_calls_using(source, runtime::Queue::Access::Read);
+  runtime::Queue::await_calls_using(*this, runtime::Queue::Access::Write);
   if (may_overlap(*this, source)) {
     if (data() == source.data() && strides_ == source.strides_) return;
     const Tensor snapshot = empty(dtype_, shape_, device());

@@ -50,6 +50,16 @@ std::size_t place_in_order(std::vector<Lifetime>& lifetimes, int stage_count, st
   return arena_bytes;
 }
 
+std::vector<std::size_t> used_block_sizes(const std::vector<Lifetime>& lifetimes, std::size_t block_bytes) {
+  std::vector<std::size_t> sizes;
+  for (const Lifetime& lifetime : lifetimes) {
+    const std::size_t block = lifetime.offset / block_bytes;
+    if (block >= sizes.size()) sizes.resize(block + 1);
+    sizes[block] = std::max(sizes[block], lifetime.offset % block_bytes + lifetime.size);
+  }
+  return sizes;
+}
+
 /// Sets each one's pressure, and returns the highest.
 std::size_t measure_pressure(std::vector<Lifetime>& lifetimes, int stage_count) {
   std::vector<std::size_t> live_bytes(stage_count + 1);
@@ -99,6 +109,7 @@ void plan_memory(Plan& plan, std::size_t max_allocation_bytes) {
     if (arena_bytes >= plan.arena_bytes) continue;
     plan.arena_bytes = arena_bytes;
     for (const Lifetime& lifetime : lifetimes) plan.buffers[lifetime.buffer].offset = lifetime.offset;
+    plan.arena_blocks = used_block_sizes(lifetimes, plan.arena_block_bytes);
     if (arena_bytes == plan.peak_live_bytes) break;
   }
 }

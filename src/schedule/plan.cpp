@@ -6,14 +6,6 @@
 
 namespace ingot::schedule {
 
-std::vector<std::size_t> Plan::arena_blocks() const {
-  std::vector<std::size_t> sizes;
-  std::size_t rest = arena_bytes;
-  for (; rest > arena_block_bytes; rest -= arena_block_bytes) sizes.push_back(arena_block_bytes);
-  sizes.push_back(rest);
-  return sizes;
-}
-
 Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
   Draft draft = draft_kernels(graph);
   if (device.is_gpu && !is_disabled("splitting")) split_long_attention(draft, device);

@@ -36,12 +36,11 @@ struct Plan {
   std::size_t arena_bytes = 0;
   /// The arena is cut into blocks of this size, each an allocation. No buffer lies across a cut.
   std::size_t arena_block_bytes = SIZE_MAX;
+  /// How much of each block is used.
+  std::vector<std::size_t> arena_blocks{0};
   /// The most bytes of temporaries alive at once: the least any arena could be.
   std::size_t peak_live_bytes = 0;
   std::vector<std::string> origins;
-
-  /// Their sizes; at least one.
-  std::vector<std::size_t> arena_blocks() const;
 };
 
 /// Fuses a graph that passes::optimize returned, and plans its memory.

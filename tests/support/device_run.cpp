@@ -116,7 +116,7 @@ DeviceRun::DeviceRun(const schedule::Plan& plan, Device device, const CompileOpt
   for (const auto& weight : plan.constants) constants.push_back(upload_weight(*weight, backend_));
   executable_ = backend_.compile(plan, std::move(constants), options);
 
-  for (const std::size_t size : plan.arena_blocks())
+  for (const std::size_t size : plan.arena_blocks)
     types_[3].push_back({DType::UInt8, {static_cast<int64_t>(size)}});
   for (std::size_t group = 0; group < types_.size(); ++group) {
     for (const TensorType& type : types_[group]) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/cancellation.h"
 #include "core/fail.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
@@ -37,7 +38,10 @@ class CpuExecutable final : public Executable {
 
   void run(const Bindings& bindings) override {
     bind(bindings);
-    for (const Step& step : steps_) run_step(step);
+    for (const Step& step : steps_) {
+      if (&step != steps_.data()) stop_if_cancelled();
+      run_step(step);
+    }
   }
 
   int launch_count() const override { return static_cast<int>(steps_.size()); }

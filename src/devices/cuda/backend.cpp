@@ -109,6 +109,7 @@ class CudaBackend final : public gpu::GpuBackend {
   MemoryUse memory_use() const override { return memory_.use(); }
   void empty_cache() override { memory_.trim(); }
 
+  bool has_streams() const override { return true; }
   void finish_stream(void* stream) override {
     const ContextScope scope(context_);
     check(driver().synchronize(static_cast<Stream>(stream)), "wait for the caller's stream");

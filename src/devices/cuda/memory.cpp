@@ -17,12 +17,14 @@ constexpr std::size_t kStagingChunk = std::size_t{2} << 20;
 constexpr int kStagingThreads = 12;
 constexpr std::size_t kPageBytes = 4096;
 constexpr unsigned kMappedIntoDevice = 2;
+constexpr unsigned kNonBlockingStream = 1;
 
 }  // namespace
 
 Memory::Memory(ContextHandle context, int device, bool has_pools) : context_(context) {
   if (!has_pools) return;
   const ContextScope scope(context_);
+  check(driver().create_stream(&allocating_stream_, kNonBlockingStream), "create a stream");
   const PoolProperties properties{.device = device};
   check(driver().create_pool(&pool_, &properties), "create a memory pool");
   std::uint64_t keep_everything = ~std::uint64_t{0};
@@ -36,7 +38,7 @@ std::shared_ptr<void> Memory::allocate(std::size_t size) {
   const std::size_t taken = std::max<std::size_t>(size, 1);
   void* address = nullptr;
   const auto attempt = [&] {
-    return pooled ? driver().allocate_from_pool(&address, taken, pool_, thread_stream())
+    return pooled ? driver().allocate_from_pool(&address, taken, pool_, allocating_stream_)
                   : driver().allocate(&address, taken);
   };
   Status status = attempt();
@@ -57,7 +59,7 @@ std::shared_ptr<void> Memory::allocate(std::size_t size) {
   }
   std::shared_ptr<void> block(address,
                               [this, size, pooled](void* released) { release(released, size, pooled); });
-  if (pooled) check(driver().synchronize(thread_stream()), "allocate memory");
+  if (pooled) check(driver().synchronize(allocating_stream_), "allocate memory");
   return block;
 }
 

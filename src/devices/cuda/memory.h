@@ -32,6 +32,8 @@ class Memory {
 
   ContextHandle context_;
   MemoryPool pool_ = nullptr;
+  /// It follows no other, so that allocating never waits for a caller's kernels.
+  Stream allocating_stream_ = nullptr;
   std::mutex mutex_;
   MemoryUse use_;
   std::size_t unpooled_bytes_ = 0;

@@ -184,22 +184,6 @@ void choose_queue(Adapter& adapter) {
   adapter.shortcoming = "it has no compute queue";
 }
 
-Adapter read_adapter(VkPhysicalDevice handle) {
-  Adapter adapter{.handle = handle};
-  api().GetPhysicalDeviceProperties(handle, &adapter.properties);
-  api().GetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
-  adapter.extensions =
-      enumerate(VkExtensionProperties{}, api().EnumerateDeviceExtensionProperties, handle, nullptr);
-  adapter.description = adapter.properties.deviceName;
-  if (adapter.properties.apiVersion < VK_API_VERSION_1_2) {
-    adapter.shortcoming = "its driver is older than Vulkan 1.2";
-    return adapter;
-  }
-  read_features(adapter);
-  choose_queue(adapter);
-  return adapter;
-}
-
 std::vector<Adapter> find_adapters() {
   std::vector<Adapter> found;
   for (VkPhysicalDevice handle :
@@ -217,6 +201,22 @@ std::vector<Adapter> find_adapters() {
 }
 
 }  // namespace
+
+Adapter read_adapter(VkPhysicalDevice handle) {
+  Adapter adapter{.handle = handle};
+  api().GetPhysicalDeviceProperties(handle, &adapter.properties);
+  api().GetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
+  adapter.extensions =
+      enumerate(VkExtensionProperties{}, api().EnumerateDeviceExtensionProperties, handle, nullptr);
+  adapter.description = adapter.properties.deviceName;
+  if (adapter.properties.apiVersion < VK_API_VERSION_1_2) {
+    adapter.shortcoming = "its driver is older than Vulkan 1.2";
+    return adapter;
+  }
+  read_features(adapter);
+  choose_queue(adapter);
+  return adapter;
+}
 
 const std::vector<Adapter>& adapters() {
   static const auto* const found = new std::vector<Adapter>(find_adapters());

@@ -26,6 +26,8 @@ struct Adapter {
   bool is_software() const { return properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU; }
 };
 
+Adapter read_adapter(VkPhysicalDevice handle);
+
 /// Usable ones first; among those discrete GPUs, then other GPUs, then software.
 const std::vector<Adapter>& adapters();
 
