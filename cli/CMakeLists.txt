@@ -1,7 +1,6 @@
 file(GLOB command_sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER command_sources EXCLUDE REGEX "/(main|mps_executor_runner)\\.cpp$")
 add_library(ingot_commands STATIC ${command_sources})
-target_include_directories(ingot_commands PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ingot_commands PUBLIC ingot fmt::fmt)
 
 add_executable(ingot_cli main.cpp)

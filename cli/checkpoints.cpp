@@ -3,10 +3,6 @@
 #include <cstdio>
 #include <set>
 
-#include "core/os.h"
-#include "core/types.h"
-#include "formats/checkpoint/values.h"
-#include "formats/npy/npz.h"
 #include "ingot/checkpoint.h"
 #include "support.h"
 
@@ -103,13 +99,9 @@ std::map<std::string, std::string> parse_locations(const std::vector<std::string
 }
 
 void note_unused_locations(const std::map<std::string, std::string>& table, const CheckpointTotals& totals) {
-  for (const auto& entry : table) {
-    const auto applies = [&](const std::string& tag) {
-      return checkpoint::find_location(table, tag) == &entry.second;
-    };
-    if (std::any_of(totals.locations.begin(), totals.locations.end(), applies)) continue;
-    notice(printable(fmt::format("--map-location {}={} matches nothing; the file's locations are {}",
-                                 entry.first, entry.second, joined(totals.locations))));
+  for (const std::string& from : checkpoint::unused_locations(table, totals.locations)) {
+    notice(printable(fmt::format("--map-location {}={} matches nothing; the file's locations are {}", from,
+                                 table.at(from), joined(totals.locations))));
   }
 }
 
@@ -123,8 +115,8 @@ std::string_view unwrapped(std::string_view name) {
 }
 
 std::map<std::string, Tensor> tensors_by_name(const std::string& path) {
-  os::MappedFile::keep_if_pipe(path);
-  if (os::is_directory(path) || !formats::npy::is_npz(os::MappedFile::open(path)->bytes())) {
+  formats::keep_if_pipe(path);
+  if (!formats::npy::is_npz_file(path)) {
     return checkpoint::File::open(path).load_tensors({.mmap = true});
   }
   std::map<std::string, Tensor> tensors;

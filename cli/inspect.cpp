@@ -1,18 +1,13 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "core/deprecation.h"
-#include "core/os.h"
-#include "formats/pte/summary.h"
-#include "runtime/signature.h"
 #include "support.h"
-#include "tools/page.h"
 
 namespace ingot::cli {
 namespace {
 
-using formats::pte::DelegateSummary;
-using formats::pte::MethodSummary;
+using tools::DelegateSummary;
+using tools::MethodSummary;
 using OperatorCounts = std::map<std::string, int>;
 
 template <class Items, class Format>
@@ -75,9 +70,8 @@ bool has_mps_delegate(const MethodSummary& method) {
                      [](const DelegateSummary& delegate) { return delegate.is_mps; });
 }
 
-void inspect_program(const std::string& path, const formats::SharedBytes& content, bool json) {
-  const auto methods = in_context(path, [&] { return formats::pte::summarize(formats::pte::File(content)); });
-  const bool bundled = formats::pte::is_bundle(content.bytes);
+void inspect_program(const std::string& path, bool json) {
+  const auto [bytes, bundled, methods] = tools::summarize_program(path);
   const std::size_t test_cases = test_cases_of(path).size();
   std::vector<std::string> notes;
   if (std::any_of(methods.begin(), methods.end(), has_mps_delegate)) {
@@ -86,11 +80,11 @@ void inspect_program(const std::string& path, const formats::SharedBytes& conten
   if (json) {
     fmt::print(
         "{{\"format\": \"{}\", \"bytes\": {}, \"test_cases\": {}, \"notes\": [{}], \"methods\": [\n{}\n]}}\n",
-        bundled ? "bundled-program" : "program", content.bytes.size(), test_cases,
-        each_joined(notes, json_string), each_joined(methods, method_as_json, ",\n"));
+        bundled ? "bundled-program" : "program", bytes, test_cases, each_joined(notes, json_string),
+        each_joined(methods, method_as_json, ",\n"));
     return;
   }
-  fmt::print("{}: ExecuTorch program, {}{}\n", path, in_bytes(content.bytes.size()),
+  fmt::print("{}: ExecuTorch program, {}{}\n", path, in_bytes(bytes),
              bundled ? fmt::format(", bundled with {} test cases", test_cases) : "");
   for (const MethodSummary& method : methods) print_method(method);
   for (const std::string& note : notes) fmt::print("\nnote: {}\n", note);
@@ -98,18 +92,18 @@ void inspect_program(const std::string& path, const formats::SharedBytes& conten
 
 /// Content decides. The suffix only chooses which reader explains a damaged file.
 bool is_meant_as_program(const std::string& path) {
-  if (os::is_directory(path)) return false;
-  os::MappedFile::keep_if_pipe(path);
-  const formats::SharedBytes content = formats::pte::map_file(path);
-  return formats::pte::is_program(content.bytes) || formats::pte::is_bundle(content.bytes) ||
-         has_suffix(path, ".pte") || has_suffix(path, ".bpte") || has_suffix(path, ".ptd");
+  std::error_code absent;
+  if (std::filesystem::is_directory(path, absent)) return false;
+  formats::keep_if_pipe(path);
+  return formats::pte::is_program_file(path) || has_suffix(path, ".pte") || has_suffix(path, ".bpte") ||
+         has_suffix(path, ".ptd");
 }
 
 }  // namespace
 
 int inspect(const std::string& path, bool json) {
   if (is_meant_as_program(path)) {
-    inspect_program(path, formats::pte::map_file(path), json);
+    inspect_program(path, json);
   } else {
     inspect_checkpoint(path, json);
   }
@@ -120,11 +114,7 @@ int inspect_as_page(const ModelOptions& model) {
   if (!is_meant_as_program(model.path)) {
     fail("{}: --html draws programs, and this is none; without the flag, a checkpoint is listed", model.path);
   }
-  const formats::SharedBytes content = formats::pte::map_file(model.path);
-  const Device device = Device::open(model.device);
-  const std::string title = std::filesystem::path(model.path).filename();
-  fmt::print("{}", in_context(model.path,
-                              [&] { return tools::html_page(formats::pte::File(content), title, device); }));
+  fmt::print("{}", tools::html_page(model.path, Device::open(model.device)));
   return kDone;
 }
 

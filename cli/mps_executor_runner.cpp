@@ -3,11 +3,7 @@
 #include <cstdio>
 #include <map>
 
-#include "core/deprecation.h"
-#include "core/scalar.h"
 #include "support.h"
-#include "tools/profile.h"
-#include "tools/recording.h"
 
 namespace ingot::cli {
 namespace {
@@ -133,22 +129,18 @@ void write_etdump(const RunnerFlags& flags, Method& method, const std::vector<Te
   refuse_overwriting({.path = model}, path);
   if (with_values) refuse_overwriting({.path = model}, flags.text("debug_output_path"));
 
-  const tools::ProfiledRuns profiled = tools::profile_runs(method, inputs, runs.microseconds);
-  formats::etdump::Record record{.runs = profiled.timings};
-  if (with_values) record.outputs = runs.outputs;
-  if (with_intermediates) {
-    record.intermediates =
-        tools::intermediate_results(tools::read_routine(model, method.name(), {}), inputs, method.device());
-  }
-  const formats::etdump::Files files = formats::etdump::write(record);
+  tools::EtDumpOptions options{.call_microseconds = runs.microseconds,
+                               .with_intermediates = with_intermediates};
+  if (with_values) options.outputs = runs.outputs;
+  const tools::EtDump dump = tools::make_etdump(model, method, inputs, options);
   if (!flags.text("debug_buffer_size").empty() &&
-      std::ssize(files.debug_buffer) > flags.number("debug_buffer_size", 0)) {
+      std::ssize(dump.debug_buffer) > flags.number("debug_buffer_size", 0)) {
     fail("the tensors to dump take {} bytes; raise --debug_buffer_size, or leave it out",
-         files.debug_buffer.size());
+         dump.debug_buffer.size());
   }
-  if (with_values) write_file(flags.text("debug_output_path"), files.debug_buffer);
-  write_file(path, files.etdump);
-  if (flags.is_on("profile")) fmt::print("{}", tools::profile_table(profiled.last));
+  if (with_values) write_file(flags.text("debug_output_path"), dump.debug_buffer);
+  write_file(path, dump.record);
+  if (flags.is_on("profile")) fmt::print("{}", tools::profile_table(dump.last_profile));
   fmt::print("ETDump written to {}.\n", path);
 }
 

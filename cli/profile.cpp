@@ -1,5 +1,3 @@
-#include "tools/profile.h"
-
 #include "support.h"
 
 namespace ingot::cli {

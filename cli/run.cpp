@@ -1,28 +1,19 @@
-#include <deque>
-
-#include "core/os.h"
-#include "formats/npy/npy.h"
 #include "support.h"
 
 namespace ingot::cli {
 namespace {
 
-/// No file takes its name until all are written.
 void write_outputs(const std::vector<Tensor>& outputs, const std::string& folder) {
-  os::create_directories(folder);
-  std::deque<os::AtomicFile> files;
+  std::vector<formats::npy::NamedArray> arrays;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Tensor output = outputs[i].to(Device::cpu());
     if (output.dtype() == DType::BFloat16) {
       notice(fmt::format("output {} is bfloat16, which NumPy lacks; it is written as float32", i));
       output = runtime::converted(output, DType::Float32);
     }
-    const std::string header = formats::npy::header(output.dtype(), output.shape());
-    os::AtomicFile& file = files.emplace_back(fmt::format("{}/output{}.npy", folder, i));
-    file.write(std::as_bytes(std::span(header.data(), header.size())));
-    file.write({static_cast<const std::byte*>(output.data()), output.byte_count()});
+    arrays.push_back({fmt::format("output{}", i), output});
   }
-  for (os::AtomicFile& file : files) file.commit();
+  formats::npy::save_arrays(folder, arrays);
 }
 
 }  // namespace

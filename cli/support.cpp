@@ -5,9 +5,6 @@
 #include <filesystem>
 #include <sstream>
 
-#include "core/os.h"
-#include "core/progress.h"
-#include "core/scalar.h"
 #include "ingot/progress.h"
 
 namespace ingot::cli {
@@ -39,8 +36,8 @@ LoadOptions load_options(const ModelOptions& model) {
   options.device = Device::open(model.device);
   options.data_files = model.data_files;
   // Commands open the program more than once.
-  os::MappedFile::keep_if_pipe(model.path);
-  for (const std::string& path : model.data_files) os::MappedFile::keep_if_pipe(path);
+  formats::keep_if_pipe(model.path);
+  for (const std::string& path : model.data_files) formats::keep_if_pipe(path);
   if (!model.weights.empty()) options.weights = read_weights(model.weights);
   return options;
 }
@@ -55,19 +52,14 @@ std::vector<Tensor> timing_inputs(const ModelOptions& model, const Method& metho
   return inputs;
 }
 
-runtime::Tolerance default_tolerance(const std::string& path, const std::string& method,
-                                     const LoadOptions& options) {
-  return runtime::tolerance_for(tools::read_routine(path, method, options), options.precision);
-}
-
 std::string summary_of(const Tensor& tensor, std::int64_t limit) {
   const Tensor host = tensor.to(Device::cpu());
   std::vector<std::string> elements;
   for (int64_t i = 0; i < std::min(limit, host.element_count()); ++i) {
-    const Scalar value =
-        Scalar::load(host.dtype(), static_cast<const std::byte*>(host.data()) + i * size_of(host.dtype()));
-    elements.push_back(value.is_float() ? fmt::format("{:g}", value.to_double())
-                                        : std::to_string(value.to_int()));
+    const runtime::Number value = runtime::get_element(host, i);
+    const auto as_integer = [](auto number) { return std::to_string(static_cast<int64_t>(number)); };
+    const double* real = std::get_if<double>(&value);
+    elements.push_back(real != nullptr ? fmt::format("{:g}", *real) : std::visit(as_integer, value));
   }
   if (host.element_count() > limit) elements.emplace_back("...");
   return fmt::format("{} = [{}]", to_string(TensorType{host.dtype(), host.shape()}), joined(elements));
@@ -83,16 +75,6 @@ void refuse_overwriting(const ModelOptions& model, const std::string& destinatio
     fail("{}: this is the file being read; give the new file another name, so that the old one is kept",
          destination);
   }
-}
-
-void write_file(const std::string& path, std::span<const std::byte> content) {
-  constexpr std::size_t kPiece = std::size_t{1} << 26;
-  Progress progress("writing", content.size(), Progress::Unit::Bytes);
-  os::AtomicFile file(path);
-  for (std::size_t done = 0; done < content.size(); done += kPiece, progress.advance(kPiece)) {
-    file.write(content.subspan(done, std::min(kPiece, content.size() - done)));
-  }
-  file.commit();
 }
 
 }  // namespace ingot::cli

@@ -12,6 +12,5 @@ else()
 endif()
 
 add_library(ingot::executorch ALIAS ingot_executorch)
-target_include_directories(ingot_executorch PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(ingot_executorch PRIVATE ingot fmt::fmt)
 ingot_deprecated_target(mpsdelegate 0.1 ingot::executorch)

@@ -1,9 +1,9 @@
 // Registers Ingot with ExecuTorch when this library is loaded. No exception gets past this file.
 #include <new>
 
-#include "core/fail.h"
-#include "core/fork.h"
 #include "delegate.h"
+#include "ingot_internal/errors.h"
+#include "ingot_internal/process.h"
 
 namespace ingot::delegate {
 namespace {

@@ -3,18 +3,16 @@
 #include <executorch/runtime/core/exec_aten/util/tensor_util.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <mutex>
-#include <tuple>
 
-#include "core/deprecation.h"
-#include "core/os.h"
-#include "core/scalar.h"
-#include "formats/blob/blob.h"
-#include "formats/mps/read.h"
-#include "runtime/checking.h"
-#include "runtime/method.h"
-#include "tools/recording.h"
+#include "ingot_internal/errors.h"
+#include "ingot_internal/hosting.h"
+#include "ingot_internal/process.h"
+#include "ingot_internal/profiling.h"
+#include "ingot_internal/tensors.h"
+#include "ingot_internal/types.h"
 
 namespace ingot::delegate {
 namespace {
@@ -22,42 +20,28 @@ namespace {
 using EtSize = ::executorch::aten::SizesType;
 using EtTensor = ::executorch::aten::Tensor;
 
-formats::SharedBytes share(et::FreeableBuffer buffer) {
-  const auto owner = std::make_shared<et::FreeableBuffer>(std::move(buffer));
-  return {{static_cast<const std::byte*>(owner->data()), owner->size()}, owner};
+runtime::HostBytes bytes_of(const std::shared_ptr<const et::FreeableBuffer>& buffer) {
+  return {{static_cast<const std::byte*>(buffer->data()), buffer->size()}, buffer};
 }
 
-/// What the delegates of a process have in common, so that a weight is on a device once.
-class SharedWeights {
+/// The named data that some delegate still holds. Some loaders would make a new copy at each request.
+class LoadedWeights {
  public:
-  static SharedWeights& instance() {
-    static SharedWeights shared;
-    return shared;
+  static LoadedWeights& instance() {
+    static LoadedWeights weights;
+    return weights;
   }
 
-  std::shared_ptr<runtime::ConstantCache> constants_on(Device device) {
+  std::optional<runtime::HostBytes> find(const et::NamedDataMap* store, const std::string& key) {
+    if (store == nullptr) return std::nullopt;
     const std::lock_guard lock(mutex_);
-    auto& constants = constants_[device.name()];
-    if (!constants) constants = std::make_shared<runtime::ConstantCache>(device);
-    return constants;
-  }
-
-  std::shared_ptr<const ir::Weight> find(const et::NamedDataMap* store, const std::string& key,
-                                         const ops::Variable& variable) {
-    const std::string& name = variable.name.empty() ? key : variable.name;
-    const std::lock_guard lock(mutex_);
-    // Some loaders make a new copy at each request.
     std::shared_ptr<const et::FreeableBuffer> buffer = loaded_[{store, key}].lock();
     if (!buffer) {
-      auto result = store != nullptr ? store->get_data(key) : et::Error::NotFound;
-      if (!result.ok()) fail("the weight \"{}\" is missing; load the program with its .ptd file", name);
+      auto result = store->get_data(key);
+      if (!result.ok()) return std::nullopt;
       loaded_[{store, key}] = buffer = std::make_shared<et::FreeableBuffer>(std::move(*result));
     }
-    if (buffer->size() != variable.type.byte_count()) {
-      fail("the weight \"{}\" has {} bytes, but should be {}", name, buffer->size(),
-           to_string(variable.type));
-    }
-    return ir::Weight::view(variable.type, static_cast<const std::byte*>(buffer->data()), buffer);
+    return bytes_of(buffer);
   }
 
   void forget_unloaded() {
@@ -67,17 +51,12 @@ class SharedWeights {
 
  private:
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<runtime::ConstantCache>> constants_;
   std::map<std::pair<const et::NamedDataMap*, std::string>, std::weak_ptr<const et::FreeableBuffer>> loaded_;
 };
 
 /// ExecuTorch does not say which loaded program a delegate is part of. But a Module loads all its methods
-/// with one allocator, and the keys of the named data lie in the program's bytes, so those two tell it.
-std::shared_ptr<runtime::SharedState> shared_state_for(et::BackendInitContext& context, Device device) {
-  static std::mutex mutex;
-  static std::map<std::tuple<const void*, const void*, std::string>, std::weak_ptr<runtime::SharedState>>
-      states;
-
+/// with one allocator, and the keys of the named data lie in the program's bytes, so those two identify it.
+std::pair<const void*, const void*> program_identity(et::BackendInitContext& context) {
   const char* last_key = nullptr;
   if (const et::NamedDataMap* store = context.get_named_data_map()) {
     const et::Result<std::uint32_t> count = store->get_num_keys();
@@ -85,12 +64,7 @@ std::shared_ptr<runtime::SharedState> shared_state_for(et::BackendInitContext& c
         count.ok() && *count > 0 ? store->get_key(*count - 1) : et::Error::NotFound;
     if (key.ok()) last_key = *key;
   }
-  const std::lock_guard lock(mutex);
-  std::erase_if(states, [](const auto& entry) { return entry.second.expired(); });
-  auto& known = states[{context.get_runtime_allocator(), last_key, device.name()}];
-  std::shared_ptr<runtime::SharedState> state = known.lock();
-  if (!state) known = state = std::make_shared<runtime::SharedState>();
-  return state;
+  return {context.get_runtime_allocator(), last_key};
 }
 
 /// The load-time option, or else the environment variable, or else `fallback`.
@@ -103,25 +77,18 @@ std::string setting(const et::BackendInitContext& context, const char* key, cons
   return value.empty() ? fallback : value;
 }
 
-formats::Routine read_blob(const et::BackendInitContext& context, const formats::SharedBytes& blob) {
-  if (!formats::blob::is_blob(blob.bytes) && formats::has_magic(blob.bytes, 4, "MP00")) {
-    warn_deprecated(Deprecated::MpsDelegate);
-    return formats::mps::read(blob);
-  }
-  SharedWeights::instance().forget_unloaded();
-  return formats::blob::read(blob, [&](const std::string& key, const ops::Variable& variable) {
-    return SharedWeights::instance().find(context.get_named_data_map(), key, variable);
-  });
-}
-
-Method load_method(et::BackendInitContext& context, const formats::SharedBytes& blob) {
-  const Device device = Device::open(setting(context, "device", "INGOT_DEVICE", "auto"));
-  const Precision precision =
-      precision_from_name(setting(context, "precision", "INGOT_PRECISION", "default"));
-  const std::string name = context.get_method_name() != nullptr ? context.get_method_name() : "";
-  return runtime::make_method(name, "a delegate of method " + name, read_blob(context, blob),
-                              SharedWeights::instance().constants_on(device), precision,
-                              shared_state_for(context, device));
+Method load_method(et::BackendInitContext& context, et::FreeableBuffer buffer) {
+  const runtime::HostBytes blob = bytes_of(std::make_shared<et::FreeableBuffer>(std::move(buffer)));
+  LoadedWeights& weights = LoadedWeights::instance();
+  weights.forget_unloaded();
+  const runtime::BlobOptions options = {
+      .method_name = context.get_method_name() != nullptr ? context.get_method_name() : "",
+      .device = Device::open(setting(context, "device", "INGOT_DEVICE", "auto")),
+      .precision = precision_from_name(setting(context, "precision", "INGOT_PRECISION", "default")),
+      .find_weight = [&](const std::string& key) { return weights.find(context.get_named_data_map(), key); },
+      .program = program_identity(context),
+  };
+  return runtime::load_blob(blob, options);
 }
 
 DType dtype_of(const EtTensor& tensor) {
@@ -147,10 +114,11 @@ void bind_input(Tensor& input, const et::EValue& value, const TensorSpec& spec) 
   if (value.isTensor()) return point_at(input, value.toTensor());
   if (!spec.is_number || !value.isScalar()) fail("an argument is not of the kind that the delegate takes");
   if (!input.defined()) input = Tensor::empty(spec.dtype, {});
-  const Scalar number = value.isDouble() ? Scalar(value.toDouble())
-                        : value.isInt()  ? value.toInt()
-                                         : value.toBool();
-  number.store(spec.dtype, input.data());
+  using runtime::Number;
+  runtime::set_element(input, 0,
+                       value.isDouble() ? Number(value.toDouble())
+                       : value.isInt()  ? Number(value.toInt())
+                                        : Number(value.toBool()));
 }
 
 /// A dynamic output's shape is known only afterwards, and an MPS blob may give another dtype.
@@ -161,12 +129,8 @@ bool is_written_in_place(const et::EValue& value, const TensorSpec& spec) {
 }
 
 void hand_over_number(const Tensor& result, et::EValue& value) {
-  const Scalar number = Scalar::load(result.dtype(), result.to(Device::cpu()).data());
-  if (result.dtype() == DType::Bool) {
-    value = et::EValue(number.to_bool());
-  } else {
-    value = number.is_float() ? et::EValue(number.to_double()) : et::EValue(number.to_int());
-  }
+  value = std::visit([](auto number) { return et::EValue(number); },
+                     runtime::get_element(result.to(Device::cpu()), 0));
 }
 
 void hand_over_tensor(const Tensor& result, const EtTensor& destination) {
@@ -179,25 +143,31 @@ void hand_over_tensor(const Tensor& result, const EtTensor& destination) {
   view.copy_from(result.dtype() == view.dtype() ? result : runtime::converted(result, view.dtype()));
 }
 
-/// The kernels end now, for the call may have begun with compiling them.
+/// The kernels are laid end to end, counting back from now: the call may have begun with compiling them.
 void log_kernels(et::EventTracer& tracer, const std::vector<KernelProfile>& kernels) {
-  const std::vector<formats::etdump::Timing> timings = tools::kernel_timings(kernels, 0);
+  const auto nanoseconds = [](const KernelProfile& kernel) {
+    return std::llround(kernel.microseconds * 1e3);
+  };
   const et_timestamp_t now = et::pal_current_ticks();
   const et_tick_ratio_t tick = et::pal_ticks_to_ns_multiplier();
-  const auto in_ticks = [&](std::uint64_t ns) {
-    return now - std::min(now, (timings.back().end_ns - ns) * tick.denominator / tick.numerator);
+  const auto ticks_ago = [&](std::uint64_t ns) {
+    return now - std::min(now, ns * tick.denominator / tick.numerator);
   };
-  for (const formats::etdump::Timing& timing : timings) {
-    tracer.log_profiling_delegate(timing.name.c_str(), et::kUnsetDelegateDebugIntId,
-                                  in_ticks(timing.start_ns), in_ticks(timing.end_ns), timing.metadata.data(),
-                                  timing.metadata.size());
+  std::uint64_t remaining_ns = 0;
+  for (const KernelProfile& kernel : kernels) remaining_ns += nanoseconds(kernel);
+  for (std::size_t i = 0; i < kernels.size(); ++i) {
+    const et_timestamp_t start = ticks_ago(remaining_ns);
+    remaining_ns -= nanoseconds(kernels[i]);
+    const std::string metadata = tools::kernel_json(kernels[i]);
+    tracer.log_profiling_delegate(tools::kernel_label(kernels[i], i).c_str(), et::kUnsetDelegateDebugIntId,
+                                  start, ticks_ago(remaining_ns), metadata.data(), metadata.size());
   }
 }
 
 }  // namespace
 
 Delegate::Delegate(et::BackendInitContext& context, et::FreeableBuffer blob)
-    : method_(load_method(context, share(std::move(blob)))),
+    : method_(load_method(context, std::move(blob))),
       inputs_(method_.inputs().size()),
       outputs_(method_.outputs().size()) {}
 

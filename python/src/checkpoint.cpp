@@ -13,9 +13,9 @@
 #include <array>
 
 #include "bindings.h"
-#include "core/fail.h"
 #include "dtype_caster.h"
 #include "gil.h"
+#include "ingot_internal/errors.h"
 
 /// In Python a ValueId is an index.
 template <>

@@ -3,7 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string_view.h>
 
-#include "core/types.h"
+#include "ingot_internal/types.h"
 
 /// In Python a dtype is its PyTorch name, such as "float16".
 template <>

@@ -1,17 +1,13 @@
 // ops::Function, as the exporter builds it and the recovery of an ExportedProgram reads it.
-#include "ops/function.h"
+#include "ingot_internal/function.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "core/digest.h"
-#include "core/limits.h"
 #include "dtype_caster.h"
-#include "formats/blob/blob.h"
-#include "formats/blob/sizes.h"
-#include "ops/lower.h"
+#include "ingot_internal/exporting.h"
 
 namespace ingot::python {
 namespace {
@@ -53,19 +49,19 @@ void construct_call(ops::Call* self, std::string name, std::string overload, con
 
 ops::VariableId declare_variable(ops::Function& function, ops::Variable::Kind kind, DType dtype, Shape shape,
                                  bool dynamic, std::string name) {
-  return formats::add_variable(
-      function,
+  function.variables.push_back(
       {.kind = kind, .type = {dtype, std::move(shape)}, .dynamic = dynamic, .name = std::move(name)});
+  return {static_cast<std::int32_t>(function.variables.size() - 1)};
 }
 
 nb::bytes write_blob(const ops::Function& function, const std::vector<std::string>& keys,
                      std::string_view precision) {
-  const std::vector<std::byte> blob = formats::blob::write({function, precision_from_name(precision)}, keys);
+  const std::vector<std::byte> blob = tools::write_blob(function, precision_from_name(precision), keys);
   return nb::bytes(blob.data(), blob.size());
 }
 
 nb::bytes write_size_record(const ops::DeclaredSizes& sizes) {
-  const std::vector<std::byte> record = formats::blob::write_sizes(sizes);
+  const std::vector<std::byte> record = tools::write_size_record(sizes);
   return nb::bytes(record.data(), record.size());
 }
 
@@ -103,7 +99,7 @@ void bind_sizes(nb::module_& module) {
   nb::class_<ops::DeclaredSizes>(module, "DeclaredSizes")
       .def(nb::init<std::vector<ops::Symbol>, std::vector<ops::InputSizes>, Expressions>())
       .def("to_bytes", write_size_record);
-  module.attr("most_size_terms") = limits::kSizeTerms;
+  module.attr("most_size_terms") = tools::most_size_terms();
 }
 
 }  // namespace
@@ -154,7 +150,9 @@ void bind_function(nb::module_& module) {
     const std::optional<DType> dtype = dtype_from_name(name);
     return dtype && is_computable(*dtype);
   });
-  module.def("digest", [](const nb::bytes& bytes) { return Digest::of(bytes.data(), bytes.size()).hex(); });
+  module.def("digest", [](const nb::bytes& bytes) {
+    return tools::content_key({static_cast<const std::byte*>(bytes.data()), bytes.size()});
+  });
 }
 
 }  // namespace ingot::python

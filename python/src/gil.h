@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/fork.h"
+#include "ingot_internal/process.h"
 
 // Leaving and entering Python safely from a daemon thread. Once the interpreter is shutting down, Python ends
 // any such thread that asks for the GIL, by unwinding its stack, which aborts the process at the first

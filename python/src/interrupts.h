@@ -4,9 +4,9 @@
 
 #include <chrono>
 
-#include "core/cancellation.h"
 #include "gil.h"
 #include "ingot/error.h"
+#include "ingot_internal/process.h"
 
 namespace ingot::python {
 

@@ -4,10 +4,10 @@
 #include <exception>
 
 #include "bindings.h"
-#include "devices/cuda/nvrtc_search.h"
 #include "gil.h"
 #include "ingot/error.h"
 #include "ingot/progress.h"
+#include "ingot_internal/process.h"
 
 namespace ingot::python {
 namespace {
@@ -43,7 +43,7 @@ NB_MODULE(_core, module) {
   await_calls_at_exit();
   note_main_thread();
   module.def("set_package_folders", [](const std::vector<Path>& folders) {
-    ingot::cuda::set_python_package_folders(as_strings(folders));
+    ingot::os::set_python_package_folders(as_strings(folders));
   });
   module.attr("version") = INGOT_VERSION;
   module.def("show_progress", ingot::show_progress, nb::arg("enabled") = true,

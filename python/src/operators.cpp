@@ -3,9 +3,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "ops/lower.h"
-#include "runtime/method.h"
-#include "tools/first_call.h"
+#include "ingot_internal/exporting.h"
+#include "ingot_internal/hosting.h"
 
 namespace ingot::python {
 namespace {
@@ -13,8 +12,7 @@ namespace {
 std::vector<Tensor> run_function(const ops::Function& function, const std::vector<Tensor>& inputs,
                                  const std::string& device) {
   if (device == "interpreter") return tools::interpret_function(function, inputs);
-  const auto constants = std::make_shared<runtime::ConstantCache>(Device::open(device));
-  return runtime::make_method("function", "function", {function}, constants, Precision::Float32).run(inputs);
+  return runtime::load_function("function", function, Device::open(device), Precision::Float32).run(inputs);
 }
 
 }  // namespace

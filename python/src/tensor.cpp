@@ -9,9 +9,9 @@
 #include <array>
 
 #include "bindings.h"
-#include "core/fail.h"
 #include "dtype_caster.h"
 #include "gil.h"
+#include "ingot_internal/errors.h"
 
 namespace ingot::python {
 namespace {

@@ -8,13 +8,9 @@
 #include <utility>
 
 #include "bindings.h"
-#include "core/backend.h"
-#include "core/device_use.h"
-#include "core/fail.h"
-#include "core/os.h"
 #include "gil.h"
-#include "ops/lower.h"
-#include "runtime/method.h"
+#include "ingot_internal/hosting.h"
+#include "ingot_internal/process.h"
 
 namespace ingot::python {
 namespace {
@@ -23,6 +19,10 @@ using Address = std::uintptr_t;
 
 void* pointer_at(Address address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+Tensor bytes_at(Address address, int64_t size, Device device) {
+  return Tensor::wrap(pointer_at(address), DType::UInt8, {size}, device);
 }
 
 /// Opens at its first use, so that importing the package starts no driver.
@@ -66,7 +66,7 @@ class TorchAllocator {
 
   virtual DataPointer allocate(std::size_t size) {
     Block block = std::exchange(adopted, nullptr);
-    if (!block || block->size != size) block = allocate_for_host(backing_device(), size);
+    if (!block || block->size != size) block = runtime::allocate_storage(backing_device(), size);
     void* address = size > 0 ? block->address : nullptr;
     const std::size_t now = allocated_bytes += block->size;
     for (std::size_t peak = peak_bytes; peak < now && !peak_bytes.compare_exchange_weak(peak, now);) {
@@ -77,7 +77,10 @@ class TorchAllocator {
   virtual bool is_simple_data_ptr(const DataPointer& /*pointer*/) const { return false; }
   virtual Deleter raw_deleter() const { return nullptr; }
   virtual void copy_data(void* target, const void* source, std::size_t size) const {
-    usable_backend(backing_device()).copy(target, source, size);
+    const auto bytes = [&](const void* address) {
+      return bytes_at(reinterpret_cast<Address>(address), static_cast<int64_t>(size), backing_device());
+    };
+    bytes(target).copy_from(bytes(source));
   }
 
   using Block = std::shared_ptr<const Storage>;
@@ -99,18 +102,12 @@ void install_allocator(Address set_allocator) {
   reinterpret_cast<SetAllocator>(pointer_at(set_allocator))(TorchAllocator::kPrivateUse1, allocator, 0);
 }
 
-Tensor bytes_at(Address address, int64_t size, Device device) {
-  return Tensor::wrap(pointer_at(address), DType::UInt8, {size}, device);
-}
-
 /// A function compiled for fixed shapes.
 class TorchKernel {
  public:
   TorchKernel(const ops::Function& function, const std::string& device, std::vector<bool> on_host,
               std::size_t new_outputs)
-      : method_(runtime::make_method("", "ingot", {function},
-                                     std::make_shared<runtime::ConstantCache>(Device::open(device)),
-                                     Precision::Default)),
+      : method_(runtime::load_function("ingot", function, Device::open(device), Precision::Default)),
         on_host_(std::move(on_host)),
         new_outputs_(new_outputs) {}
 
@@ -154,7 +151,7 @@ void bind_torch_device(nb::module_& module) {
   nb::class_<TorchDevice>(module, "torch_device")
       .def_static("install_allocator", install_allocator)
       .def_static("name", [] { return backing_device().name(); })
-      .def_static("has_float64", [] { return backing_device().backend().capabilities().has_float64; })
+      .def_static("has_float64", [] { return runtime::has_float64(backing_device()); })
       .def_static("adopt", [](const Tensor& bytes) { TorchAllocator::adopted = bytes.storage(); })
       .def_static("view",
                   [](Address address, int64_t size) { return bytes_at(address, size, backing_device()); })

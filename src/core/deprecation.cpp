@@ -1,4 +1,4 @@
-#include "core/deprecation.h"
+#include "ingot_internal/errors.h"
 
 #include <array>
 #include <atomic>

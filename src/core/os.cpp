@@ -23,7 +23,7 @@
 #include "core/fail.h"
 #include "core/memory_limit.h"
 #include "core/os_memory.h"
-#include "core/text.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::os {
 namespace {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "ingot_internal/process.h"
+
 // Every call into the operating system goes through here.
 namespace ingot::os {
 
@@ -65,8 +67,6 @@ class Library {
   void* handle_;
 };
 
-/// Empty when unset.
-std::string environment(const char* name);
 /// Existing paths that match a shell pattern, sorted.
 std::vector<std::string> matching_paths(const std::string& pattern);
 /// The shell pattern that matches only this text.

@@ -10,8 +10,8 @@
 
 #include "core/fork.h"
 #include "core/os_terminal.h"
-#include "core/text.h"
 #include "ingot/progress.h"
+#include "ingot_internal/text.h"
 
 namespace ingot {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/text.h"
+#include "ingot_internal/text.h"
 
 #include <fmt/format.h>
 

@@ -1,46 +1,17 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
-
-#include "ingot/tensor.h"
+#include "ingot_internal/types.h"
 
 namespace ingot {
 
-using std::int64_t;
-
 inline constexpr int kMaxRank = 16;
 
-/// Whether programs can compute with it, rather than only store it.
-bool is_computable(DType dtype);
 constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 constexpr bool is_float(DType dtype) {
   return is_half(dtype) || dtype == DType::Float32 || dtype == DType::Float64;
 }
-std::optional<DType> dtype_from_code(int64_t scalar_type);
-std::optional<DType> dtype_from_name(std::string_view name);
-
-/// Throws on a negative extent, and on a count so large that byte offsets could overflow.
-int64_t element_count(const Shape& shape);
-Shape row_major_strides(const Shape& shape);
-std::string to_string(const Shape& shape);
 
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
-
-struct TensorType {
-  DType dtype = DType::Float32;
-  Shape shape;
-
-  int rank() const { return static_cast<int>(shape.size()); }
-  int64_t element_count() const { return ingot::element_count(shape); }
-  std::size_t byte_count() const { return static_cast<std::size_t>(element_count()) * size_of(dtype); }
-  bool operator==(const TensorType&) const = default;
-};
-
-/// As "float32[2, 3]".
-std::string to_string(const TensorType& type);
 
 }  // namespace ingot

@@ -1,14 +1,11 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include <span>
-#include <string>
 #include <string_view>
-#include <vector>
 
+#include "ingot_internal/function.h"
 #include "ir/graph.h"
-#include "ops/function.h"
 
 namespace ingot::ops {
 
@@ -34,19 +31,5 @@ struct Origin {
   std::string_view module;
 };
 Origin split_origin(std::string_view origin);
-
-struct OperatorName {
-  std::string name;    // "aten::add"; with an overload only where that has an entry of its own
-  std::string family;  // "Activations"
-};
-
-/// The whole table, sorted by name. It also serves the in-place form of each operator.
-std::vector<OperatorName> operator_names();
-
-/// Whether the table has this operator at all.
-bool is_known_operator(const Call& call);
-
-/// Lowers one call of `function` on its variables' declared types, and returns what stops it, if anything.
-std::optional<std::string> why_unsupported(const Function& function, const Call& call);
 
 }  // namespace ingot::ops

@@ -4,19 +4,10 @@
 #include <limits>
 
 #include "core/fail.h"
-#include "core/scalar.h"
+#include "runtime/elements.h"
 
 namespace ingot::runtime {
 namespace {
-
-/// Of a row-major tensor on the CPU.
-std::byte* element_address(const Tensor& tensor, int64_t position) {
-  return static_cast<std::byte*>(tensor.data()) + position * size_of(tensor.dtype());
-}
-
-Scalar element_of(const Tensor& tensor, int64_t position) {
-  return Scalar::load(tensor.dtype(), element_address(tensor, position));
-}
 
 /// 0 for elements that match.
 double mismatch_size(Scalar got, Scalar expected, Tolerance tolerance) {
@@ -87,33 +78,6 @@ std::optional<std::string> find_difference(std::span<const Tensor> got, std::spa
     if (difference) return fmt::format("output {} {}", i, *difference);
   }
   return std::nullopt;
-}
-
-std::vector<Tensor> sample_inputs(std::span<const TensorSpec> specs, int integer) {
-  std::vector<Tensor> inputs;
-  std::uint32_t random = 1;
-  for (const TensorSpec& spec : specs) {
-    if (!is_computable(spec.dtype)) fail_unsupported("programs cannot compute with {}", name_of(spec.dtype));
-    const Tensor& input = inputs.emplace_back(Tensor::empty(spec.dtype, spec.shape));
-    const int64_t count = input.element_count();
-    for (int64_t position = 0; position < count; ++position) {
-      random = random * 1664525U + 1013904223U;
-      const Scalar value = is_float(spec.dtype) ? Scalar(random * 0x1p-31 - 1) : Scalar(integer);
-      value.store(spec.dtype, element_address(input, position));
-    }
-    if (spec.fixed_value) Scalar(*spec.fixed_value).store(spec.dtype, input.data());
-  }
-  return inputs;
-}
-
-Tensor converted(const Tensor& tensor, DType dtype) {
-  const Tensor source = tensor.to(Device::cpu());
-  Tensor result = Tensor::empty(dtype, source.shape());
-  const int64_t count = source.element_count();
-  for (int64_t position = 0; position < count; ++position) {
-    element_of(source, position).store(dtype, element_address(result, position));
-  }
-  return result;
 }
 
 }  // namespace ingot::runtime

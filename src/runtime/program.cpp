@@ -1,11 +1,11 @@
 #include "ingot/program.h"
 
-#include "core/deprecation.h"
 #include "core/fork.h"
 #include "core/memory_limit.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/read_method.h"
 #include "formats/pte/weight_match.h"
+#include "ingot_internal/errors.h"
 #include "runtime/method.h"
 
 namespace ingot {

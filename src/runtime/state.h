@@ -9,7 +9,7 @@
 
 #include "core/backend.h"
 #include "ingot/tensor.h"
-#include "ops/function.h"
+#include "ingot_internal/function.h"
 
 namespace ingot::runtime {
 

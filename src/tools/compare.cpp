@@ -7,13 +7,15 @@
 #include "core/fail.h"
 #include "core/memory_limit.h"
 #include "core/progress.h"
-#include "core/text.h"
+#include "ingot_internal/inspection.h"
+#include "ingot_internal/text.h"
 #include "ir/traits.h"
 #include "runtime/checking.h"
 #include "runtime/signature.h"
 #include "tools/cuts.h"
 #include "tools/first_call.h"
 #include "tools/graph_runner.h"
+#include "tools/model_file.h"
 #include "tools/nan_tracer.h"
 #include "tools/repeated_indices.h"
 
@@ -282,6 +284,16 @@ std::string report(const Comparison& comparison, Device device) {
                                  : "  It reaches no result.\n";
   }
   return text;
+}
+
+ComparisonReport compare_with_interpreter(const std::string& path, const Method& method,
+                                          const LoadOptions& options, std::span<const Tensor> inputs,
+                                          std::optional<double> relative, std::optional<double> absolute) {
+  const formats::Routine routine = read_routine(path, method.name(), options);
+  const Comparison comparison = in_context(path + ": method " + method.name(), [&] {
+    return compare(routine, inputs, {method.device(), options.precision, relative, absolute});
+  });
+  return {report(comparison, method.device()), comparison.found_fault()};
 }
 
 }  // namespace ingot::tools

@@ -1,7 +1,7 @@
 #include "tools/first_call.h"
 
 #include "core/fail.h"
-#include "core/text.h"
+#include "ingot_internal/text.h"
 #include "ops/lower.h"
 #include "runtime/constants.h"
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "ingot_internal/exporting.h"
 #include "ir/interpreter.h"
-#include "ops/function.h"
 
 namespace ingot::tools {
 
@@ -33,9 +33,6 @@ struct FirstCall {
   /// A method would expect other shapes to follow.
   bool shapes_vary = false;
 };
-
-/// The outputs of a function's first call, by the interpreter.
-std::vector<Tensor> interpret_function(const ops::Function& function, std::span<const Tensor> arguments);
 
 ir::Array as_array(const Tensor& tensor);
 /// Views the array's bytes, which must outlive it.

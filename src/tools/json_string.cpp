@@ -1,4 +1,4 @@
-#include "tools/json_string.h"
+#include "ingot_internal/inspection.h"
 
 #include "tools/json.h"
 

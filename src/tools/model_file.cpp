@@ -1,6 +1,8 @@
 #include "tools/model_file.h"
 
 #include "formats/pte/read_method.h"
+#include "ingot_internal/files.h"
+#include "ingot_internal/inspection.h"
 #include "runtime/checking.h"
 
 namespace ingot::tools {
@@ -17,17 +19,16 @@ formats::Routine read_routine(const std::string& path, const std::string& method
   });
 }
 
-std::vector<formats::pte::TestCase> test_cases_of(const std::string& path) {
-  const formats::SharedBytes content = formats::pte::map_file(path);
-  if (!formats::pte::is_bundle(content.bytes)) return {};
-  return in_context(path, [&] { return formats::pte::bundled_test_cases(content.bytes); });
-}
-
 std::vector<Tensor> default_inputs(const std::string& path, const Method& method) {
-  for (const formats::pte::TestCase& test : test_cases_of(path)) {
+  for (const formats::pte::TestCase& test : formats::pte::test_cases_of(path)) {
     if (test.method == method.name()) return test.inputs;
   }
   return runtime::sample_inputs(method.inputs());
+}
+
+runtime::Tolerance default_tolerance(const std::string& path, const std::string& method,
+                                     const LoadOptions& options) {
+  return runtime::tolerance_for(read_routine(path, method, options), options.precision);
 }
 
 }  // namespace ingot::tools

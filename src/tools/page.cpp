@@ -1,17 +1,16 @@
-#include "tools/page.h"
-
 #include <algorithm>
+#include <filesystem>
 #include <unordered_map>
 
 #include "core/progress.h"
-#include "core/text.h"
-#include "formats/pte/summary.h"
+#include "ingot_internal/text.h"
 #include "ops/lower.h"
 #include "runtime/kernel_profile.h"
 #include "runtime/precision.h"
 #include "runtime/signature.h"
 #include "tools/dataflow.h"
 #include "tools/json.h"
+#include "tools/summary.h"
 
 namespace ingot::tools {
 namespace {
@@ -137,13 +136,13 @@ Json plan_json(const schedule::Plan& plan) {
 
 /// As much as can be said: a method that cannot be planned still has its graph.
 Json method_json(const formats::pte::File& file, const formats::pte::NamedWeights& weights, int index,
-                 const formats::pte::MethodSummary& summary, Device device) {
+                 const MethodSummary& summary, Device device) {
   Json method;
   method["name"] = summary.name;
   method["problems"] = summary.problems;
   method["nodes"] = Json::array();
   method["delegates"] = Json::array();
-  for (const formats::pte::DelegateSummary& delegate : summary.delegates) {
+  for (const DelegateSummary& delegate : summary.delegates) {
     Json& item = method["delegates"].emplace_back();
     item["backend"] = delegate.backend;
     item["bytes"] = delegate.blob_bytes;
@@ -181,10 +180,8 @@ std::string safe_in_script(const std::string& json) {
   return safe;
 }
 
-}  // namespace
-
-std::string html_page(const formats::pte::File& file, const std::string& title, Device device) {
-  const std::vector<formats::pte::MethodSummary> summaries = formats::pte::summarize(file);
+std::string page_of(const formats::pte::File& file, const std::string& title, Device device) {
+  const std::vector<MethodSummary> summaries = summarize(file);
   formats::pte::NamedWeights weights(file);
   weights.stand_in_for_missing();
   Json data;
@@ -197,6 +194,14 @@ std::string html_page(const formats::pte::File& file, const std::string& title, 
   }
   return fmt::format(fmt::runtime(kPageMarkup), fmt::arg("style", kPageStyle),
                      fmt::arg("script", kPageScript), fmt::arg("data", safe_in_script(to_text(data))));
+}
+
+}  // namespace
+
+std::string html_page(const std::string& path, Device device) {
+  const formats::SharedBytes content = formats::pte::map_file(path);
+  const std::string title = std::filesystem::path(path).filename();
+  return in_context(path, [&] { return page_of(formats::pte::File(content), title, device); });
 }
 
 }  // namespace ingot::tools

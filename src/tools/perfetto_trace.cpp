@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.h"
 #include "core/types.h"
+#include "ingot_internal/text.h"
 #include "tools/json.h"
 #include "tools/profile.h"
 

@@ -4,11 +4,10 @@
 
 #include "core/fail.h"
 #include "core/progress.h"
-#include "core/text.h"
 #include "core/types.h"
+#include "ingot_internal/inspection.h"
+#include "ingot_internal/text.h"
 #include "ops/lower.h"
-#include "tools/json_string.h"
-#include "tools/timing.h"
 
 namespace ingot::tools {
 namespace {

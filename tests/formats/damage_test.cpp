@@ -5,10 +5,10 @@
 #include "formats/pte/bundle.h"
 #include "formats/pte/migrate.h"
 #include "formats/pte/read_method.h"
-#include "formats/pte/summary.h"
 #include "ops/lower.h"
 #include "support/corpus.h"
 #include "support/scratch.h"
+#include "tools/summary.h"
 
 namespace ingot::testing {
 namespace {
@@ -72,7 +72,7 @@ TEST(Damage, ToPrograms) {
 
 TEST(Damage, ToAProgramBeingMigrated) {
   sweep(bytes_of_frozen("mps/two_methods/model.pte"), [](const ByteVector& bytes) {
-    formats::pte::summarize(formats::pte::File({bytes, nullptr}));
+    tools::summarize(formats::pte::File({bytes, nullptr}));
     formats::pte::migrate({bytes, nullptr});
   });
 }

@@ -7,6 +7,7 @@
 #include "core/limits.h"
 #include "formats/blob/blob.h"
 #include "ingot/program.h"
+#include "ops/sizes.h"
 #include "support/corpus.h"
 
 namespace ingot::testing {

@@ -7,12 +7,12 @@
 #include "formats/pte/delegates.h"
 #include "formats/pte/migrate.h"
 #include "formats/pte/read_method.h"
-#include "formats/pte/summary.h"
 #include "fuzz/targets.h"
 #include "fuzz/trial.h"
 #include "runtime/checking.h"
 #include "support/paths.h"
 #include "support/scratch.h"
+#include "tools/summary.h"
 
 namespace ingot::fuzz {
 namespace {
@@ -24,11 +24,11 @@ void read_program(Bytes input) {
   constexpr int kMostMethods = 4;
   const pte::File file({input, nullptr});
   const pte::NamedWeights weights(file);
-  const std::vector<pte::MethodSummary> methods = pte::summarize(file);
+  const std::vector<tools::MethodSummary> methods = tools::summarize(file);
   bool has_mps_delegate = false;
   for (int method = 0; method < std::min<int>(kMostMethods, methods.size()); ++method) {
     try_routine(pte::read_method(file, weights, method));
-    for (const pte::DelegateSummary& delegate : methods[method].delegates)
+    for (const tools::DelegateSummary& delegate : methods[method].delegates)
       has_mps_delegate |= delegate.is_mps;
   }
   if (has_mps_delegate) pte::migrate({input, nullptr});
@@ -41,7 +41,7 @@ void read_bundle(Bytes input) {
   const std::string method = cases.empty() ? "" : cases.front().method;
   try_routine(pte::read_method(file, pte::NamedWeights(file), file.find_method(method)),
               [&] { return Program::load(input, nullptr, {.device = Device::cpu()}).method(method); });
-  if (pte::summarize(file).front().delegates.size() > 0) pte::migrate({input, nullptr});
+  if (tools::summarize(file).front().delegates.size() > 0) pte::migrate({input, nullptr});
 }
 
 void read_data_file(Bytes input) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "formats/common/routine.h"
+#include "ingot/program.h"
 
 namespace ingot::fuzz {
 

@@ -1,4 +1,4 @@
-"""PyTorch's symbolic sizes as the postfix expressions of a file (src/ops/sizes.h)."""
+"""PyTorch's symbolic sizes as the postfix expressions of a file (include/ingot_internal/function.h)."""
 
 import functools
 from collections.abc import Mapping

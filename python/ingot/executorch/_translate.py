@@ -1,4 +1,4 @@
-"""Turns the nodes of an exported graph into the calls of a Function (src/ops/function.h)."""
+"""Turns the nodes of an exported graph into the calls of a Function (include/ingot_internal/function.h)."""
 
 from __future__ import annotations
 

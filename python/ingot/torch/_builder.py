@@ -1,4 +1,4 @@
-"""Appends calls to a Function (src/ops/function.h), asking the operator table about each."""
+"""Appends calls to a Function (include/ingot_internal/function.h), asking the operator table about each."""
 
 from collections.abc import Sequence
 from typing import Any

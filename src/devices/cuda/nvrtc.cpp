@@ -7,9 +7,9 @@
 #include <mutex>
 
 #include "core/fail.h"
-#include "core/text.h"
 #include "devices/cuda/driver.h"
 #include "devices/cuda/nvrtc_search.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::cuda {
 namespace {

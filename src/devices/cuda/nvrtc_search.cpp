@@ -1,7 +1,6 @@
 #include "devices/cuda/nvrtc_search.h"
 
 #include <algorithm>
-#include <mutex>
 #include <sstream>
 
 #include "core/os.h"
@@ -9,16 +8,6 @@
 
 namespace ingot::cuda {
 namespace {
-
-struct PythonPackageFolders {
-  std::mutex mutex;
-  std::vector<std::string> folders;
-};
-
-PythonPackageFolders& python_package_folders() {
-  static auto* const known = new PythonPackageFolders;
-  return *known;
-}
 
 class CandidateList {
  public:
@@ -50,10 +39,7 @@ std::vector<std::string> nvrtc_candidates() {
   CandidateList list;
   list.add_toolkit(os::environment("CUDA_HOME"));
   list.add_toolkit("/usr/local/cuda");
-  {
-    const std::lock_guard lock(python_package_folders().mutex);
-    for (const std::string& folder : python_package_folders().folders) list.add_packages(folder);
-  }
+  for (const std::string& folder : os::python_package_folders()) list.add_packages(folder);
   // pip puts the commands into an environment's bin, and the libraries into site-packages/ingot.
   const std::string above_binary = under(os::folder_of_own_binary(), "/..");
   list.add_packages(above_binary);
@@ -67,11 +53,6 @@ std::vector<std::string> nvrtc_candidates() {
   const std::vector<std::string> toolkits = os::matching_paths("/usr/local/cuda-*");
   std::for_each(toolkits.rbegin(), toolkits.rend(), [&](const auto& folder) { list.add_toolkit(folder); });
   return std::move(list).paths();
-}
-
-void set_python_package_folders(std::vector<std::string> folders) {
-  const std::lock_guard lock(python_package_folders().mutex);
-  python_package_folders().folders = std::move(folders);
 }
 
 }  // namespace ingot::cuda

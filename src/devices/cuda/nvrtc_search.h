@@ -9,7 +9,4 @@ namespace ingot::cuda {
 /// the library path, of CUDA toolkits, and of pip's packages in every Python environment near at hand.
 std::vector<std::string> nvrtc_candidates();
 
-/// Tells where this process's Python imports packages from.
-void set_python_package_folders(std::vector<std::string> folders);
-
 }  // namespace ingot::cuda

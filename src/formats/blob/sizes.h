@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "formats/common/bytes.h"
-#include "ops/function.h"
+#include "ingot_internal/function.h"
 
 // The record of a function's symbols, which a blob holds for itself and a compile spec for its method.
 namespace ingot::formats::blob {

@@ -5,12 +5,12 @@
 #include <unordered_map>
 
 #include "core/memory_limit.h"
-#include "core/text.h"
 #include "formats/checkpoint/loader.h"
 #include "formats/checkpoint/outline.h"
 #include "formats/checkpoint/readers.h"
 #include "formats/checkpoint/values.h"
 #include "formats/checkpoint/writers.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::checkpoint {
 

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "core/os.h"
-#include "core/text.h"
 #include "formats/checkpoint/readers.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::checkpoint {
 namespace {

@@ -1,11 +1,14 @@
 #include "formats/checkpoint/values.h"
 
+#include <algorithm>
+
 #include <cstring>
 
 #include "core/fail.h"
 #include "core/types.h"
 #include "formats/checkpoint/dtypes.h"
 #include "formats/checkpoint/limits.h"
+#include "ingot_internal/files.h"
 
 namespace ingot::checkpoint {
 namespace {
@@ -53,6 +56,16 @@ void check_expansion(std::size_t row_major_bytes, std::size_t storage_bytes) {
       "views would expand {} stored bytes to {} or more, beyond the limit of {}; a .pt file keeps them as "
       "views",
       storage_bytes, row_major_bytes, limits::row_major_bytes(storage_bytes));
+}
+
+std::vector<std::string> unused_locations(const std::map<std::string, std::string>& table,
+                                          const std::vector<std::string>& tags) {
+  std::vector<std::string> unused;
+  for (const auto& entry : table) {
+    const auto applies = [&](const std::string& tag) { return find_location(table, tag) == &entry.second; };
+    if (std::none_of(tags.begin(), tags.end(), applies)) unused.push_back(entry.first);
+  }
+  return unused;
 }
 
 }  // namespace ingot::checkpoint

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/function.h"
+#include "ingot_internal/function.h"
 
 namespace ingot::formats {
 

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "ingot/program.h"
-#include "ops/function.h"
+#include "ingot_internal/function.h"
+#include "ir/weight.h"
 
 namespace ingot::formats {
 

@@ -1,11 +1,12 @@
 #include "formats/npy/npz.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "core/os.h"
-#include "core/text.h"
 #include "formats/checkpoint/zip.h"
 #include "formats/npy/npy.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::formats::npy {
 namespace {
@@ -47,6 +48,22 @@ std::vector<NamedArray> parse_arrays(Bytes file) {
 std::vector<NamedArray> load_arrays(const std::string& path) {
   const auto file = os::MappedFile::open(path);
   return in_context(path, [&] { return parse_arrays(file->bytes()); });
+}
+
+bool is_npz_file(const std::string& path) {
+  return !os::is_directory(path) && is_npz(os::MappedFile::open(path)->bytes());
+}
+
+void save_arrays(const std::string& folder, std::span<const NamedArray> arrays) {
+  os::create_directories(folder);
+  std::deque<os::AtomicFile> files;
+  for (const auto& [name, tensor] : arrays) {
+    const std::string start = header(tensor.dtype(), tensor.shape());
+    os::AtomicFile& file = files.emplace_back(fmt::format("{}/{}.npy", folder, name));
+    file.write(std::as_bytes(std::span(start.data(), start.size())));
+    file.write({static_cast<const std::byte*>(tensor.data()), tensor.byte_count()});
+  }
+  for (os::AtomicFile& file : files) file.commit();
 }
 
 }  // namespace ingot::formats::npy

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/common/routine.h"
+#include "formats/pte/file.h"
 #include "formats/pte/listing.h"
 #include "formats/pte/slots.h"
 
@@ -78,6 +79,12 @@ std::vector<TestCase> bundled_test_cases(Bytes bundle) {
     }
   }
   return cases;
+}
+
+std::vector<TestCase> test_cases_of(const std::string& path) {
+  const SharedBytes content = map_file(path);
+  if (!is_bundle(content.bytes)) return {};
+  return in_context(path, [&] { return bundled_test_cases(content.bytes); });
 }
 
 }  // namespace ingot::formats::pte

@@ -1,22 +1,12 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "formats/common/bytes.h"
-#include "ingot/tensor.h"
+#include "ingot_internal/files.h"
 
 // Bundled programs: a program together with inputs and the outputs expected of them.
 namespace ingot::formats::pte {
-
-struct TestCase {
-  std::string method;
-  /// Among the cases of its method.
-  int index = 0;
-  /// On the CPU. Numbers are 0-dim tensors.
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> expected;
-};
 
 bool is_bundle(Bytes bytes);
 Bytes bundled_program(Bytes bundle);

@@ -5,6 +5,7 @@
 #include "core/os.h"
 #include "formats/pte/bundle.h"
 #include "formats/pte/slots.h"
+#include "ingot_internal/files.h"
 
 namespace ingot::formats::pte {
 namespace {
@@ -22,6 +23,8 @@ namespace {
 }  // namespace
 
 bool is_program(Bytes bytes) { return has_magic(bytes, 4, "ET12") || is_bundle(bytes); }
+
+bool is_program_file(const std::string& path) { return is_program(map_file(path).bytes); }
 
 SharedBytes map_file(const std::string& path) {
   const auto file = os::MappedFile::open(path);

@@ -4,8 +4,8 @@
 #include <set>
 #include <tuple>
 
-#include "core/text.h"
 #include "formats/pte/read_method.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::formats::pte {
 namespace {

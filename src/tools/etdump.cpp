@@ -1,15 +1,17 @@
-#include "tools/recording.h"
-
 #include <cmath>
 
 #include "core/progress.h"
+#include "formats/etdump/etdump.h"
+#include "ingot_internal/profiling.h"
 #include "ir/traits.h"
 #include "tools/first_call.h"
 #include "tools/graph_runner.h"
-#include "tools/profile.h"
+#include "tools/model_file.h"
 
 namespace ingot::tools {
+namespace {
 
+/// The kernels end to end from `start_ns`.
 std::vector<formats::etdump::Timing> kernel_timings(std::span<const KernelProfile> kernels,
                                                     std::uint64_t start_ns) {
   std::vector<formats::etdump::Timing> timings;
@@ -19,22 +21,6 @@ std::vector<formats::etdump::Timing> kernel_timings(std::span<const KernelProfil
     start_ns = end_ns;
   }
   return timings;
-}
-
-ProfiledRuns profile_runs(Method& method, std::span<const Tensor> inputs,
-                          std::span<const double> call_microseconds) {
-  ProfiledRuns runs;
-  Progress progress("profiling", call_microseconds.size());
-  std::uint64_t start_ns = 0;
-  for (const double microseconds : call_microseconds) {
-    method.reset_state();
-    runs.last = method.profile(inputs);
-    auto& timings = runs.timings.emplace_back(kernel_timings(runs.last, start_ns));
-    timings.push_back({"Method::execute", start_ns, start_ns + std::llround(microseconds * 1e3)});
-    start_ns = timings.back().end_ns;
-    progress.advance();
-  }
-  return runs;
 }
 
 std::vector<formats::etdump::Intermediate> intermediate_results(const formats::Routine& routine,
@@ -60,6 +46,34 @@ std::vector<formats::etdump::Intermediate> intermediate_results(const formats::R
       intermediates.back().results.push_back(into_tensor(*next++));
   }
   return intermediates;
+}
+
+}  // namespace
+
+EtDump make_etdump(const std::string& path, Method& method, std::span<const Tensor> inputs,
+                   const EtDumpOptions& options) {
+  EtDump dump;
+  formats::etdump::Record record{.outputs = options.outputs};
+  {
+    Progress progress("profiling", options.call_microseconds.size());
+    std::uint64_t start_ns = 0;
+    for (const double microseconds : options.call_microseconds) {
+      method.reset_state();
+      dump.last_profile = method.profile(inputs);
+      auto& timings = record.runs.emplace_back(kernel_timings(dump.last_profile, start_ns));
+      timings.push_back({"Method::execute", start_ns, start_ns + std::llround(microseconds * 1e3)});
+      start_ns = timings.back().end_ns;
+      progress.advance();
+    }
+  }
+  if (options.with_intermediates) {
+    record.intermediates =
+        intermediate_results(read_routine(path, method.name(), {}), inputs, method.device());
+  }
+  formats::etdump::Files files = formats::etdump::write(record);
+  dump.record = std::move(files.etdump);
+  dump.debug_buffer = std::move(files.debug_buffer);
+  return dump;
 }
 
 }  // namespace ingot::tools

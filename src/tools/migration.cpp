@@ -1,8 +1,8 @@
-#include "tools/migration_check.h"
-
 #include "formats/pte/bundle.h"
 #include "formats/pte/delegates.h"
+#include "formats/pte/migrate.h"
 #include "formats/pte/read_method.h"
+#include "ingot_internal/inspection.h"
 #include "runtime/checking.h"
 #include "runtime/method.h"
 
@@ -109,11 +109,15 @@ class MigrationChecker {
 
 }  // namespace
 
-MigrationCheck check_migration(const formats::SharedBytes& before, const formats::SharedBytes& after,
-                               const LoadOptions& options) {
-  MigrationChecker checker(before, after, options);
-  std::optional<std::string> difference = checker.first_difference();
-  return {checker.delegate_count(), std::move(difference)};
+Migration migrate_and_check(const std::string& path, const LoadOptions& options) {
+  const formats::SharedBytes before = formats::pte::map_file(path);
+  return in_context(path, [&] {
+    Migration migration{formats::pte::migrate(before), before.bytes.size()};
+    MigrationChecker checker(before, {migration.program, nullptr}, options);
+    migration.difference = checker.first_difference();
+    migration.mps_delegates = checker.delegate_count();
+    return migration;
+  });
 }
 
 }  // namespace ingot::tools

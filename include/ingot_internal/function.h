@@ -1,14 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
-#include "core/types.h"
-#include "ir/weight.h"
-#include "ops/sizes.h"
+#include "ingot_internal/types.h"
+
+namespace ingot::ir {
+struct Weight;
+}
 
 // A method as ATen calls: what every program format is read into, before any input shape is known.
 namespace ingot::ops {
@@ -77,6 +81,54 @@ struct Call {
   std::string origin;
 };
 
+/// One step of an expression. A number or a symbol pushes its value; an operation replaces its operands.
+struct SizeTerm {
+  // clang-format off
+  enum class Kind : std::uint8_t {
+    Number, Symbol,
+    Add, Subtract, Multiply, FloorDivide, Modulo, Divide, Power, Min, Max,
+    Equal, NotEqual, Less, LessEqual, And, Or,
+    Not, Floor, Ceil, Trunc, Round,
+  };
+  // clang-format on
+  Kind kind = Kind::Number;
+  /// An index into DeclaredSizes::symbols.
+  std::int32_t symbol = 0;
+  double number = 0;
+
+  int operand_count() const { return kind <= Kind::Symbol ? 0 : kind < Kind::Not ? 2 : 1; }
+};
+
+/// In postfix order, with Python's arithmetic. A condition is 1 or 0.
+using SizeExpression = std::vector<SizeTerm>;
+
+/// An integer that each call gives anew: dim `dim` of input `input` is `scale * symbol + offset`.
+struct Symbol {
+  std::string name;
+  std::int64_t min = 0;
+  std::int64_t max = std::numeric_limits<std::int64_t>::max();
+  std::int32_t input = 0;
+  std::int32_t dim = 0;
+  std::int32_t scale = 1;
+  std::int32_t offset = 0;
+};
+
+struct InputSizes {
+  std::string name;
+  /// One for each dim of a tensor. A number has one for its value, or none if it is free.
+  std::vector<SizeExpression> dims;
+};
+
+/// What an export assumed about the sizes of a function's inputs. Empty where the file gives only upper
+/// bounds, or every shape is fixed.
+struct DeclaredSizes {
+  std::vector<Symbol> symbols;
+  /// One for each input of the function.
+  std::vector<InputSizes> inputs;
+  /// Conditions that held when the function was traced, and without which it may compute something else.
+  std::vector<SizeExpression> guards;
+};
+
 struct Function {
   std::vector<Variable> variables;
   std::vector<VariableId> inputs;
@@ -86,5 +138,19 @@ struct Function {
   std::vector<Argument> outputs;
   DeclaredSizes sizes;
 };
+
+struct OperatorName {
+  std::string name;    // "aten::add"; with an overload only where that has an entry of its own
+  std::string family;  // "Activations"
+};
+
+/// The whole table, sorted by name. It also serves the in-place form of each operator.
+std::vector<OperatorName> operator_names();
+
+/// Whether the table has this operator at all.
+bool is_known_operator(const Call& call);
+
+/// Lowers one call of `function` on its variables' declared types, and returns what stops it, if anything.
+std::optional<std::string> why_unsupported(const Function& function, const Call& call);
 
 }  // namespace ingot::ops

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+// Living in a host's process: its forks, its interrupts and its environment.
+namespace ingot {
+
+/// Held while a thread may take the engine's locks. A fork waits up to two seconds for those of other threads
+/// to end, so that the child finds everything at rest. If one outlasts that, the constructor throws in the
+/// child. They may nest, but a helper thread that a call waits for must not make one.
+class ForkBarrier {
+ public:
+  ForkBarrier();
+  ForkBarrier(const ForkBarrier&) = delete;
+  ForkBarrier& operator=(const ForkBarrier&) = delete;
+  ~ForkBarrier();
+};
+
+/// How many forks lie between this process and the one that loaded Ingot.
+unsigned fork_depth();
+
+/// A T for each process. A forked child makes its own, and never touches the one it inherited.
+template <class T>
+class PerProcess {
+ public:
+  PerProcess() = default;
+  PerProcess(const PerProcess&) = delete;
+  PerProcess& operator=(const PerProcess&) = delete;
+  ~PerProcess() {
+    if (is_ours(slot_)) delete slot_;
+  }
+
+  /// The arguments are for T's constructor, at the first call in each process.
+  template <class... Args>
+  T& get(const Args&... arguments) {
+    Slot* known = slot_;
+    if (is_ours(known)) return known->value;
+    auto* const made = new Slot{fork_depth(), T(arguments...)};
+    if (slot_.compare_exchange_strong(known, made)) return made->value;
+    delete made;
+    return known->value;
+  }
+
+ private:
+  struct Slot {
+    unsigned depth;
+    T value;
+  };
+  static bool is_ours(const Slot* slot) { return slot != nullptr && slot->depth == fork_depth(); }
+
+  std::atomic<Slot*> slot_ = nullptr;
+};
+
+/// While one lives, long work on this thread asks it between its steps whether to go on.
+class CancellationScope {
+ public:
+  CancellationScope();
+  CancellationScope(const CancellationScope&) = delete;
+  CancellationScope& operator=(const CancellationScope&) = delete;
+  virtual ~CancellationScope();
+
+  /// It is asked often, so it must be quick.
+  virtual bool is_cancelled() = 0;
+
+ private:
+  CancellationScope* outer_;
+};
+
+namespace os {
+
+/// Empty when unset.
+std::string environment(const char* name);
+/// Tells where this process's Python imports packages from, since one of them may hold a GPU's compiler.
+void set_python_package_folders(std::vector<std::string> folders);
+
+}  // namespace os
+}  // namespace ingot
