@@ -11,6 +11,5 @@ foreach(layer IN LISTS layers)
   add_subdirectory(${folder})
 endforeach()
 if(NOT TARGET ingot_vulkan)
-  set_source_files_properties(runtime/device.cpp TARGET_DIRECTORY ingot_runtime PROPERTIES
-                              COMPILE_DEFINITIONS INGOT_WITHOUT_VULKAN)
+  target_compile_definitions(ingot_registry PRIVATE INGOT_WITHOUT_VULKAN)
 endif()

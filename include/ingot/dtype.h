@@ -49,4 +49,16 @@ std::size_t size_of(DType dtype);
 /// PyTorch's name, such as "float16".
 std::string_view name_of(DType dtype);
 
+/// How the float32 operands of matrix products, convolutions and attention are rounded. Sums stay float32.
+enum class Precision : std::uint8_t {
+  Default,  // as the file asks: Float32, or on a GPU Float16 for an MPS program exported with use_fp16
+  Float32,
+  TF32,
+  Float16,
+  BFloat16,
+};
+
+/// `name` is "default", "fp32", "tf32", "fp16" or "bf16".
+Precision precision_from_name(std::string_view name);
+
 }  // namespace ingot

@@ -15,18 +15,6 @@
 
 namespace ingot {
 
-/// How the float32 operands of matrix products, convolutions and attention are rounded. Sums stay float32.
-enum class Precision : std::uint8_t {
-  Default,  // as the file asks: Float32, or on a GPU Float16 for an MPS program exported with use_fp16
-  Float32,
-  TF32,
-  Float16,
-  BFloat16,
-};
-
-/// `name` is "default", "fp32", "tf32", "fp16" or "bf16".
-Precision precision_from_name(std::string_view name);
-
 struct LoadOptions {
   /// Device::open("auto") if not given.
   std::optional<Device> device;

@@ -117,4 +117,13 @@ std::string to_string(const TensorType& type) {
   return std::string(name_of(type.dtype)) + to_string(type.shape);
 }
 
+Precision precision_from_name(std::string_view name) {
+  if (name == "default") return Precision::Default;
+  if (name == "fp32") return Precision::Float32;
+  if (name == "tf32") return Precision::TF32;
+  if (name == "fp16") return Precision::Float16;
+  if (name == "bf16") return Precision::BFloat16;
+  fail("'{}' is not a precision; use default, fp32, tf32, fp16 or bf16", name);
+}
+
 }  // namespace ingot

@@ -58,15 +58,6 @@ struct Program::Impl {
   std::shared_ptr<runtime::ConstantCache> constants;
 };
 
-Precision precision_from_name(std::string_view name) {
-  if (name == "default") return Precision::Default;
-  if (name == "fp32") return Precision::Float32;
-  if (name == "tf32") return Precision::TF32;
-  if (name == "fp16") return Precision::Float16;
-  if (name == "bf16") return Precision::BFloat16;
-  fail("'{}' is not a precision; use default, fp32, tf32, fp16 or bf16", name);
-}
-
 Program::Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Program Program::load(const std::string& path, const LoadOptions& options) {

@@ -75,7 +75,11 @@ Queue& Queue::of(Device device) {
   if (Queue* known = find(device)) return *known;
   static auto& adding = *new std::mutex;
   const std::scoped_lock lock(adding);
-  if (first_queue == nullptr) std::atexit(stop_all_drivers);
+  if (first_queue == nullptr) {
+    static constexpr CallWaiter kWaiter{finish, await_calls_using};
+    set_call_waiter(kWaiter);
+    std::atexit(stop_all_drivers);
+  }
   if (find(device) == nullptr) first_queue = new QueueEntry{device, new Queue(device), first_queue};
   return *find(device);
 }

@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 
+#include "core/call_waiter.h"
 #include "runtime/started_call.h"
 
 namespace ingot::runtime {
@@ -21,7 +22,6 @@ class Queue {
   /// Waits for every call that was started on the device, and frees what finished calls held. Costs nothing
   /// if none ever was.
   static void finish(Device device);
-  enum class Access : std::uint8_t { Read, Write };
   /// Waits for the calls that must precede this access to the tensor.
   static void await_calls_using(const Tensor& tensor, Access access);
 

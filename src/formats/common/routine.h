@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "ingot/program.h"
+#include "ingot/dtype.h"
 #include "ingot_internal/function.h"
 #include "ir/weight.h"
 

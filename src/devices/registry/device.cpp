@@ -4,13 +4,13 @@
 #include <charconv>
 
 #include "core/backend.h"
+#include "core/call_waiter.h"
 #include "core/device_use.h"
 #include "core/fail.h"
 #include "core/fork.h"
 #include "devices/cpu/backend.h"
 #include "devices/cuda/backend.h"
 #include "devices/vulkan/backend.h"
-#include "runtime/queue.h"
 
 namespace ingot {
 namespace {
@@ -141,7 +141,7 @@ const std::string& Device::name() const { return backend_->name(); }
 const std::string& Device::description() const { return backend_->description(); }
 MemoryUse Device::memory_use() const { return usable_backend(*this).memory_use(); }
 void Device::empty_cache() const {
-  runtime::Queue::finish(*this);
+  await_calls_on(*this);
   usable_backend(*this).empty_cache();
 }
 

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "core/backend.h"
+#include "core/call_waiter.h"
 #include "core/device_use.h"
 #include "core/fail.h"
 #include "core/types.h"
-#include "runtime/queue.h"
 
 namespace ingot {
 namespace {
@@ -202,7 +202,7 @@ void* Tensor::data() const {
 
 Tensor Tensor::to(Device device) const {
   if (this->device() == device && is_contiguous()) {
-    runtime::Queue::await_calls_using(*this, runtime::Queue::Access::Read);
+    await_calls_using(*this, Access::Read);
     return *this;
   }
   Tensor copy = empty(dtype_, shape_, device);
@@ -218,8 +218,8 @@ void Tensor::copy_from(const Tensor& source) const {
          to_string(TensorType{source.dtype_, source.shape_}), to_string(TensorType{dtype_, shape_}));
   }
   if (element_count() == 0) return;
-  runtime::Queue::await_calls_using(source, runtime::Queue::Access::Read);
-  runtime::Queue::await_calls_using(*this, runtime::Queue::Access::Write);
+  await_calls_using(source, Access::Read);
+  await_calls_using(*this, Access::Write);
   if (may_overlap(*this, source)) {
     if (data() == source.data() && strides_ == source.strides_) return;
     const Tensor snapshot = empty(dtype_, shape_, device());
