@@ -53,7 +53,7 @@ class Method::Impl {
   Event start(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream) {
     // Only a device that has streams has a use for one, beyond waiting for it.
     void* const own_stream = device.backend().has_streams() ? stream : nullptr;
-    std::shared_ptr<runtime::Queue::Call> call;
+    std::shared_ptr<runtime::StartedCall> call;
     in_turn(arguments, [&] {
       const bool captures = is_capturing(own_stream);
       runtime::BoundCall bound{.inputs = inputs_in_place(arguments, stream, captures), .stream = own_stream};
@@ -225,7 +225,7 @@ class Method::Impl {
   std::vector<Scalar> probed_;
   std::shared_ptr<const Storage> probe_result_;
   /// The caller's graphs may run these at any time.
-  std::vector<std::shared_ptr<runtime::Queue::Call>> captured_;
+  std::vector<std::shared_ptr<runtime::StartedCall>> captured_;
 };
 
 Method runtime::make_method(std::string name, std::string context, formats::Routine routine,

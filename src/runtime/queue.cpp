@@ -55,11 +55,11 @@ std::exception_ptr error_of(const std::string& context, const Work& work) {
 
 class CallCancellation final : public CancellationScope {
  public:
-  explicit CallCancellation(const Queue::Call& call) : call_(call) {}
+  explicit CallCancellation(const StartedCall& call) : call_(call) {}
   bool is_cancelled() override { return call_.is_cancelled; }
 
  private:
-  const Queue::Call& call_;
+  const StartedCall& call_;
 };
 
 }  // namespace
@@ -90,7 +90,7 @@ void Queue::stop_all_drivers() {
   for (const QueueEntry* entry = first_queue; entry != nullptr; entry = entry->next) {
     Queue& queue = *entry->queue;
     Lock lock(queue.mutex_);
-    for (const std::shared_ptr<Call>& call : queue.pending_) call->is_cancelled = true;
+    for (const std::shared_ptr<StartedCall>& call : queue.pending_) call->is_cancelled = true;
     queue.changed_.wait(lock, [&] { return !queue.has_driver_; });
   }
 }
@@ -102,7 +102,7 @@ void Queue::finish(Device device) {
   usable_backend(device);
   Lock lock(queue->mutex_);
   // Only those that are there now: other threads may go on adding theirs.
-  if (const std::shared_ptr<Call> last = queue->pending_.empty() ? nullptr : queue->pending_.back())
+  if (const std::shared_ptr<StartedCall> last = queue->pending_.empty() ? nullptr : queue->pending_.back())
     queue->wait_until(lock, [&] { return last->is_done; });
   queue->release_finished(lock);
 }
@@ -119,12 +119,13 @@ void Queue::await_calls_using(const Tensor& tensor, Access access) {
            (access == Access::Write && any_overlaps(call->bound->inputs, bytes));
   });
   if (found == queue->pending_.rend()) return;
-  const std::shared_ptr<Call> last = *found;
+  const std::shared_ptr<StartedCall> last = *found;
   queue->wait_until(lock, [&] { return last->is_done; });
 }
 
-std::shared_ptr<Queue::Call> Queue::start(BoundCall bound, const std::string& context) {
-  const std::shared_ptr<Call> call(new Call{*this, context, std::make_unique<BoundCall>(std::move(bound))});
+std::shared_ptr<StartedCall> Queue::start(BoundCall bound, const std::string& context) {
+  const std::shared_ptr<StartedCall> call(
+      new StartedCall{*this, context, std::make_unique<BoundCall>(std::move(bound))});
   Executable& executable = *call->bound->executable;
   // A caller's stream orders the call among the caller's own work, so it must have it now.
   const bool is_urgent = call->bound->stream != nullptr;
@@ -152,10 +153,11 @@ std::shared_ptr<Queue::Call> Queue::start(BoundCall bound, const std::string& co
   return call;
 }
 
-std::shared_ptr<Queue::Call> Queue::capture(BoundCall bound, const std::string& context) {
+std::shared_ptr<StartedCall> Queue::capture(BoundCall bound, const std::string& context) {
   finish(device_);
   require_whole(bound.states);
-  const std::shared_ptr<Call> call(new Call{*this, context, std::make_unique<BoundCall>(std::move(bound))});
+  const std::shared_ptr<StartedCall> call(
+      new StartedCall{*this, context, std::make_unique<BoundCall>(std::move(bound))});
   const std::scoped_lock lock(mutex_);
   call->fence = call->bound->with_bindings(
       [&](const Bindings& bindings) { return call->bound->executable->start(bindings); });
@@ -163,7 +165,7 @@ std::shared_ptr<Queue::Call> Queue::capture(BoundCall bound, const std::string& 
   return call;
 }
 
-bool Queue::is_done(Call& call) {
+bool Queue::is_done(StartedCall& call) {
   const ForkBarrier barrier;
   usable_backend(device_);
   Lock lock(mutex_);
@@ -173,7 +175,7 @@ bool Queue::is_done(Call& call) {
   return done;
 }
 
-void Queue::wait(Call& call) {
+void Queue::wait(StartedCall& call) {
   const ForkBarrier barrier;
   usable_backend(device_);
   Lock lock(mutex_);
@@ -204,7 +206,7 @@ void Queue::wait_until(Lock& lock, const std::function<bool()>& condition) {
 
 void Queue::retire_reached() {
   while (!pending_.empty() && pending_.front()->fence != nullptr && pending_.front()->fence->is_reached()) {
-    Call& call = *pending_.front();
+    StartedCall& call = *pending_.front();
     // An inherited error is the cause of whatever else went wrong.
     const std::exception_ptr own = error_of(call.context, [&] { call.fence->wait(); });
     const std::exception_ptr inherited = inherited_error(*call.bound);
@@ -217,7 +219,7 @@ void Queue::retire_reached() {
 std::exception_ptr Queue::inherited_error(const BoundCall& bound) {
   // Who has seen an error knows what the outputs are worth.
   std::erase_if(spoilt_, [](const Spoilt& output) {
-    const std::shared_ptr<Call> call = output.call.lock();
+    const std::shared_ptr<StartedCall> call = output.call.lock();
     return output.storage.expired() || (call != nullptr && call->was_error_seen);
   });
   for (const Spoilt& output : spoilt_) {
@@ -227,7 +229,7 @@ std::exception_ptr Queue::inherited_error(const BoundCall& bound) {
 }
 
 void Queue::retire_first() {
-  const std::shared_ptr<Call> call = std::move(pending_.front());
+  const std::shared_ptr<StartedCall> call = std::move(pending_.front());
   pending_.pop_front();
   call->is_done = true;
   const BoundCall& bound = *finished_.emplace_back(std::move(call->bound));
@@ -271,7 +273,7 @@ void Queue::drive() {
   Lock lock(mutex_);
   for (; driven_count_ > 0; --driven_count_) {
     wait_until(lock, [this] { return pending_.front()->fence == nullptr; });
-    Call& call = *pending_.front();
+    StartedCall& call = *pending_.front();
     std::exception_ptr error = inherited_error(*call.bound);
     lock.unlock();
     const auto run = [&] {

@@ -15,8 +15,6 @@ namespace ingot::runtime {
 /// cancelled. Safe to use from any thread.
 class Queue {
  public:
-  using Call = Event::Impl;
-
   /// Made on first use, and never destroyed.
   static Queue& of(Device device);
   /// Waits for every call that was started on the device, and frees what finished calls held. Costs nothing
@@ -25,19 +23,19 @@ class Queue {
   /// Waits for the calls that must precede this access to the tensor.
   static void await_calls_using(const Tensor& tensor, Access access);
 
-  std::shared_ptr<Call> start(BoundCall bound, const std::string& context);
+  std::shared_ptr<StartedCall> start(BoundCall bound, const std::string& context);
   /// Puts it into the graph that its stream is capturing. The result must live as long as that.
-  std::shared_ptr<Call> capture(BoundCall bound, const std::string& context);
-  bool is_done(Call& call);
+  std::shared_ptr<StartedCall> capture(BoundCall bound, const std::string& context);
+  bool is_done(StartedCall& call);
   /// Throws its error.
-  void wait(Call& call);
+  void wait(StartedCall& call);
 
  private:
   using Lock = std::unique_lock<std::mutex>;
   /// An output that a failed call left unwritten.
   struct Spoilt {
     std::weak_ptr<const Storage> storage;
-    std::weak_ptr<Call> call;
+    std::weak_ptr<StartedCall> call;
     std::exception_ptr error;
     const std::byte* begin;
     const std::byte* end;
@@ -59,7 +57,7 @@ class Queue {
   Device device_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::shared_ptr<Call>> pending_;
+  std::deque<std::shared_ptr<StartedCall>> pending_;
   /// How many of those the driving thread has still to finish.
   std::size_t driven_count_ = 0;
   bool has_driver_ = false;

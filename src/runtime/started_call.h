@@ -15,6 +15,7 @@ namespace ingot {
 namespace runtime {
 
 class Queue;
+using StartedCall = Event::Impl;
 
 /// All that a call works on. Holding it keeps that alive, whatever becomes of the method and the tensors.
 struct BoundCall {

@@ -7,7 +7,7 @@
 #include "core/fail.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
-#include "devices/cpu/routines/routine.h"
+#include "devices/cpu/kernels/compiled_kernel.h"
 
 namespace ingot::cpu {
 namespace {
@@ -23,13 +23,13 @@ class CpuExecutable final : public Executable {
       if (buffers_[id].kind != Buffer::Kind::Constant) continue;
       addresses_[id] = static_cast<std::byte*>(constants_[buffers_[id].slot]->address);
     }
-    const Target target{plan, addresses_, select_simd(), pool_.thread_count()};
+    const CompileContext context{plan, addresses_, select_simd(), pool_.thread_count()};
     std::size_t scratch_bytes = 0;
     for (const schedule::Kernel& kernel : plan.kernels) {
-      std::unique_ptr<Routine> routine = compile_routine(kernel, target);
-      const int64_t workers = std::min<int64_t>(routine->task_count(), target.thread_count);
-      scratch_bytes = std::max<std::size_t>(scratch_bytes, workers * routine->scratch_bytes());
-      steps_.push_back({std::move(routine), checking_operators(plan, kernel)});
+      std::unique_ptr<CompiledKernel> compiled = compile_kernel(kernel, context);
+      const int64_t workers = std::min<int64_t>(compiled->task_count(), context.thread_count);
+      scratch_bytes = std::max<std::size_t>(scratch_bytes, workers * compiled->scratch_bytes());
+      steps_.push_back({std::move(compiled), checking_operators(plan, kernel)});
     }
     scratch_ = open(0).allocate(scratch_bytes);
     // The next plan of a method will ask for the same constants, which would have to be made again.
@@ -61,7 +61,7 @@ class CpuExecutable final : public Executable {
 
  private:
   struct Step {
-    std::unique_ptr<Routine> routine;
+    std::unique_ptr<CompiledKernel> compiled;
     std::string operators;  // for the message about an index out of range
   };
 
@@ -80,7 +80,7 @@ class CpuExecutable final : public Executable {
   void release_packed_constants(const schedule::Plan& plan) {
     std::vector<std::shared_ptr<const Storage>> still_read(constants_.size());
     for (std::size_t i = 0; i < steps_.size(); ++i) {
-      for (const schedule::BufferId id : steps_[i].routine->buffers_read(plan.kernels[i])) {
+      for (const schedule::BufferId id : steps_[i].compiled->buffers_read(plan.kernels[i])) {
         const Buffer& buffer = buffers_[id];
         if (buffer.kind == Buffer::Kind::Constant) still_read[buffer.slot] = constants_[buffer.slot];
       }
@@ -106,15 +106,15 @@ class CpuExecutable final : public Executable {
   }
 
   void run_step(const Step& step) {
-    const Routine& routine = *step.routine;
+    const CompiledKernel& compiled = *step.compiled;
     auto* const scratch = static_cast<std::byte*>(scratch_->address);
-    Call call{.buffers = addresses_};
-    pool_.run(routine.task_count(), [&](int64_t task, int worker) {
-      routine.run(call, task, scratch + worker * routine.scratch_bytes());
+    LaunchState launch{.buffers = addresses_};
+    pool_.run(compiled.task_count(), [&](int64_t task, int worker) {
+      compiled.run(launch, task, scratch + worker * compiled.scratch_bytes());
     });
-    if (call.has_fault) {
+    if (launch.has_fault) {
       fail("index {} is out of range for a dimension of size {}{}; check the indices among the inputs",
-           call.faulty_index, call.faulty_extent, step.operators);
+           launch.faulty_index, launch.faulty_extent, step.operators);
     }
   }
 

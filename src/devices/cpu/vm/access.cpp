@@ -19,7 +19,7 @@ class MaskRows {
   }
   Coverage coverage(int64_t row) const { return mask_.pitch == 0 ? first_ : measure(row); }
   const std::int32_t* lanes(int64_t row) const { return mask_.row<std::int32_t>(row); }
-  /// The first and the end of the lanes that a row with some lets through, if they are neighbours.
+  /// For a partly masked row, the range of lanes that the mask lets through, if they are contiguous.
   std::optional<std::pair<int64_t, int64_t>> single_run(int64_t row) const {
     const std::int32_t* const wanted = lanes(row);
     int64_t first = 0;
@@ -105,7 +105,7 @@ void visit_elements(std::byte* buffer, int element_size, const Visit& visit) {
   }
 }
 
-/// Whether the tile lies in memory with its axes exchanged, and the instruction has the means to turn it.
+/// Whether the tile is transposed in memory, and the instruction has a function to transpose it.
 bool is_transposed(const Instruction& instruction, const MaskRows& mask, int64_t rows) {
   const Address& address = instruction.address;
   return instruction.function != nullptr && address.row_stride == 1 && address.lane_stride != 1 &&

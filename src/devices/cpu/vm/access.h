@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/cpu/vm/program.h"
+#include "devices/cpu/vm/bytecode.h"
 
 // The instructions that have an address.
 namespace ingot::cpu {

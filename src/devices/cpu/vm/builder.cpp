@@ -56,9 +56,9 @@ void Builder::begin_stage(std::uint32_t loop_variables) {
   std::replace_if(slot_of_expr_.begin(), slot_of_expr_.end(), expires, kNoSlot);
   std::erase_if(slot_of_atom_, [&](const auto& entry) { return expires(entry.second); });
   loop_variables_ = loop_variables;
-  program_.stages.emplace_back();
+  bytecode_.stages.emplace_back();
   for (Instruction& fold : std::exchange(late_folds_, {}))
-    append(std::move(fold), tile_bits(), &program_.stages.back().setup);
+    append(std::move(fold), tile_bits(), &bytecode_.stages.back().setup);
 }
 
 void Builder::accumulate(ExprId reduction, std::uint32_t column_variables, bool folds_late) {
@@ -81,7 +81,7 @@ void Builder::accumulate(ExprId reduction, std::uint32_t column_variables, bool 
   if (folded != 0 && !folds_late) {
     fold.operands[0] = with_lanes(first, tile_bits());
     if (is_dot) make_dot(fold, with_lanes(second, tile_bits()), axis);
-    return append(std::move(fold), tile_bits(), &program_.stages.back().loop);
+    return append(std::move(fold), tile_bits(), &bytecode_.stages.back().loop);
   }
   const Slot running = folded == 0 ? total : start_total(op, expr.dtype, tile_bits());
   append({.element_size = element_bytes(working),
@@ -89,7 +89,7 @@ void Builder::accumulate(ExprId reduction, std::uint32_t column_variables, bool 
           .destination = running,
           .function =
               is_dot ? simd_.multiply_add : element_function(simd_, ir::combiner_of(op, working), working)},
-         tile_bits(), &program_.stages.back().loop);
+         tile_bits(), &bytecode_.stages.back().loop);
   fold.operands[0] = running;
   if (folded != 0) late_folds_.push_back(std::move(fold));
 }
@@ -102,7 +102,7 @@ Slot Builder::start_total(ir::ReduceOp op, DType dtype, std::uint32_t variables)
           .operands = {identity, kNoSlot, kNoSlot},
           .result = total,
           .function = copy_function(size)},
-         variables, &program_.stages.back().setup);
+         variables, &bytecode_.stages.back().setup);
   return total;
 }
 
@@ -158,11 +158,11 @@ void Builder::output(ExprId id) {
   place(source, kOutputSlot, source >= first_new);
 }
 
-Program Builder::finish() {
-  program_.axes = axes_;
-  program_.slot_count = static_cast<Slot>(values_.size());
-  finish_program(program_);
-  return std::move(program_);
+Bytecode Builder::finish() {
+  bytecode_.axes = axes_;
+  bytecode_.slot_count = static_cast<Slot>(values_.size());
+  finish_bytecode(bytecode_);
+  return std::move(bytecode_);
 }
 
 Slot Builder::value(ExprId id) {
@@ -200,7 +200,7 @@ Slot Builder::literal(DType dtype, Scalar number) {
   int64_t bits = 0;
   number.store(working_type(dtype), &bits);
   const Slot slot = new_slot({.element_size = element_bytes(working_type(dtype))});
-  program_.literals.emplace_back(slot, bits);
+  bytecode_.literals.emplace_back(slot, bits);
   return slot;
 }
 
@@ -337,7 +337,7 @@ std::uint32_t Builder::inner_bit(std::uint32_t variables) const {
 }
 
 std::vector<Instruction>& Builder::list_for(std::uint32_t variables) {
-  Stage& stage = program_.stages.back();
+  Stage& stage = bytecode_.stages.back();
   return (variables & loop_variables_) != 0 ? stage.loop : stage.setup;
 }
 

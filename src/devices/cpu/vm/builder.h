@@ -2,15 +2,15 @@
 
 #include <vector>
 
+#include "devices/cpu/vm/bytecode.h"
 #include "devices/cpu/vm/chains.h"
-#include "devices/cpu/vm/program.h"
 #include "schedule/plan.h"
 
 namespace ingot::cpu {
 
 constexpr std::uint32_t bit_of(int variable) { return 1U << variable; }
 
-/// Compiles expressions of a body into a Program.
+/// Compiles expressions of a body into a Bytecode.
 class Builder {
  public:
   Builder(const schedule::Body& body, const TileAxes& axes, const Simd& simd);
@@ -27,7 +27,7 @@ class Builder {
   void store(const schedule::Store& store);
   /// Writes every element of the tile to kOutputSlot, in the working type.
   void output(schedule::ExprId id);
-  Program finish();
+  Bytecode finish();
 
  private:
   struct Value {
@@ -89,7 +89,7 @@ class Builder {
   const TileAxes axes_;
   const Simd& simd_;
   const ChainFinder chains_;
-  Program program_;
+  Bytecode bytecode_;
   std::uint32_t loop_variables_ = 0;
   std::vector<Value> values_;
   std::vector<Slot> slot_of_expr_;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "devices/cpu/vm/program.h"
+#include "devices/cpu/vm/bytecode.h"
 
 namespace ingot::cpu {
 

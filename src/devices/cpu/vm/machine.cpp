@@ -22,23 +22,23 @@ int64_t pitch_of(const Instruction& instruction, int64_t elements_per_row) {
 
 }  // namespace
 
-Machine::Machine(const Program& program, Call& call, std::byte* memory)
-    : program_(program), call_(call), memory_(memory), tiles_(reinterpret_cast<Tile*>(memory)) {
+Machine::Machine(const Bytecode& bytecode, LaunchState& launch, std::byte* memory)
+    : bytecode_(bytecode), launch_(launch), memory_(memory), tiles_(reinterpret_cast<Tile*>(memory)) {
   counts_.fill(1);
-  for (const auto& [slot, bits] : program.literals) {
+  for (const auto& [slot, bits] : bytecode.literals) {
     tiles_[slot] = {reinterpret_cast<std::byte*>(const_cast<int64_t*>(&bits)), 0};
   }
 }
 
 void Machine::run(const std::vector<Instruction>& instructions) {
-  const int64_t rows = counts_[program_.axes.row];
-  const int64_t lanes = counts_[program_.axes.lane];
+  const int64_t rows = counts_[bytecode_.axes.row];
+  const int64_t lanes = counts_[bytecode_.axes.lane];
   const std::array<int64_t, 4> lanes_by_spread{1, rows, lanes, lanes};
   TileOperands tiles;
   for (const Instruction& instruction : instructions) {
     if (instruction.code == Instruction::Code::View) {
       tiles_[instruction.result] = {
-          call_.buffers[instruction.buffer] + base_of(instruction.address) * instruction.element_size,
+          launch_.buffers[instruction.buffer] + base_of(instruction.address) * instruction.element_size,
           pitch_of(instruction, instruction.address.row_stride)};
       continue;
     }
@@ -61,14 +61,14 @@ inline void Machine::execute(const Instruction& instruction, TileOperands& tiles
   using enum Instruction::Code;
   if (instruction.code == Compute) join_rows(instruction, tiles);
   if (instruction.code == Compute || instruction.code == Fold) return instruction.function(tiles);
-  if (instruction.window) return instruction.window->fold(values_.data(), call_.buffers, tiles);
+  if (instruction.window) return instruction.window->fold(values_.data(), launch_.buffers, tiles);
   if (instruction.code == Check) return check(tiles, instruction.extent);
 
   Offsets offsets(instruction.address, base_of(instruction.address), tiles_, tiles.lanes,
-                  reinterpret_cast<int64_t*>(memory_ + program_.table_offset));
+                  reinterpret_cast<int64_t*>(memory_ + bytecode_.table_offset));
   switch (instruction.code) {
-    case Fetch: return fetch(instruction, call_.buffers[instruction.buffer], offsets, tiles);
-    case Put: return put(instruction, call_.buffers[instruction.buffer], offsets, tiles);
+    case Fetch: return fetch(instruction, launch_.buffers[instruction.buffer], offsets, tiles);
+    case Put: return put(instruction, launch_.buffers[instruction.buffer], offsets, tiles);
     default: return evaluate_index(instruction, offsets, tiles);
   }
 }
@@ -87,9 +87,9 @@ void Machine::check(const TileOperands& tiles, int64_t extent) {
       const int64_t index = tiles.in[0].row<int64_t>(row)[lane];
       const bool is_valid = index >= 0 && index < extent;
       tiles.out.row<int64_t>(row)[lane] = is_valid ? index : 0;
-      if (!is_valid && !call_.has_fault.exchange(true)) {
-        call_.faulty_index = index;
-        call_.faulty_extent = extent;
+      if (!is_valid && !launch_.has_fault.exchange(true)) {
+        launch_.faulty_index = index;
+        launch_.faulty_extent = extent;
       }
     }
   }

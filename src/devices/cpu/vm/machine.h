@@ -3,12 +3,12 @@
 #include <atomic>
 #include <span>
 
-#include "devices/cpu/vm/program.h"
+#include "devices/cpu/vm/bytecode.h"
 
 namespace ingot::cpu {
 
-/// What the threads of one call of a plan share.
-struct Call {
+/// What the threads that run one kernel share.
+struct LaunchState {
   /// The address of each of Plan::buffers.
   std::span<std::byte* const> buffers;
   /// The first index that was found out of range, and its limit.
@@ -17,11 +17,11 @@ struct Call {
   int64_t faulty_extent = 0;
 };
 
-/// One thread's state while it runs a program.
+/// One thread's state while it runs bytecode.
 class Machine {
  public:
-  /// `memory` has Program::memory_bytes.
-  Machine(const Program& program, Call& call, std::byte* memory);
+  /// `memory` has Bytecode::memory_bytes.
+  Machine(const Bytecode& bytecode, LaunchState& launch, std::byte* memory);
 
   /// Gives a variable its value. An axis of the tile also takes the `count` - 1 values after it.
   void set(int variable, int64_t value, int64_t count = 1) {
@@ -37,8 +37,8 @@ class Machine {
   int64_t base_of(const Address& address) const;
   void check(const TileOperands& tiles, int64_t extent);
 
-  const Program& program_;
-  Call& call_;
+  const Bytecode& bytecode_;
+  LaunchState& launch_;
   std::byte* memory_;
   Tile* tiles_;
   std::array<int64_t, kAxisCount> values_{};

@@ -14,7 +14,7 @@ namespace ingot::cpu {
 
 class Window;
 
-/// Names a value of a program.
+/// Names a value of the bytecode.
 using Slot = std::int32_t;
 inline constexpr Slot kNoSlot = -1;
 /// The caller supplies these two tiles: what a Result reads, and where Builder::output writes.
@@ -94,7 +94,7 @@ struct Stage {
   std::vector<Instruction> loop;
 };
 
-struct Program {
+struct Bytecode {
   TileAxes axes;
   std::vector<Stage> stages;
   std::vector<std::pair<Slot, int64_t>> literals;  // the bits of each, in its working type
@@ -109,7 +109,7 @@ struct Program {
 };
 
 /// Drops the instructions that nothing needs, and gives the others registers.
-void finish_program(Program& program);
+void finish_bytecode(Bytecode& bytecode);
 
 /// Hands out aligned parts of a thread's working memory.
 class ScratchLayout {

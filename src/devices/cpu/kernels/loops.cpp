@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/switches.h"
-#include "devices/cpu/routines/routine.h"
+#include "devices/cpu/kernels/compiled_kernel.h"
 #include "devices/cpu/tiling.h"
 #include "devices/cpu/vm/builder.h"
 #include "devices/cpu/vm/window.h"
@@ -83,7 +83,7 @@ std::optional<Strategy> window_strategy(const DigitKernel& kernel, const Simd& s
   return strategy;
 }
 
-Program build_program(const DigitKernel& kernel, const Strategy& strategy, const Simd& simd) {
+Bytecode build_bytecode(const DigitKernel& kernel, const Strategy& strategy, const Simd& simd) {
   // With a single trip nothing needs computing twice.
   const bool is_one_trip = LoopNest(digits_of(kernel, schedule::kColumn), strategy.axes).trip_count() == 1;
   const std::uint32_t loop_variables = is_one_trip ? 0 : kernel.column_variables;
@@ -102,41 +102,41 @@ Program build_program(const DigitKernel& kernel, const Strategy& strategy, const
 }
 
 /// A product of a matrix and a vector reads the matrix where it lies, so its tile can have many more rows.
-void add_rows_if_room(Program& program, const DigitKernel& kernel, const Target& target) {
+void add_rows_if_room(Bytecode& bytecode, const DigitKernel& kernel, const CompileContext& context) {
   constexpr std::size_t kRoomBytes = 16 << 10;
   constexpr int64_t kMostRows = 32;
-  TileAxes axes = program.axes;
+  TileAxes axes = bytecode.axes;
   for (const Digit& digit : digits_of(kernel, schedule::kRow)) {
-    if (digit.variable != axes.row || program.stages.size() != 2) continue;
-    const auto room = static_cast<int64_t>(kRoomBytes / std::max<std::size_t>(program.register_bytes, 1));
+    if (digit.variable != axes.row || bytecode.stages.size() != 2) continue;
+    const auto room = static_cast<int64_t>(kRoomBytes / std::max<std::size_t>(bytecode.register_bytes, 1));
     const int64_t rows =
-        std::min({axes.rows * room, kMostRows, digit.extent / (4 * int64_t{target.thread_count})});
+        std::min({axes.rows * room, kMostRows, digit.extent / (4 * int64_t{context.thread_count})});
     if (rows <= axes.rows) return;
     axes.rows = rows;
-    program = build_program(kernel, {axes, {}}, target.simd);
+    bytecode = build_bytecode(kernel, {axes, {}}, context.simd);
   }
 }
 
-class LoopRoutine final : public Routine {
+class LoopKernel final : public CompiledKernel {
  public:
-  LoopRoutine(const DigitKernel& kernel, Program program, bool has_windows, int thread_count)
-      : outer_(outer_digits(kernel), program.axes),
-        inner_(digits_of(kernel, schedule::kColumn), program.axes),
-        program_(std::move(program)) {
-    layout_.reserve(static_cast<int64_t>(program_.memory_bytes));
+  LoopKernel(const DigitKernel& kernel, Bytecode bytecode, bool has_windows, int thread_count)
+      : outer_(outer_digits(kernel), bytecode.axes),
+        inner_(digits_of(kernel, schedule::kColumn), bytecode.axes),
+        bytecode_(std::move(bytecode)) {
+    layout_.reserve(static_cast<int64_t>(bytecode_.memory_bytes));
 
     const int64_t trips = inner_.trip_count();
-    const int64_t passes = has_windows ? trips / 2 + program_.cost() : trips * program_.cost();
-    const int64_t cost_of_pass = 20 + program_.axes.rows * program_.axes.lanes / 6;
+    const int64_t passes = has_windows ? trips / 2 + bytecode_.cost() : trips * bytecode_.cost();
+    const int64_t cost_of_pass = 20 + bytecode_.axes.rows * bytecode_.axes.lanes / 6;
     share_out(outer_.trip_count(), static_cast<double>(passes * cost_of_pass), thread_count);
   }
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
-    Machine machine(program_, call, scratch);
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
+    Machine machine(bytecode_, launch, scratch);
     outer_.seek(machine, first_item(task));
     inner_.seek(machine, 0);
     for (int64_t tiles = first_item(task + 1) - first_item(task); tiles > 0; --tiles) {
-      for (const Stage& stage : program_.stages) {
+      for (const Stage& stage : bytecode_.stages) {
         machine.run(stage.setup);
         for (int64_t trips = stage.loop.empty() ? 0 : inner_.trip_count(); trips > 0; --trips) {
           machine.run(stage.loop);
@@ -150,19 +150,19 @@ class LoopRoutine final : public Routine {
  private:
   LoopNest outer_;
   LoopNest inner_;
-  Program program_;
+  Bytecode bytecode_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target) {
+std::unique_ptr<CompiledKernel> compile_loops(const schedule::Kernel& kernel, const CompileContext& context) {
   const DigitKernel split(kernel);
-  const std::optional<Strategy> windows = window_strategy(split, target.simd);
-  Program program =
-      build_program(split, windows ? *windows : Strategy{choose_tile(split, target.simd), {}}, target.simd);
-  add_rows_if_room(program, split, target);
-  return std::make_unique<LoopRoutine>(split, std::move(program), windows.has_value(),
-                                       scatters(kernel) ? 1 : target.thread_count);
+  const std::optional<Strategy> windows = window_strategy(split, context.simd);
+  Bytecode bytecode = build_bytecode(
+      split, windows ? *windows : Strategy{choose_tile(split, context.simd), {}}, context.simd);
+  add_rows_if_room(bytecode, split, context);
+  return std::make_unique<LoopKernel>(split, std::move(bytecode), windows.has_value(),
+                                      scatters(kernel) ? 1 : context.thread_count);
 }
 
 }  // namespace ingot::cpu

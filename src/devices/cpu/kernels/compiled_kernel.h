@@ -10,11 +10,11 @@ namespace ingot::cpu {
 
 /// A kernel compiled for the CPU, as independent tasks. How the work is cut into tasks never changes a
 /// result.
-class Routine {
+class CompiledKernel {
  public:
-  virtual ~Routine() = default;
+  virtual ~CompiledKernel() = default;
   /// `scratch` has scratch_bytes() and is this thread's alone.
-  virtual void run(Call& call, int64_t task, std::byte* scratch) const = 0;
+  virtual void run(LaunchState& launch, int64_t task, std::byte* scratch) const = 0;
   /// The buffers that `run` reads.
   virtual std::vector<schedule::BufferId> buffers_read(const schedule::Kernel& kernel) const {
     return kernel.buffers_read();
@@ -24,7 +24,7 @@ class Routine {
   std::size_t scratch_bytes() const { return layout_.size(); }
 
  protected:
-  /// Shares `count` equal items among as many tasks as their time is worth.
+  /// Splits `count` equal items into tasks, each long enough to be worth handing to another thread.
   void share_out(int64_t count, double cycles_each, int thread_count);
   /// The first item of a task, and so the end of the one before.
   int64_t first_item(int64_t task) const {
@@ -39,7 +39,7 @@ class Routine {
 };
 
 /// What the kernels of one plan are compiled with.
-struct Target {
+struct CompileContext {
   const schedule::Plan& plan;
   /// The address of each of Plan::buffers that is a constant.
   std::span<std::byte* const> buffers;
@@ -51,15 +51,19 @@ struct Target {
 bool scatters(const schedule::Kernel& kernel);
 
 /// For Map and Reduce.
-std::unique_ptr<Routine> compile_loops(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<CompiledKernel> compile_loops(const schedule::Kernel& kernel, const CompileContext& context);
 /// Null unless each reduction is a product of a quantised matrix and a vector.
-std::unique_ptr<Routine> compile_quantized_products(const schedule::Kernel& kernel, const Target& target);
-std::unique_ptr<Routine> compile_contraction(const schedule::Kernel& kernel, const Target& target);
-std::unique_ptr<Routine> compile_attention(const schedule::Kernel& kernel, const Target& target);
-std::unique_ptr<Routine> compile_scan(const schedule::Kernel& kernel, const Target& target);
-std::unique_ptr<Routine> compile_sort(const schedule::Kernel& kernel, const Target& target);
-std::unique_ptr<Routine> compile_accumulate(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<CompiledKernel> compile_quantized_products(const schedule::Kernel& kernel,
+                                                           const CompileContext& context);
+std::unique_ptr<CompiledKernel> compile_contraction(const schedule::Kernel& kernel,
+                                                    const CompileContext& context);
+std::unique_ptr<CompiledKernel> compile_attention(const schedule::Kernel& kernel,
+                                                  const CompileContext& context);
+std::unique_ptr<CompiledKernel> compile_scan(const schedule::Kernel& kernel, const CompileContext& context);
+std::unique_ptr<CompiledKernel> compile_sort(const schedule::Kernel& kernel, const CompileContext& context);
+std::unique_ptr<CompiledKernel> compile_accumulate(const schedule::Kernel& kernel,
+                                                   const CompileContext& context);
 
-std::unique_ptr<Routine> compile_routine(const schedule::Kernel& kernel, const Target& target);
+std::unique_ptr<CompiledKernel> compile_kernel(const schedule::Kernel& kernel, const CompileContext& context);
 
 }  // namespace ingot::cpu

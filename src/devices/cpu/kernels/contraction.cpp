@@ -2,8 +2,8 @@
 
 #include "core/switches.h"
 
-#include "devices/cpu/routines/image.h"
-#include "devices/cpu/routines/panels.h"
+#include "devices/cpu/kernels/image.h"
+#include "devices/cpu/kernels/panels.h"
 #include "devices/cpu/tiling.h"
 
 namespace ingot::cpu {
@@ -22,7 +22,7 @@ constexpr int64_t kSlabDepth = 256;
 constexpr int64_t kSlabColumns = 256;
 constexpr int64_t kStripRows = 24;
 constexpr int64_t kPatchRows = 264;
-/// The last strip takes up to this many rows more, rather than leave a low one.
+/// The last strip takes up to this many extra rows, so that no strip has only a few.
 constexpr int64_t kStripSlack = 11;
 
 /// Narrow, shallow products get taller strips, to spread what each strip costs.
@@ -38,15 +38,15 @@ struct PatchSize {
 
 /// Cuts the longer side until every thread has several patches. Each patch reads its rows of the left operand
 /// and its columns of the right one, so square patches read least.
-PatchSize choose_patch(const Kernel& kernel, const Target& target) {
+PatchSize choose_patch(const Kernel& kernel, const CompileContext& context) {
   const int64_t rows = kernel.extents[kRow];
   const int64_t columns = kernel.extents[kColumn];
-  const int64_t width = target.simd.panel_width;
+  const int64_t width = context.simd.panel_width;
   PatchSize size{even_part(rows, kPatchRows, 6), even_part(columns, kSlabColumns, width)};
   const auto is_balanced = [&] {
     const int64_t patches =
         kernel.extents[kBatch] * ceil_div(rows, size.rows) * ceil_div(columns, size.columns);
-    return patches % target.thread_count == 0 || patches >= 4 * int64_t{target.thread_count};
+    return patches % context.thread_count == 0 || patches >= 4 * int64_t{context.thread_count};
   };
   while (!is_balanced()) {
     if (size.columns > width && (size.columns >= size.rows || size.rows <= kStripRows)) {
@@ -60,23 +60,23 @@ PatchSize choose_patch(const Kernel& kernel, const Target& target) {
   return size;
 }
 
-class ContractionRoutine final : public Routine {
+class ContractionKernel final : public CompiledKernel {
  public:
-  ContractionRoutine(const Kernel& kernel, const Target& target)
-      : simd_(target.simd),
+  ContractionKernel(const Kernel& kernel, const CompileContext& context)
+      : simd_(context.simd),
         rows_(kernel.extents[kRow]),
         columns_(kernel.extents[kColumn]),
         depth_(kernel.extents[kDepth]),
         slab_depth_(even_part(depth_, kSlabDepth, 32)),
-        patch_(choose_patch(kernel, target)),
+        patch_(choose_patch(kernel, context)),
         strip_rows_(choose_strip_rows(patch_.columns, slab_depth_)),
-        // The odd line keeps the rows of a strip in different cache sets.
+        // A pitch of an odd number of cache lines keeps the rows of a strip in different cache sets.
         left_pitch_(round_up(slab_depth_, 16) | 16),
         sums_pitch_(round_up(patch_.columns, simd_.vector_width)),
-        left_(BlockProgram::reader(kernel, kernel.as<schedule::Contraction>().left, kRow, kDepth, simd_,
-                                   layout_)),
-        stores_(BlockProgram::writer(kernel, sizeof(float), simd_, layout_)),
-        weights_(pack_weights(kernel, target)) {
+        left_(BlockEvaluator::reader(kernel, kernel.as<schedule::Contraction>().left, kRow, kDepth, simd_,
+                                     layout_)),
+        stores_(BlockEvaluator::writer(kernel, sizeof(float), simd_, layout_)),
+        weights_(pack_weights(kernel, context)) {
     if (!left_.reads_in_place() && !is_disabled("stencils")) image_ = ImageReader::match(kernel, simd_);
     const int64_t most_rows = strip_rows_ + kStripSlack;
     left_offset_ = layout_.reserve_floats(most_rows * left_pitch_);
@@ -89,17 +89,17 @@ class ContractionRoutine final : public Routine {
         kernel.extents[kBatch] * ceil_div(rows_, patch_.rows) * ceil_div(columns_, patch_.columns);
     const double cycles = static_cast<double>((patch_.rows + 8) * patch_.columns) *
                           static_cast<double>(depth_ + 16) / static_cast<double>(2 * simd_.vector_width);
-    share_out(patches, cycles, target.thread_count);
+    share_out(patches, cycles, context.thread_count);
   }
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
     const int64_t across = ceil_div(columns_, patch_.columns);
     const int64_t down = ceil_div(rows_, patch_.rows);
     for (int64_t item = first_item(task), end = first_item(task + 1); item < end; ++item) {
       const Block patch{item / across / down, part_of(rows_, item / across % down * patch_.rows, patch_.rows),
                         part_of(columns_, item % across * patch_.columns, patch_.columns)};
       for (int64_t depth = 0; depth < depth_; depth += slab_depth_) {
-        multiply_slab(call, scratch, patch, part_of(depth_, depth, slab_depth_));
+        multiply_slab(launch, scratch, patch, part_of(depth_, depth, slab_depth_));
       }
     }
   }
@@ -135,26 +135,27 @@ class ContractionRoutine final : public Routine {
     product.upcoming_count = strip.count * floats_per_row;
   }
 
-  Tile read_left(Call& call, std::byte* scratch, const Block& block) const {
+  Tile read_left(LaunchState& launch, std::byte* scratch, const Block& block) const {
     const Tile spare = float_tile(reinterpret_cast<float*>(scratch + left_offset_), left_pitch_);
-    if (!image_) return left_.read(call, scratch, block, spare);
-    image_->read(call, block, spare);
+    if (!image_) return left_.read(launch, scratch, block, spare);
+    image_->read(launch, block, spare);
     return spare;
   }
 
-  void multiply_slab(Call& call, std::byte* scratch, const Block& patch, const Interval& depths) const {
+  void multiply_slab(LaunchState& launch, std::byte* scratch, const Block& patch,
+                     const Interval& depths) const {
     const int64_t width = simd_.panel_width;
     auto* const slab = reinterpret_cast<float*>(scratch + slab_offset_);
     for (int64_t column = 0; packer_ && column < patch.lanes.count; column += width) {
       const Interval columns = part_of(patch.lanes.end(), patch.lanes.first + column, width);
-      packer_->pack(call, scratch, {patch.batch, depths, columns}, slab + column * depths.count);
+      packer_->pack(launch, scratch, {patch.batch, depths, columns}, slab + column * depths.count);
     }
 
     for (Interval strip{patch.rows.first, 0}; strip.end() < patch.rows.end();) {
       const int64_t rest = patch.rows.end() - strip.end();
       strip = {strip.end(), rest <= strip_rows_ + kStripSlack ? rest : strip_rows_};
       const int64_t row = strip.first - patch.rows.first;
-      const Tile left = read_left(call, scratch, {patch.batch, strip, depths});
+      const Tile left = read_left(launch, scratch, {patch.batch, strip, depths});
       float* const sums =
           reinterpret_cast<float*>(scratch + sums_offset_) + (has_one_slab() ? 0 : row * sums_pitch_);
       for (int64_t offset = 0; offset < patch.lanes.count; offset += width) {
@@ -174,7 +175,7 @@ class ContractionRoutine final : public Routine {
         simd_.multiply(product);
       }
       if (depths.end() == depth_) {
-        stores_.run(call, scratch, {patch.batch, strip, patch.lanes}, float_tile(sums, sums_pitch_));
+        stores_.run(launch, scratch, {patch.batch, strip, patch.lanes}, float_tile(sums, sums_pitch_));
       }
     }
   }
@@ -188,9 +189,9 @@ class ContractionRoutine final : public Routine {
   int64_t strip_rows_;
   int64_t left_pitch_;
   int64_t sums_pitch_;
-  BlockProgram left_;
+  BlockEvaluator left_;
   std::optional<ImageReader> image_;  // takes the place of left_
-  BlockProgram stores_;
+  BlockEvaluator stores_;
   /// One of these two supplies the right operand.
   std::shared_ptr<const PackedWeights> weights_;
   std::optional<PanelPacker> packer_;
@@ -201,8 +202,8 @@ class ContractionRoutine final : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> compile_contraction(const Kernel& kernel, const Target& target) {
-  return std::make_unique<ContractionRoutine>(kernel, target);
+std::unique_ptr<CompiledKernel> compile_contraction(const Kernel& kernel, const CompileContext& context) {
+  return std::make_unique<ContractionKernel>(kernel, context);
 }
 
 }  // namespace ingot::cpu

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "devices/cpu/routines/panels.h"
+#include "devices/cpu/kernels/panels.h"
 #include "devices/cpu/tiling.h"
 #include "devices/cpu/vm/functions.h"
 
@@ -21,29 +21,29 @@ namespace {
 
 constexpr int64_t kQueryRows = 132;
 constexpr int64_t kKeysAtOnce = 128;
-/// Up to here, products with the keys as they lie beat transposing them.
+/// For this many queries or fewer, multiplying by the keys in place is quicker than transposing them.
 constexpr int64_t kFewQueries = 3;
 constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 /// A softmax over blocks of keys that keeps, for each query, the largest score so far and the sums relative
 /// to it.
-class AttentionRoutine final : public Routine {
+class AttentionKernel final : public CompiledKernel {
  public:
-  AttentionRoutine(const Kernel& kernel, const schedule::Attention& attention, const Target& target)
-      : simd_(target.simd),
+  AttentionKernel(const Kernel& kernel, const schedule::Attention& attention, const CompileContext& context)
+      : simd_(context.simd),
         extents_(kernel.extents),
         options_(attention.options),
         block_rows_(even_part(extents_[kRow], kQueryRows, 6)),
         sums_pitch_(round_up(extents_[kColumn], simd_.vector_width)),
-        queries_(BlockProgram::reader(kernel, attention.queries, kRow, kDepth, simd_, layout_)),
+        queries_(BlockEvaluator::reader(kernel, attention.queries, kRow, kDepth, simd_, layout_)),
         values_(kernel, attention.values, kColumn, kKey, simd_, layout_),
-        stores_(BlockProgram::writer(kernel, sizeof(float), simd_, layout_)),
+        stores_(BlockEvaluator::writer(kernel, sizeof(float), simd_, layout_)),
         multiply_(element_function(simd_, ElementOp::Mul, DType::Float32)),
         divide_(element_function(simd_, ElementOp::Div, DType::Float32)),
         select_(element_function(simd_, ElementOp::Select, DType::Float32)),
         row_maximum_(simd_.float_fold(ir::ReduceOp::Max, FoldAxis::Lanes)) {
     if (extents_[kRow] <= kFewQueries) {
-      key_rows_ = BlockProgram::reader(kernel, attention.keys, kKey, kDepth, simd_, layout_);
+      key_rows_ = BlockEvaluator::reader(kernel, attention.keys, kKey, kDepth, simd_, layout_);
     } else {
       key_panels_.emplace(kernel, attention.keys, kKey, kDepth, simd_, layout_);
     }
@@ -52,10 +52,10 @@ class AttentionRoutine final : public Routine {
       return expr.kind == schedule::Expr::Kind::Literal && expr.literal.to_double() == value;
     };
     if (attention.keep != kNoExpr && !is_literal(attention.keep, 1)) {
-      keep_ = BlockProgram::reader(kernel, attention.keep, kRow, kKey, simd_, layout_);
+      keep_ = BlockEvaluator::reader(kernel, attention.keep, kRow, kKey, simd_, layout_);
     }
     if (attention.bias != kNoExpr && !is_literal(attention.bias, 0)) {
-      bias_ = BlockProgram::reader(kernel, attention.bias, kRow, kKey, simd_, layout_);
+      bias_ = BlockEvaluator::reader(kernel, attention.bias, kRow, kKey, simd_, layout_);
     }
     queries_offset_ = layout_.reserve_floats(block_rows_ * extents_[kDepth]);
     panel_offset_ = layout_.reserve_floats(std::max(kKeysAtOnce, extents_[kDepth]) * simd_.panel_width);
@@ -66,20 +66,21 @@ class AttentionRoutine final : public Routine {
     statistics_offset_ = layout_.reserve_floats(3 * block_rows_);
     const double cycles = static_cast<double>((block_rows_ + 8) * (extents_[kDepth] + extents_[kColumn])) *
                           static_cast<double>(extents_[kKey]) / static_cast<double>(2 * simd_.vector_width);
-    share_out(extents_[kBatch] * ceil_div(extents_[kRow], block_rows_), cycles, target.thread_count);
+    share_out(extents_[kBatch] * ceil_div(extents_[kRow], block_rows_), cycles, context.thread_count);
   }
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
     const int64_t blocks = ceil_div(extents_[kRow], block_rows_);
     for (int64_t item = first_item(task), end = first_item(task + 1); item < end; ++item) {
-      attend(call, scratch, item / blocks, part_of(extents_[kRow], item % blocks * block_rows_, block_rows_));
+      attend(launch, scratch, item / blocks,
+             part_of(extents_[kRow], item % blocks * block_rows_, block_rows_));
     }
   }
 
  private:
   /// One block of queries at work.
   struct Pass {
-    Call& call;
+    LaunchState& launch;
     std::byte* scratch;
     int64_t batch;
     Interval rows;
@@ -94,9 +95,9 @@ class AttentionRoutine final : public Routine {
     float* floats(std::size_t offset) const { return reinterpret_cast<float*>(scratch + offset); }
   };
 
-  void attend(Call& call, std::byte* scratch, int64_t batch, const Interval& rows) const {
-    Pass pass{call, scratch, batch, rows};
-    pass.queries = queries_.read(call, scratch, {batch, rows, {0, extents_[kDepth]}},
+  void attend(LaunchState& launch, std::byte* scratch, int64_t batch, const Interval& rows) const {
+    Pass pass{launch, scratch, batch, rows};
+    pass.queries = queries_.read(launch, scratch, {batch, rows, {0, extents_[kDepth]}},
                                  float_tile(pass.floats(queries_offset_), extents_[kDepth]));
     pass.scores = float_tile(pass.floats(scores_offset_), kKeysAtOnce);
     pass.sums = float_tile(pass.floats(sums_offset_), sums_pitch_);
@@ -118,14 +119,14 @@ class AttentionRoutine final : public Routine {
     }
     if (options_.zero_masked_rows) std::replace(pass.total, pass.total + rows.count, 0.0F, 1.0F);
     divide_({rows.count, extents_[kColumn], pass.sums, {pass.sums, float_tile(pass.total, 1)}, 0b10});
-    stores_.run(call, scratch, {batch, rows, {0, extents_[kColumn]}}, pass.sums);
+    stores_.run(launch, scratch, {batch, rows, {0, extents_[kColumn]}}, pass.sums);
   }
 
   /// Also drops from both ends of `keys` those that are masked for every query.
   Tile read_bias(const Pass& pass, Interval& keys) const {
     static constexpr std::array<float, kKeysAtOnce> kZeros{};
     if (!bias_) return float_tile(const_cast<float*>(kZeros.data()), 0);
-    Tile bias = bias_->read(pass.call, pass.scratch, {pass.batch, pass.rows, keys},
+    Tile bias = bias_->read(pass.launch, pass.scratch, {pass.batch, pass.rows, keys},
                             float_tile(pass.floats(bias_offset_), kKeysAtOnce));
     float* const largest = pass.scores.row<float>(0);
     std::fill_n(largest, keys.count, kMinusInfinity);
@@ -144,7 +145,7 @@ class AttentionRoutine final : public Routine {
     const int64_t depth = extents_[kDepth];
     for (int64_t offset = 0; offset < keys.count; offset += simd_.panel_width) {
       const Interval some = part_of(keys.end(), keys.first + offset, simd_.panel_width);
-      const Tile tile = key_rows_->read(pass.call, pass.scratch, {pass.batch, some, {0, depth}},
+      const Tile tile = key_rows_->read(pass.launch, pass.scratch, {pass.batch, some, {0, depth}},
                                         float_tile(pass.floats(panel_offset_), depth));
       for (int64_t row = 0; row < pass.rows.count; ++row) {
         float* const scores = pass.scores.row<float>(row) + offset;
@@ -159,7 +160,7 @@ class AttentionRoutine final : public Routine {
     const int64_t depth = extents_[kDepth];
     for (int64_t offset = 0; offset < keys.count; offset += simd_.panel_width) {
       const Interval some = part_of(keys.end(), keys.first + offset, simd_.panel_width);
-      const Tile panel = key_panels_->read(pass.call, pass.scratch, {pass.batch, {0, depth}, some},
+      const Tile panel = key_panels_->read(pass.launch, pass.scratch, {pass.batch, {0, depth}, some},
                                            pass.floats(panel_offset_));
       simd_.multiply({pass.rows.count, some.count, depth, pass.queries.row<float>(0),
                       pass.queries.float_pitch(), panel.row<float>(0), panel.float_pitch(),
@@ -170,7 +171,7 @@ class AttentionRoutine final : public Routine {
   void finish_scores(const Pass& pass, const Interval& keys, Tile bias) const {
     const int64_t rows = pass.rows.count;
     if (keep_) {
-      const Tile keep = keep_->read(pass.call, pass.scratch, {pass.batch, pass.rows, keys},
+      const Tile keep = keep_->read(pass.launch, pass.scratch, {pass.batch, pass.rows, keys},
                                     float_tile(pass.floats(keep_offset_), kKeysAtOnce));
       float zero = 0;
       select_({rows, keys.count, pass.scores, {keep, pass.scores, float_tile(&zero, 0)}, 0b100});
@@ -201,7 +202,7 @@ class AttentionRoutine final : public Routine {
     for (int64_t column = 0; column < extents_[kColumn]; column += simd_.panel_width) {
       const Interval some = part_of(extents_[kColumn], column, simd_.panel_width);
       const Tile panel =
-          values_.read(pass.call, pass.scratch, {pass.batch, keys, some}, pass.floats(panel_offset_));
+          values_.read(pass.launch, pass.scratch, {pass.batch, keys, some}, pass.floats(panel_offset_));
       simd_.multiply({pass.rows.count, some.count, keys.count, pass.scores.row<float>(0), kKeysAtOnce,
                       panel.row<float>(0), panel.float_pitch(), pass.sums.row<float>(0) + column, sums_pitch_,
                       true});
@@ -213,19 +214,19 @@ class AttentionRoutine final : public Routine {
   ir::op::Attention options_;
   int64_t block_rows_;
   int64_t sums_pitch_;
-  BlockProgram queries_;
+  BlockEvaluator queries_;
   PanelPacker values_;
-  BlockProgram stores_;
+  BlockEvaluator stores_;
   TileFunction multiply_;
   TileFunction divide_;
   TileFunction select_;
   TileFunction row_maximum_;
   /// One of these two reads the keys.
-  std::optional<BlockProgram> key_rows_;
+  std::optional<BlockEvaluator> key_rows_;
   std::optional<PanelPacker> key_panels_;
   /// Absent where they would change nothing.
-  std::optional<BlockProgram> keep_;
-  std::optional<BlockProgram> bias_;
+  std::optional<BlockEvaluator> keep_;
+  std::optional<BlockEvaluator> bias_;
   std::size_t queries_offset_ = 0;
   std::size_t panel_offset_ = 0;
   std::size_t scores_offset_ = 0;
@@ -237,8 +238,8 @@ class AttentionRoutine final : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> compile_attention(const Kernel& kernel, const Target& target) {
-  return std::make_unique<AttentionRoutine>(kernel, kernel.as<schedule::Attention>(), target);
+std::unique_ptr<CompiledKernel> compile_attention(const Kernel& kernel, const CompileContext& context) {
+  return std::make_unique<AttentionKernel>(kernel, kernel.as<schedule::Attention>(), context);
 }
 
 }  // namespace ingot::cpu

@@ -5,7 +5,7 @@
 #include "devices/cpu/vm/machine.h"
 #include "schedule/plan.h"
 
-// How the hand-written routines reach a kernel's expressions: a rectangular block at a time.
+// How the hand-written kernels reach a kernel's expressions: a rectangular block at a time.
 namespace ingot::cpu {
 
 struct Interval {
@@ -25,20 +25,21 @@ struct Block {
   Interval lanes;
 };
 
-/// A program that covers blocks of two variables with tiles.
-class BlockProgram {
+/// Runs a kernel's expressions over a block of two loop variables, a tile at a time.
+class BlockEvaluator {
  public:
   /// Evaluates `value`, in its working type.
-  static BlockProgram reader(const schedule::Kernel& kernel, schedule::ExprId value, schedule::Variable rows,
-                             schedule::Variable lanes, const Simd& simd, ScratchLayout& layout);
+  static BlockEvaluator reader(const schedule::Kernel& kernel, schedule::ExprId value,
+                               schedule::Variable rows, schedule::Variable lanes, const Simd& simd,
+                               ScratchLayout& layout);
   /// Does the stores, over kRow and kColumn, with a Result of `result_size` bytes.
-  static BlockProgram writer(const schedule::Kernel& kernel, int64_t result_size, const Simd& simd,
-                             ScratchLayout& layout);
+  static BlockEvaluator writer(const schedule::Kernel& kernel, int64_t result_size, const Simd& simd,
+                               ScratchLayout& layout);
 
   /// `tile` holds the block: it is filled by a reader, and is the Result for a writer.
-  void run(Call& call, std::byte* scratch, const Block& block, Tile tile) const;
-  /// For a reader: the block where it lies if it lies in a buffer as it is, or else `spare`, filled.
-  Tile read(Call& call, std::byte* scratch, const Block& block, Tile spare) const;
+  void run(LaunchState& launch, std::byte* scratch, const Block& block, Tile tile) const;
+  /// For a reader: a view of the buffer if that holds the block as it is, or else `spare`, filled with it.
+  Tile read(LaunchState& launch, std::byte* scratch, const Block& block, Tile spare) const;
   bool reads_in_place() const { return in_place_.has_value(); }
 
  private:
@@ -49,7 +50,7 @@ class BlockProgram {
   };
   class Recipe;
 
-  Program program_;
+  Bytecode bytecode_;
   std::size_t memory_offset_ = 0;
   Slot tile_slot_ = kOutputSlot;
   int64_t element_size_ = 4;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "devices/cpu/routines/blocks.h"
-#include "devices/cpu/routines/routine.h"
+#include "devices/cpu/kernels/blocks.h"
+#include "devices/cpu/kernels/compiled_kernel.h"
 #include "devices/cpu/scalar_ops.h"
 
 namespace ingot::cpu {
@@ -19,13 +19,13 @@ namespace {
 constexpr int64_t kPieceElements = 1024;
 
 /// Walks over rows in pieces that hold several short rows, or a part of one long row.
-class RowRoutine : public Routine {
+class RowKernel : public CompiledKernel {
  protected:
-  RowRoutine(const Kernel& kernel, const Target& target, double cycles_per_element)
+  RowKernel(const Kernel& kernel, const CompileContext& context, double cycles_per_element)
       : columns_(kernel.extents[kColumn]),
         piece_columns_(std::min(columns_, kPieceElements)),
         piece_rows_(kPieceElements / piece_columns_) {
-    share_out(kernel.extents[kRow], static_cast<double>(columns_) * cycles_per_element, target.thread_count);
+    share_out(kernel.extents[kRow], static_cast<double>(columns_) * cycles_per_element, context.thread_count);
   }
 
   template <class Visit>
@@ -40,21 +40,21 @@ class RowRoutine : public Routine {
 
   /// An expression of the row and column, with room for a piece of it.
   struct Source {
-    BlockProgram reader;
+    BlockEvaluator reader;
     std::size_t offset;
     int64_t pitch;
 
-    Tile read(Call& call, std::byte* scratch, const Block& piece) const {
+    Tile read(LaunchState& launch, std::byte* scratch, const Block& piece) const {
       const Tile tile{scratch + offset, pitch};
-      reader.run(call, scratch, piece, tile);
+      reader.run(launch, scratch, piece, tile);
       return tile;
     }
   };
 
-  Source source(const Kernel& kernel, ExprId value, const Target& target) {
+  Source source(const Kernel& kernel, ExprId value, const CompileContext& context) {
     const int64_t pitch =
         piece_columns_ * static_cast<int64_t>(size_of(working_type(kernel.body[value].dtype)));
-    return {BlockProgram::reader(kernel, value, kRow, kColumn, target.simd, layout_),
+    return {BlockEvaluator::reader(kernel, value, kRow, kColumn, context.simd, layout_),
             layout_.reserve(piece_rows_ * pitch), pitch};
   }
 
@@ -64,19 +64,19 @@ class RowRoutine : public Routine {
 };
 
 template <class T, ir::ElementOp Op>
-class ScanRoutine final : public RowRoutine {
+class ScanKernel final : public RowKernel {
  public:
-  ScanRoutine(const Kernel& kernel, const Target& target)
-      : RowRoutine(kernel, target, 5),
-        terms_(source(kernel, kernel.as<schedule::Scan>().term, target)),
-        stores_(BlockProgram::writer(kernel, sizeof(T), target.simd, layout_)) {}
+  ScanKernel(const Kernel& kernel, const CompileContext& context)
+      : RowKernel(kernel, context, 5),
+        terms_(source(kernel, kernel.as<schedule::Scan>().term, context)),
+        stores_(BlockEvaluator::writer(kernel, sizeof(T), context.simd, layout_)) {}
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
     // Float32 runs in float64, as in PyTorch: the error of a running sum would grow with its length.
     using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
     Total total = 0;
     for_each_piece(task, [&](const Block& piece) {
-      const Tile tile = terms_.read(call, scratch, piece);
+      const Tile tile = terms_.read(launch, scratch, piece);
       for (int64_t row = 0; row < piece.rows.count; ++row) {
         T* const values = tile.row<T>(row);
         for (int64_t lane = 0; lane < piece.lanes.count; ++lane) {
@@ -85,13 +85,13 @@ class ScanRoutine final : public RowRoutine {
           values[lane] = static_cast<T>(total);
         }
       }
-      stores_.run(call, scratch, piece, tile);
+      stores_.run(launch, scratch, piece, tile);
     });
   }
 
  private:
   Source terms_;
-  BlockProgram stores_;
+  BlockEvaluator stores_;
 };
 
 /// An integer with the order of `value`, in which all NaNs are equal and greatest, and the zeros are equal.
@@ -106,20 +106,20 @@ int64_t sort_key(T value) {
   }
 }
 
-class SortRoutine final : public RowRoutine {
+class SortKernel final : public RowKernel {
  public:
-  SortRoutine(const Kernel& kernel, const Target& target)
-      : RowRoutine(kernel, target, 100),
+  SortKernel(const Kernel& kernel, const CompileContext& context)
+      : RowKernel(kernel, context, 100),
         dtype_(kernel.body[kernel.as<schedule::Sort>().key].dtype),
         descending_(kernel.as<schedule::Sort>().descending),
-        keys_(source(kernel, kernel.as<schedule::Sort>().key, target)),
-        stores_(BlockProgram::writer(kernel, sizeof(int64_t), target.simd, layout_)),
+        keys_(source(kernel, kernel.as<schedule::Sort>().key, context)),
+        stores_(BlockEvaluator::writer(kernel, sizeof(int64_t), context.simd, layout_)),
         entries_offset_(layout_.reserve(piece_rows_ * columns_ * int64_t{sizeof(Entry)})) {}
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
     auto* const entries = reinterpret_cast<Entry*>(scratch + entries_offset_);
     for_each_piece(task, [&](const Block& piece) {
-      const Tile keys = keys_.read(call, scratch, piece);
+      const Tile keys = keys_.read(launch, scratch, piece);
       visit_working_type(dtype_, [&]<class T>(T) { collect<T>(keys, piece, entries); });
       if (piece.lanes.end() != columns_) return;
       const Tile order{scratch + entries_offset_, columns_ * int64_t{sizeof(Entry)}};
@@ -129,7 +129,7 @@ class SortRoutine final : public RowRoutine {
         for (int64_t place = 0; place < columns_; ++place)
           order.row<int64_t>(row)[place] = first[place].second;
       }
-      stores_.run(call, scratch, {0, piece.rows, {0, columns_}}, order);
+      stores_.run(launch, scratch, {0, piece.rows, {0, columns_}}, order);
     });
   }
 
@@ -151,29 +151,29 @@ class SortRoutine final : public RowRoutine {
   DType dtype_;
   bool descending_;
   Source keys_;
-  BlockProgram stores_;
+  BlockEvaluator stores_;
   std::size_t entries_offset_;
 };
 
 template <class T, ir::ElementOp Op>
-class AccumulateRoutine final : public RowRoutine {
+class AccumulateKernel final : public RowKernel {
  public:
   /// `place` is the store's index, or -1 where it is masked.
-  AccumulateRoutine(const Kernel& kernel, ExprId place, const Target& target)
-      : RowRoutine(kernel, target, 8),
+  AccumulateKernel(const Kernel& kernel, ExprId place, const CompileContext& context)
+      : RowKernel(kernel, context, 8),
         buffer_(kernel.stores[0].buffer),
         dtype_(kernel.body[kernel.stores[0].value].dtype),
-        values_(source(kernel, kernel.stores[0].value, target)),
-        places_(source(kernel, place, target)) {}
+        values_(source(kernel, kernel.stores[0].value, context)),
+        places_(source(kernel, place, context)) {}
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
     for_each_piece(task, [&](const Block& piece) {
-      const Tile values = values_.read(call, scratch, piece);
-      const Tile places = places_.read(call, scratch, piece);
+      const Tile values = values_.read(launch, scratch, piece);
+      const Tile places = places_.read(launch, scratch, piece);
       for (int64_t row = 0; row < piece.rows.count; ++row) {
         for (int64_t lane = 0; lane < piece.lanes.count; ++lane) {
           const int64_t place = places.row<int64_t>(row)[lane];
-          if (place >= 0) fold_into(call.buffers[buffer_], place, values.row<T>(row)[lane]);
+          if (place >= 0) fold_into(launch.buffers[buffer_], place, values.row<T>(row)[lane]);
         }
       }
     });
@@ -198,12 +198,12 @@ class AccumulateRoutine final : public RowRoutine {
   Source places_;
 };
 
-/// Makes the instance of a routine that folds values of `dtype` with `op`.
+/// Makes the instance of a kernel template that folds values of `dtype` with `op`.
 template <template <class, ir::ElementOp> class Folding, class... Arguments>
-std::unique_ptr<Routine> make_folding(DType dtype, ir::ReduceOp op, const Arguments&... arguments) {
+std::unique_ptr<CompiledKernel> make_folding(DType dtype, ir::ReduceOp op, const Arguments&... arguments) {
   return visit_working_type(dtype, [&]<class T>(T) {
     return visit_combiner(reduction_for(op, dtype),
-                          [&]<class Combiner>(Combiner) -> std::unique_ptr<Routine> {
+                          [&]<class Combiner>(Combiner) -> std::unique_ptr<CompiledKernel> {
                             return std::make_unique<Folding<T, Combiner::value>>(arguments...);
                           });
   });
@@ -211,16 +211,16 @@ std::unique_ptr<Routine> make_folding(DType dtype, ir::ReduceOp op, const Argume
 
 }  // namespace
 
-std::unique_ptr<Routine> compile_scan(const Kernel& kernel, const Target& target) {
+std::unique_ptr<CompiledKernel> compile_scan(const Kernel& kernel, const CompileContext& context) {
   const auto& scan = kernel.as<schedule::Scan>();
-  return make_folding<ScanRoutine>(kernel.body[scan.term].dtype, scan.combine, kernel, target);
+  return make_folding<ScanKernel>(kernel.body[scan.term].dtype, scan.combine, kernel, context);
 }
 
-std::unique_ptr<Routine> compile_sort(const Kernel& kernel, const Target& target) {
-  return std::make_unique<SortRoutine>(kernel, target);
+std::unique_ptr<CompiledKernel> compile_sort(const Kernel& kernel, const CompileContext& context) {
+  return std::make_unique<SortKernel>(kernel, context);
 }
 
-std::unique_ptr<Routine> compile_accumulate(const Kernel& kernel, const Target& target) {
+std::unique_ptr<CompiledKernel> compile_accumulate(const Kernel& kernel, const CompileContext& context) {
   Kernel extended = kernel;
   schedule::Body& body = extended.body;
   const schedule::Store& store = kernel.stores[0];
@@ -228,8 +228,8 @@ std::unique_ptr<Routine> compile_accumulate(const Kernel& kernel, const Target& 
   if (store.mask != schedule::kNoExpr) {
     place = body.apply(ir::ElementOp::Select, store.mask, place, body.literal(DType::Int64, -1));
   }
-  return make_folding<AccumulateRoutine>(body[store.value].dtype, kernel.as<schedule::Accumulate>().combine,
-                                         extended, place, target);
+  return make_folding<AccumulateKernel>(body[store.value].dtype, kernel.as<schedule::Accumulate>().combine,
+                                        extended, place, context);
 }
 
 }  // namespace ingot::cpu

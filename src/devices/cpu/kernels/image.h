@@ -1,6 +1,6 @@
 #pragma once
 
-#include "devices/cpu/routines/blocks.h"
+#include "devices/cpu/kernels/blocks.h"
 #include "devices/cpu/stencil.h"
 
 namespace ingot::cpu {
@@ -12,13 +12,13 @@ class ImageReader {
   static std::optional<ImageReader> match(const schedule::Kernel& kernel, const Simd& simd);
 
   /// `block` has the depths as its lanes.
-  void read(const Call& call, const Block& block, Tile out) const;
+  void read(const LaunchState& launch, const Block& block, Tile out) const;
 
  private:
   ImageReader(Stencil stencil, std::vector<Digit> row_digits, int64_t channels, TileFunction copy)
       : stencil_(std::move(stencil)), row_digits_(std::move(row_digits)), channels_(channels), copy_(copy) {}
   /// For rows that differ only in their last digit, which has the values `steps`.
-  void read_steps(const Call& call, const Stencil::Place& place, const Interval& steps,
+  void read_steps(const LaunchState& launch, const Stencil::Place& place, const Interval& steps,
                   const Interval& depths, Tile out) const;
 
   Stencil stencil_;

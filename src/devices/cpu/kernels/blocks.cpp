@@ -1,4 +1,4 @@
-#include "devices/cpu/routines/blocks.h"
+#include "devices/cpu/kernels/blocks.h"
 
 #include <algorithm>
 
@@ -55,7 +55,7 @@ bool has_computed_atom(const Index& index) {
 }  // namespace
 
 /// The steps that readers and writers share.
-class BlockProgram::Recipe {
+class BlockEvaluator::Recipe {
  public:
   Recipe(const Kernel& kernel, std::vector<Index> indices, Variable rows, Variable lanes)
       : copy(kernel.body, body), period_(lane_period(std::move(indices), lanes, kernel.extents[lanes])) {
@@ -72,10 +72,10 @@ class BlockProgram::Recipe {
     return builder;
   }
 
-  BlockProgram finish(Builder& builder, Slot tile_slot, int64_t element_size, ScratchLayout& layout) const {
-    BlockProgram result;
-    result.program_ = builder.finish();
-    result.memory_offset_ = layout.reserve(static_cast<int64_t>(result.program_.memory_bytes));
+  BlockEvaluator finish(Builder& builder, Slot tile_slot, int64_t element_size, ScratchLayout& layout) const {
+    BlockEvaluator result;
+    result.bytecode_ = builder.finish();
+    result.memory_offset_ = layout.reserve(static_cast<int64_t>(result.bytecode_.memory_bytes));
     result.tile_slot_ = tile_slot;
     result.element_size_ = element_size;
     result.period_ = period_;
@@ -90,15 +90,15 @@ class BlockProgram::Recipe {
   TileAxes axes_;
 };
 
-BlockProgram BlockProgram::reader(const Kernel& kernel, ExprId value, Variable rows, Variable lanes,
-                                  const Simd& simd, ScratchLayout& layout) {
+BlockEvaluator BlockEvaluator::reader(const Kernel& kernel, ExprId value, Variable rows, Variable lanes,
+                                      const Simd& simd, ScratchLayout& layout) {
   const Expr& expr = kernel.body[value];
   Recipe recipe(kernel, indices_under(kernel.body, {value}), rows, lanes);
   const ExprId copied = recipe.copy(value);
   Builder builder = recipe.start(simd);
   builder.output(copied);
   const auto element_size = static_cast<int64_t>(size_of(working_type(expr.dtype)));
-  BlockProgram result = recipe.finish(builder, kOutputSlot, element_size, layout);
+  BlockEvaluator result = recipe.finish(builder, kOutputSlot, element_size, layout);
 
   const bool is_plain_load = expr.kind == Expr::Kind::Load && expr.operands[0] == schedule::kNoExpr &&
                              expr.dtype == working_type(expr.dtype) && !has_computed_atom(expr.index);
@@ -109,8 +109,8 @@ BlockProgram BlockProgram::reader(const Kernel& kernel, ExprId value, Variable r
   return result;
 }
 
-BlockProgram BlockProgram::writer(const Kernel& kernel, int64_t result_size, const Simd& simd,
-                                  ScratchLayout& layout) {
+BlockEvaluator BlockEvaluator::writer(const Kernel& kernel, int64_t result_size, const Simd& simd,
+                                      ScratchLayout& layout) {
   std::vector<Index> indices = indices_under(kernel.body, kernel.store_roots());
   for (const schedule::Store& store : kernel.stores) indices.push_back(store.index);
   Recipe recipe(kernel, std::move(indices), schedule::kRow, schedule::kColumn);
@@ -125,11 +125,11 @@ BlockProgram BlockProgram::writer(const Kernel& kernel, int64_t result_size, con
   return recipe.finish(builder, kResultSlot, result_size, layout);
 }
 
-void BlockProgram::run(Call& call, std::byte* scratch, const Block& block, Tile tile) const {
-  const TileAxes& axes = program_.axes;
-  const Stage& stage = program_.stages.front();
+void BlockEvaluator::run(LaunchState& launch, std::byte* scratch, const Block& block, Tile tile) const {
+  const TileAxes& axes = bytecode_.axes;
+  const Stage& stage = bytecode_.stages.front();
   const int64_t first_outer = block.lanes.first < period_ ? 0 : block.lanes.first / period_;
-  Machine machine(program_, call, scratch + memory_offset_);
+  Machine machine(bytecode_, launch, scratch + memory_offset_);
   machine.set(schedule::kBatch, block.batch);
   for (int64_t row = 0; row < block.rows.count; row += axes.rows) {
     machine.set(axes.row, block.rows.first + row, std::min(axes.rows, block.rows.count - row));
@@ -148,14 +148,14 @@ void BlockProgram::run(Call& call, std::byte* scratch, const Block& block, Tile 
   }
 }
 
-Tile BlockProgram::read(Call& call, std::byte* scratch, const Block& block, Tile spare) const {
+Tile BlockEvaluator::read(LaunchState& launch, std::byte* scratch, const Block& block, Tile spare) const {
   if (!in_place_) {
-    run(call, scratch, block, spare);
+    run(launch, scratch, block, spare);
     return spare;
   }
   const int64_t offset = evaluate_at(in_place_->batch_offset, schedule::kBatch, block.batch) +
                          block.rows.first * in_place_->row_stride + block.lanes.first;
-  return {call.buffers[in_place_->buffer] + offset * element_size_, in_place_->row_stride * element_size_};
+  return {launch.buffers[in_place_->buffer] + offset * element_size_, in_place_->row_stride * element_size_};
 }
 
 bool is_contiguous_along(const Kernel& kernel, ExprId value, Variable variable, Variable other) {

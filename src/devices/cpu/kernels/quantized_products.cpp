@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "devices/cpu/kernels/compiled_kernel.h"
 #include "devices/cpu/quantized_matrix.h"
-#include "devices/cpu/routines/routine.h"
 #include "devices/cpu/vm/builder.h"
 
 namespace ingot::cpu {
@@ -28,7 +28,7 @@ struct QuantizedProduct {
 };
 
 std::optional<QuantizedProduct> match_quantized_product(const schedule::Kernel& kernel, ExprId reduction,
-                                                        const Target& target) {
+                                                        const CompileContext& context) {
   constexpr int64_t kMostVectors = 8;
   const schedule::QuantizedProduct* term = kernel.quantization.product(reduction);
   if (term == nullptr) return std::nullopt;
@@ -36,41 +36,41 @@ std::optional<QuantizedProduct> match_quantized_product(const schedule::Kernel& 
   if (load.kind != Expr::Kind::Load || load.operands[0] != schedule::kNoExpr) return std::nullopt;
   const int64_t depth = kernel.extents[kColumn];
   const schedule::Index start = load.index - kernel.variable(kColumn);
-  const int64_t elements = target.plan.buffers[load.buffer].element_count;
+  const int64_t elements = context.plan.buffers[load.buffer].element_count;
   const bool is_whole_rows = is_known_ahead(start) && (start.variables() & bit_of(kColumn)) == 0 &&
                              start % depth == 0 && elements % depth == 0;
-  const auto matrix = QuantizedMatrix::match(kernel, term->weight, kColumn, target.simd);
+  const auto matrix = QuantizedMatrix::match(kernel, term->weight, kColumn, context.simd);
   if (!matrix || !is_whole_rows || elements > kMostVectors * depth) return std::nullopt;
   const TileFunction widen =
-      is_half(load.dtype) ? target.simd.conversion(load.dtype, DType::Float32) : nullptr;
+      is_half(load.dtype) ? context.simd.conversion(load.dtype, DType::Float32) : nullptr;
   return QuantizedProduct{reduction, *matrix, load.buffer, start, elements, widen};
 }
 
 /// Computes the products for a strip of rows, and then the rest of the kernel on that strip.
-class QuantizedProductsRoutine final : public Routine {
+class QuantizedProductsKernel final : public CompiledKernel {
  public:
-  QuantizedProductsRoutine(const schedule::Kernel& kernel, std::vector<QuantizedProduct> products,
-                           const Target& target)
+  QuantizedProductsKernel(const schedule::Kernel& kernel, std::vector<QuantizedProduct> products,
+                          const CompileContext& context)
       : products_(std::move(products)), rows_(kernel.extents[kRow]), depth_(kernel.extents[kColumn]) {
-    Builder builder(kernel.body, {.lane = kRow, .lanes = kStripRows}, target.simd);
+    Builder builder(kernel.body, {.lane = kRow, .lanes = kStripRows}, context.simd);
     builder.begin_stage();
     for (QuantizedProduct& product : products_) product.totals = builder.take_from_caller(product.reduction);
     for (const schedule::Store& store : kernel.stores) builder.store(store);
-    program_ = builder.finish();
+    bytecode_ = builder.finish();
 
-    layout_.reserve(static_cast<int64_t>(program_.memory_bytes));
+    layout_.reserve(static_cast<int64_t>(bytecode_.memory_bytes));
     for (QuantizedProduct& product : products_) {
       product.vectors_offset = layout_.reserve_floats(product.vector_elements);
       product.totals_offset = layout_.reserve_floats(kStripRows);
     }
     const auto cycles = static_cast<double>(kStripRows * depth_ * std::ssize(products_)) / 6;
-    share_out(ceil_div(rows_, kStripRows), cycles, scatters(kernel) ? 1 : target.thread_count);
+    share_out(ceil_div(rows_, kStripRows), cycles, scatters(kernel) ? 1 : context.thread_count);
   }
 
-  void run(Call& call, int64_t task, std::byte* scratch) const override {
-    Machine machine(program_, call, scratch);
+  void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
+    Machine machine(bytecode_, launch, scratch);
     for (const QuantizedProduct& product : products_) {
-      const Tile stored{call.buffers[product.vectors]};
+      const Tile stored{launch.buffers[product.vectors]};
       const Tile widened{scratch + product.vectors_offset};
       if (product.widen != nullptr) {
         product.widen({1, product.vector_elements, widened, {stored}});
@@ -84,23 +84,23 @@ class QuantizedProductsRoutine final : public Routine {
     for (int64_t strip = first_item(task); strip < first_item(task + 1); ++strip) {
       const int64_t count = std::min(kStripRows, rows_ - strip * kStripRows);
       for (const QuantizedProduct& product : products_)
-        multiply(call, product, strip * kStripRows, count, scratch);
+        multiply(launch, product, strip * kStripRows, count, scratch);
       machine.set(kRow, strip * kStripRows, count);
-      machine.run(program_.stages.front().setup);
+      machine.run(bytecode_.stages.front().setup);
     }
   }
 
  private:
   static constexpr int64_t kStripRows = 32;
 
-  void multiply(const Call& call, const QuantizedProduct& product, int64_t first_row, int64_t count,
+  void multiply(const LaunchState& launch, const QuantizedProduct& product, int64_t first_row, int64_t count,
                 std::byte* scratch) const {
     const auto* const vectors = reinterpret_cast<const float*>(scratch + product.vectors_offset);
     auto* const totals = reinterpret_cast<float*>(scratch + product.totals_offset);
     LoopPoint point{};
     for (int64_t row = 0; row < count; ++row) {
       point[kRow] = first_row + row;
-      totals[row] = product.matrix.functions().dot(product.matrix.row(call.buffers, point),
+      totals[row] = product.matrix.functions().dot(product.matrix.row(launch.buffers, point),
                                                    vectors + value_at(product.vector_start, point), depth_);
     }
   }
@@ -108,16 +108,17 @@ class QuantizedProductsRoutine final : public Routine {
   std::vector<QuantizedProduct> products_;
   int64_t rows_;
   int64_t depth_;
-  Program program_;
+  Bytecode bytecode_;
 };
 
 }  // namespace
 
-std::unique_ptr<Routine> compile_quantized_products(const schedule::Kernel& kernel, const Target& target) {
+std::unique_ptr<CompiledKernel> compile_quantized_products(const schedule::Kernel& kernel,
+                                                           const CompileContext& context) {
   std::vector<QuantizedProduct> products;
   for (ExprId id = 0; id < kernel.body.size(); ++id) {
     if (kernel.body[id].kind != Expr::Kind::Reduce) continue;
-    std::optional<QuantizedProduct> product = match_quantized_product(kernel, id, target);
+    std::optional<QuantizedProduct> product = match_quantized_product(kernel, id, context);
     if (!product) return nullptr;
     products.push_back(std::move(*product));
   }
@@ -126,7 +127,7 @@ std::unique_ptr<Routine> compile_quantized_products(const schedule::Kernel& kern
   };
   if (products.empty() || std::any_of(kernel.stores.begin(), kernel.stores.end(), is_per_column))
     return nullptr;
-  return std::make_unique<QuantizedProductsRoutine>(kernel, std::move(products), target);
+  return std::make_unique<QuantizedProductsKernel>(kernel, std::move(products), context);
 }
 
 }  // namespace ingot::cpu

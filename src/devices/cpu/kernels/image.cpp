@@ -1,4 +1,4 @@
-#include "devices/cpu/routines/image.h"
+#include "devices/cpu/kernels/image.h"
 
 #include <algorithm>
 
@@ -38,7 +38,7 @@ std::optional<ImageReader> ImageReader::match(const schedule::Kernel& kernel, co
   return ImageReader(std::move(*stencil), std::move(row_digits), channel.extent, simd.copy_floats);
 }
 
-void ImageReader::read(const Call& call, const Block& block, Tile out) const {
+void ImageReader::read(const LaunchState& launch, const Block& block, Tile out) const {
   std::array<int64_t, schedule::kMaxVariables> values{};
   values[schedule::kBatch] = block.batch;
   const Digit& step = row_digits_.back();
@@ -50,15 +50,15 @@ void ImageReader::read(const Call& call, const Block& block, Tile out) const {
       rest = higher;
     }
     const Interval steps = part_of(step.extent, values[step.variable], block.rows.count - row);
-    read_steps(call, stencil_.locate(values.data()), steps, block.lanes,
+    read_steps(launch, stencil_.locate(values.data()), steps, block.lanes,
                {out.row<std::byte>(row), out.pitch});
     row += steps.count;
   }
 }
 
-void ImageReader::read_steps(const Call& call, const Stencil::Place& place, const Interval& steps,
+void ImageReader::read_steps(const LaunchState& launch, const Stencil::Place& place, const Interval& steps,
                              const Interval& depths, Tile out) const {
-  auto* const source = reinterpret_cast<float*>(call.buffers[stencil_.buffer()]);
+  auto* const source = reinterpret_cast<float*>(launch.buffers[stencil_.buffer()]);
   const int64_t stride = stencil_.step_stride();
   int64_t tap_index = quick_quotient(depths.first, channels_);
   for (int64_t done = 0; done < depths.count; ++tap_index) {

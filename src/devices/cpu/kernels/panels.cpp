@@ -1,4 +1,4 @@
-#include "devices/cpu/routines/panels.h"
+#include "devices/cpu/kernels/panels.h"
 
 #include <algorithm>
 #include <map>
@@ -35,12 +35,12 @@ struct WeightOperand {
   std::vector<std::shared_ptr<const ir::Weight>> sources;
 };
 
-std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Target& target) {
+std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const CompileContext& context) {
   const ExprId right = kernel.as<schedule::Contraction>().right;
   schedule::Body body;
   schedule::Substitution(kernel.body, body)(right);
   const bool varies = (kernel.body.variables(right) & bit_of(kBatch)) != 0;
-  std::string text = fmt::format("{} {} {} {}", target.simd.name, varies ? kernel.extents[kBatch] : 1,
+  std::string text = fmt::format("{} {} {} {}", context.simd.name, varies ? kernel.extents[kBatch] : 1,
                                  kernel.extents[kColumn], kernel.extents[kDepth]);
   WeightOperand operand;
   for (ExprId id = 0; id < body.size(); ++id) {
@@ -51,33 +51,33 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Targe
                         static_cast<int>(expr.op), expr.operands[0], expr.operands[1], expr.operands[2],
                         expr.literal.bits(), to_string(expr.index), expr.extent);
     if (expr.kind != Expr::Kind::Load) continue;
-    const schedule::Buffer& buffer = target.plan.buffers[expr.buffer];
+    const schedule::Buffer& buffer = context.plan.buffers[expr.buffer];
     if (buffer.kind != schedule::Buffer::Kind::Constant || expr.dtype != DType::Float32) return std::nullopt;
-    operand.sources.push_back(target.plan.constants[buffer.slot]);
+    operand.sources.push_back(context.plan.constants[buffer.slot]);
     text += operand.sources.back()->identity.hex();
   }
   operand.digest = Digest::of(text);
   return operand;
 }
 
-PackedWeights pack_all_panels(const Kernel& kernel, const Target& target) {
+PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context) {
   const ExprId right = kernel.as<schedule::Contraction>().right;
   ScratchLayout layout;
-  const PanelPacker packer(kernel, right, kColumn, kDepth, target.simd, layout);
+  const PanelPacker packer(kernel, right, kColumn, kDepth, context.simd, layout);
   const int64_t columns = kernel.extents[kColumn];
   const int64_t depth = kernel.extents[kDepth];
-  const int64_t width = target.simd.panel_width;
+  const int64_t width = context.simd.panel_width;
   const int64_t panels = ceil_div(columns, width);
   const int64_t batches = (kernel.body.variables(right) & bit_of(kBatch)) != 0 ? kernel.extents[kBatch] : 1;
   const int64_t batch_floats = packer.pitch(columns) * depth;
 
   const auto storage = open(0).allocate(batches * batch_floats * sizeof(float));
-  const auto scratch = open(0).allocate(layout.size() * target.thread_count);
-  Call call{.buffers = target.buffers};
+  const auto scratch = open(0).allocate(layout.size() * context.thread_count);
+  LaunchState launch{.buffers = context.buffers};
   ThreadPool::shared().run(batches * panels, [&](int64_t task, int worker) {
     const Block block{task / panels, {0, depth}, part_of(columns, task % panels * width, width)};
     packer.pack(
-        call, static_cast<std::byte*>(scratch->address) + worker * layout.size(), block,
+        launch, static_cast<std::byte*>(scratch->address) + worker * layout.size(), block,
         static_cast<float*>(storage->address) + block.batch * batch_floats + block.lanes.first * depth);
   });
   return {storage, batches == 1 ? 0 : batch_floats, {}};
@@ -115,16 +115,16 @@ PanelPacker::PanelPacker(const Kernel& kernel, ExprId value, schedule::Variable 
       columns_(columns),
       quantized_(as_quantized_matrix(kernel, value, depth, simd)),
       transposes_(quantized_ || is_contiguous_along(kernel, value, depth, columns)),
-      reader_(BlockProgram::reader(kernel, value, transposes_ ? columns : depth,
-                                   transposes_ ? depth : columns, simd, layout)) {
+      reader_(BlockEvaluator::reader(kernel, value, transposes_ ? columns : depth,
+                                     transposes_ ? depth : columns, simd, layout)) {
   if (transposes_) staging_offset_ = layout.reserve_floats(kStagingColumns * kStagingDepth);
 }
 
-void PanelPacker::pack(Call& call, std::byte* scratch, const Block& block, float* panel) const {
+void PanelPacker::pack(LaunchState& launch, std::byte* scratch, const Block& block, float* panel) const {
   const int64_t columns = block.lanes.count;
   const int64_t row_floats = pitch(columns);
   if (row_floats != columns) std::fill_n(panel, block.rows.count * row_floats, 0.0F);
-  if (!transposes_) return reader_.run(call, scratch, block, float_tile(panel, row_floats));
+  if (!transposes_) return reader_.run(launch, scratch, block, float_tile(panel, row_floats));
 
   for (int64_t depth = 0; depth < block.rows.count; depth += kStagingDepth) {
     for (int64_t column = 0; column < columns; column += kStagingColumns) {
@@ -133,39 +133,39 @@ void PanelPacker::pack(Call& call, std::byte* scratch, const Block& block, float
       simd_.transpose({piece.lanes.count,
                        piece.rows.count,
                        float_tile(panel + depth * row_floats + column, row_floats),
-                       {read_piece(call, scratch, piece)}});
+                       {read_piece(launch, scratch, piece)}});
     }
   }
 }
 
-Tile PanelPacker::read_piece(Call& call, std::byte* scratch, const Block& piece) const {
+Tile PanelPacker::read_piece(LaunchState& launch, std::byte* scratch, const Block& piece) const {
   const Tile staging = float_tile(reinterpret_cast<float*>(scratch + staging_offset_), kStagingDepth);
   const int64_t step = 2 * simd_.vector_width;
   if (!quantized_ || piece.lanes.first % step != 0 || piece.lanes.count % step != 0)
-    return reader_.read(call, scratch, piece, staging);
+    return reader_.read(launch, scratch, piece, staging);
   LoopPoint point{piece.batch};
   for (int64_t row = 0; row < piece.rows.count; ++row) {
     point[columns_] = piece.rows.first + row;
-    quantized_->functions().dequantize(quantized_->row(call.buffers, point), piece.lanes.first,
+    quantized_->functions().dequantize(quantized_->row(launch.buffers, point), piece.lanes.first,
                                        piece.lanes.count, staging.row<float>(row));
   }
   return staging;
 }
 
-Tile PanelPacker::read(Call& call, std::byte* scratch, const Block& block, float* panel) const {
+Tile PanelPacker::read(LaunchState& launch, std::byte* scratch, const Block& block, float* panel) const {
   const Tile packed = float_tile(panel, pitch(block.lanes.count));
   if (!transposes_ && pitch(block.lanes.count) == block.lanes.count)
-    return reader_.read(call, scratch, block, packed);
-  pack(call, scratch, block, panel);
+    return reader_.read(launch, scratch, block, packed);
+  pack(launch, scratch, block, panel);
   return packed;
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const Target& target) {
+std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const CompileContext& context) {
   static PackedWeightsIndex index;
-  std::optional<WeightOperand> operand = as_weight_operand(kernel, target);
+  std::optional<WeightOperand> operand = as_weight_operand(kernel, context);
   if (!operand) return nullptr;
   if (auto known = index.find(operand->digest)) return known;
-  auto weights = std::make_shared<PackedWeights>(pack_all_panels(kernel, target));
+  auto weights = std::make_shared<PackedWeights>(pack_all_panels(kernel, context));
   weights->sources = std::move(operand->sources);
   index.add(operand->digest, weights);
   return weights;

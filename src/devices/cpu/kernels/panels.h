@@ -2,9 +2,9 @@
 
 #include <memory>
 
+#include "devices/cpu/kernels/blocks.h"
+#include "devices/cpu/kernels/compiled_kernel.h"
 #include "devices/cpu/quantized_matrix.h"
-#include "devices/cpu/routines/blocks.h"
-#include "devices/cpu/routines/routine.h"
 
 namespace ingot::cpu {
 
@@ -18,19 +18,19 @@ class PanelPacker {
   /// The floats from one depth to the next in a panel of `columns`.
   int64_t pitch(int64_t columns) const { return round_up(columns, simd_.vector_width); }
   /// `block` has the depths as its rows, and at most a panel's columns as its lanes.
-  void pack(Call& call, std::byte* scratch, const Block& block, float* panel) const;
-  /// Likewise, but gives the operand where it lies if it is fit to use there.
-  Tile read(Call& call, std::byte* scratch, const Block& block, float* panel) const;
+  void pack(LaunchState& launch, std::byte* scratch, const Block& block, float* panel) const;
+  /// As `pack`, but returns a view of the operand's buffer if that has the layout already.
+  Tile read(LaunchState& launch, std::byte* scratch, const Block& block, float* panel) const;
 
  private:
   /// `piece` has columns as its rows, and depths as its lanes.
-  Tile read_piece(Call& call, std::byte* scratch, const Block& piece) const;
+  Tile read_piece(LaunchState& launch, std::byte* scratch, const Block& piece) const;
 
   const Simd& simd_;
   schedule::Variable columns_;
   std::optional<QuantizedMatrix> quantized_;
   bool transposes_;
-  BlockProgram reader_;
+  BlockEvaluator reader_;
   std::size_t staging_offset_ = 0;
 };
 
@@ -38,12 +38,13 @@ class PanelPacker {
 struct PackedWeights {
   std::shared_ptr<const Storage> storage;
   int64_t batch_stride = 0;  // in floats
-  /// Held so that their identities, by which plans find this, stay theirs.
+  /// Plans find these panels by the identities of the source weights, so those must stay alive.
   std::vector<std::shared_ptr<const ir::Weight>> sources;
 };
 
 /// Shared by all plans with the same operand. Null unless it is made of float32 constants alone: narrower
 /// weights would grow, so they are packed piece by piece as they are used.
-std::shared_ptr<const PackedWeights> pack_weights(const schedule::Kernel& kernel, const Target& target);
+std::shared_ptr<const PackedWeights> pack_weights(const schedule::Kernel& kernel,
+                                                  const CompileContext& context);
 
 }  // namespace ingot::cpu

@@ -1,4 +1,4 @@
-#include "devices/cpu/vm/program.h"
+#include "devices/cpu/vm/bytecode.h"
 
 #include <algorithm>
 #include <map>
@@ -20,18 +20,18 @@ void for_each_slot_used(const Instruction& instruction, const Visit& visit) {
   }
 }
 
-std::vector<InstructionList*> lists_in_order(Program& program) {
+std::vector<InstructionList*> lists_in_order(Bytecode& bytecode) {
   std::vector<InstructionList*> lists;
-  for (Stage& stage : program.stages) lists.insert(lists.end(), {&stage.setup, &stage.loop});
+  for (Stage& stage : bytecode.stages) lists.insert(lists.end(), {&stage.setup, &stage.loop});
   return lists;
 }
 
-void drop_unused(Program& program) {
-  std::vector<bool> needed(program.slot_count);
+void drop_unused(Bytecode& bytecode) {
+  std::vector<bool> needed(bytecode.slot_count);
   const auto is_needed = [&](const Instruction& instruction) {
     return instruction.result == kNoSlot || instruction.destination != kNoSlot || needed[instruction.result];
   };
-  const std::vector<InstructionList*> lists = lists_in_order(program);
+  const std::vector<InstructionList*> lists = lists_in_order(bytecode);
   for (auto list = lists.rbegin(); list != lists.rend(); ++list) {
     for (auto instruction = (*list)->rbegin(); instruction != (*list)->rend(); ++instruction) {
       if (is_needed(*instruction)) for_each_slot_used(*instruction, [&](Slot slot) { needed[slot] = true; });
@@ -42,12 +42,12 @@ void drop_unused(Program& program) {
 
 /// For each instruction in order, the slots that die with it. One that a loop reads lives until the loop
 /// ends.
-std::vector<std::vector<Slot>> find_deaths(Program& program) {
-  std::vector<std::size_t> born(program.slot_count);
-  std::vector<std::size_t> last_use(program.slot_count);
+std::vector<std::vector<Slot>> find_deaths(Bytecode& bytecode) {
+  std::vector<std::size_t> born(bytecode.slot_count);
+  std::vector<std::size_t> last_use(bytecode.slot_count);
   std::size_t position = 0;
   bool is_loop = false;
-  for (const InstructionList* list : lists_in_order(program)) {
+  for (const InstructionList* list : lists_in_order(bytecode)) {
     const std::size_t first = position;
     for (const Instruction& instruction : *list) {
       for_each_slot_used(instruction, [&](Slot slot) {
@@ -59,7 +59,7 @@ std::vector<std::vector<Slot>> find_deaths(Program& program) {
     is_loop = !is_loop;
   }
   std::vector<std::vector<Slot>> deaths(position + 1);
-  for (Slot slot = 0; slot < program.slot_count; ++slot) deaths[last_use[slot]].push_back(slot);
+  for (Slot slot = 0; slot < bytecode.slot_count; ++slot) deaths[last_use[slot]].push_back(slot);
   return deaths;
 }
 
@@ -73,18 +73,18 @@ int64_t register_bytes(const Instruction& instruction, const TileAxes& axes) {
   return rows * lanes * instruction.element_size;
 }
 
-void assign_registers(Program& program, ScratchLayout& layout) {
+void assign_registers(Bytecode& bytecode, ScratchLayout& layout) {
   struct Register {
     std::size_t offset = 0;
     int64_t bytes = 0;
   };
-  const std::vector<std::vector<Slot>> deaths = find_deaths(program);
-  std::vector<Register> held(program.slot_count);
+  const std::vector<std::vector<Slot>> deaths = find_deaths(bytecode);
+  std::vector<Register> held(bytecode.slot_count);
   std::map<int64_t, std::vector<std::size_t>> free_by_size;
   std::size_t position = 0;
-  for (InstructionList* list : lists_in_order(program)) {
+  for (InstructionList* list : lists_in_order(bytecode)) {
     for (Instruction& instruction : *list) {
-      if (const int64_t bytes = register_bytes(instruction, program.axes); bytes != 0) {
+      if (const int64_t bytes = register_bytes(instruction, bytecode.axes); bytes != 0) {
         std::vector<std::size_t>& free = free_by_size[bytes];
         if (free.empty()) free.push_back(layout.reserve(bytes));
         instruction.register_offset = free.back();
@@ -100,7 +100,7 @@ void assign_registers(Program& program, ScratchLayout& layout) {
 
 }  // namespace
 
-int64_t Program::cost() const {
+int64_t Bytecode::cost() const {
   const auto is_wide = [](const Instruction& instruction) {
     return instruction.spread == Spread::Full || instruction.spread == Spread::ByLane;
   };
@@ -112,15 +112,15 @@ int64_t Program::cost() const {
   return count;
 }
 
-void finish_program(Program& program) {
-  drop_unused(program);
+void finish_bytecode(Bytecode& bytecode) {
+  drop_unused(bytecode);
   ScratchLayout layout;
-  layout.reserve(program.slot_count * int64_t{sizeof(Tile)});
-  program.table_offset = layout.reserve(std::max(program.axes.rows, program.axes.lanes) * 8);
+  layout.reserve(bytecode.slot_count * int64_t{sizeof(Tile)});
+  bytecode.table_offset = layout.reserve(std::max(bytecode.axes.rows, bytecode.axes.lanes) * 8);
   const std::size_t first_register = layout.size();
-  assign_registers(program, layout);
-  program.memory_bytes = layout.size();
-  program.register_bytes = layout.size() - first_register;
+  assign_registers(bytecode, layout);
+  bytecode.memory_bytes = layout.size();
+  bytecode.register_bytes = layout.size() - first_register;
 }
 
 }  // namespace ingot::cpu
