@@ -418,7 +418,9 @@ def check(seed, path):
 
 def main(count, first=1):
     torch.set_num_threads(1)
+    # Tracing makes many small objects, and searching PyTorch's own for garbage each time is slow.
     gc.freeze()
+    gc.set_threshold(100_000)
     failed, refused, start = [], 0, time.process_time()
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(first, first + count):

@@ -249,7 +249,9 @@ def test_writes_through_strides_and_windows(path):
         self.table.t().as_strided([2], [4], 1).add_(x)
         result = self.table * 2
         result.t().unfold(0, 1, 2).neg_()
-        return result
+        copied = result.expand(2, 2, 3).flatten()
+        copied.as_strided([2], [5]).add_(x)
+        return result, copied
 
     def make():
         return module_of(forward, table=torch.arange(6.0).view(3, 2).t())

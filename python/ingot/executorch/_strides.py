@@ -105,8 +105,9 @@ def _is_written_through(node: Node) -> bool:
         if node.target in _ONE_WAY_VIEWS:
             return True
         source = node.all_input_nodes[0]
-        is_view = _nodes.is_getitem(node) or getattr(node.target, "is_view", False)
-        if not is_view and storage_of(source) != storage_of(node):
+        # A split has no storage to compare, and a `reshape` that copies is a view only by its schema.
+        is_split = storage_of(node) is None and getattr(node.target, "is_view", False)
+        if not (is_split or _nodes.is_getitem(node)) and storage_of(source) != storage_of(node):
             return False
         node = source
     return False
@@ -119,7 +120,8 @@ class _Storage:
         self._owner, tensor = owner, owner.meta["val"]
         self._start = _expression(tensor.storage_offset())
         is_enough = all(_stays_within(tensor, *_view_arguments(node)) for node in readers)
-        if is_enough and _is_vector(owner):
+        # A result may be a view inside, as that of `reshape` is, and PyTorch cannot write through two.
+        if is_enough and _is_vector(owner) and (owner.op == "placeholder" or not is_written):
             self.vector = owner
             return
         around = None if is_enough else self._surroundings(program, is_written)
