@@ -10,8 +10,8 @@ class Event:
     """A call that `Method.start` began. Dropping it neither waits for the call nor stops it.
 
     Attributes:
-        outputs: The tensors that the call will write, to pass to further calls at once. They are torch tensors
-            if the call is on PyTorch's stream, and otherwise `Tensor`s, which wait when they are read.
+        outputs: The tensors that the call will write, to pass to further calls at once. They are torch
+            tensors if the call is on PyTorch's stream, and otherwise `Tensor`s, which wait when they are read.
     """
 
     def __init__(
@@ -26,7 +26,7 @@ class Event:
         return self._native.is_done()
 
     def wait(self) -> None:
-        """Raises the call's error, or that of an earlier call whose outputs it read. Ctrl-C cancels the call."""
+        """Raises the call's error, or that of an earlier call whose outputs it read. Ctrl-C cancels it."""
         self._native.wait()
 
     def result(self) -> tuple[Any, ...]:
