@@ -76,12 +76,10 @@ def test_calls_on_two_streams_keep_their_order(program):
     torch.testing.assert_close([*first.result(), *second.result()], [expected] * 2, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("is_warm", [True, False])
 @pytest.mark.parametrize("way", ["start", "call"])
-def test_a_call_replays_from_a_graph(program, way, is_warm):
+def test_a_call_replays_from_a_graph(program, way):
     x = image()
-    if is_warm:
-        program(x)
+    program(x)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         doubled = x * 2
@@ -97,6 +95,8 @@ def test_a_graph_advances_the_state_with_each_replay():
     folder = PROJECT / "tests/data/programs/plain/mutable_buffer"
     x = torch.from_numpy(np.load(folder / "input0.npy")).cuda()
     captured, plain = (ingot.load(folder / "model.pte", "cuda") for _ in range(2))
+    captured(x)
+    captured.reset_state()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         outputs = captured(x)
@@ -110,8 +110,12 @@ def test_what_a_graph_cannot_replay_is_refused(program):
     folder = PROJECT / "tests/data/programs/current/shape_from_data"
     waits = ingot.load(folder / "model.pte", "cuda")
     inputs = [torch.from_numpy(np.load(path)).cuda() for path in sorted(folder.glob("input*.npy"))]
+    plain = image()
+    waits(*inputs)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         strided.mul_(1)
+        with pytest.raises(ingot.UnsupportedError, match="call it once"):
+            program(plain)
         with pytest.raises(ingot.BadInputError, match="each replay"):
             program(strided)
         with pytest.raises(ingot.UnsupportedError, match="depends on the data"):

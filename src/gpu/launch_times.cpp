@@ -32,7 +32,12 @@ std::vector<double> time_separately(GpuBackend& backend, LaunchSpan launches, co
 /// previous window's last once more.
 std::vector<double> time_overlapping(GpuBackend& backend, LaunchSpan launches, const Addresses& addresses) {
   constexpr double kShortMicroseconds = 3000;
-  const bool is_short = backend.stopwatch({launches}, addresses)().front() < kShortMicroseconds;
+  // Launches this long gain too little from overlapping to be worth the passes.
+  constexpr double kLongLaunchMicroseconds = 25;
+  const double whole = backend.stopwatch({launches}, addresses)().front();
+  if (whole > kLongLaunchMicroseconds * static_cast<double>(launches.size()))
+    return time_separately(backend, launches, addresses);
+  const bool is_short = whole < kShortMicroseconds;
   const std::size_t stride = is_short ? 32 : 8;
   std::vector<double> times(launches.size());
   std::vector<double> so_far(ceil_div(std::ssize(launches), static_cast<int64_t>(stride)));
@@ -45,7 +50,7 @@ std::vector<double> time_overlapping(GpuBackend& backend, LaunchSpan launches, c
       pieces.push_back(rest.first(timed));
       pieces.push_back(rest.subspan(timed, std::max(timed, std::min(stride, rest.size())) - timed));
     }
-    const std::vector<double> medians = median_times(backend.stopwatch(pieces, addresses), is_short ? 7 : 3);
+    const std::vector<double> medians = median_times(backend.stopwatch(pieces, addresses), is_short ? 7 : 1);
     for (std::size_t window = 0; window < so_far.size(); ++window) {
       const std::size_t last = window * stride + count - 1;
       if (last < launches.size() && (count > 1 || window == 0))

@@ -161,6 +161,9 @@ class Method::Impl {
   }
 
   std::shared_ptr<const Entry> make_plan(std::span<const Tensor> arguments, void* stream) {
+    // Compiling waits for the whole device, which would break the capture.
+    if (is_capturing(stream))
+      fail_unsupported("it has not been compiled for these shapes; call it once before capturing a graph");
     std::vector<TensorType> types;
     for (const Tensor& argument : arguments) types.push_back({argument.dtype(), argument.shape()});
     const std::vector<Scalar> known = std::exchange(probed_, {});

@@ -116,6 +116,24 @@ TEST_P(Variants, MatchTheInterpreterWithFixedAndVaryingShapes) {
   if (count == 0) GTEST_SKIP() << "none of this shard's variants was chosen";
 }
 
+TEST(VariantsOnVulkan, KeepTwoVaryingExtentsApart) {
+  std::string reason;
+  const std::optional<Device> device = find_device("vulkan", reason);
+  if (!device) GTEST_SKIP() << reason;
+  std::unique_ptr<PlanHistory> history;
+  // The same lanes reach past the end of the keys' heads and of the values'.
+  for (const int64_t width : {36, 37}) {
+    Sample sample;
+    const ir::Value keys = sample.input(DType::Float32, {3, 45, width - 14});
+    sample.expect(ir::attention(sample.input(DType::Float32, {3, 1, width - 14}), keys,
+                                sample.input(DType::Float32, {3, 45, width}),
+                                ir::full(sample.graph, {DType::Bool, {}}, true),
+                                sample.input(DType::Float32, {45}), {0.25, false}),
+                  accumulated(DType::Float32));
+    EXPECT_EQ(disagreement(sample, *device, {.shapes_vary = true, .history = &history}), "") << width;
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Devices, Variants,
                          ::testing::Combine(::testing::Values("cuda", "vulkan"),
                                             ::testing::Range(0, kVariantShards)),

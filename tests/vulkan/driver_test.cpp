@@ -109,14 +109,14 @@ TEST_F(VulkanDriver, GivesTheRightSumOfALongLoopOrIsRefused) {
 }
 
 TEST_F(VulkanDriver, HoldsActivationsThatExceedOneAllocation) {
-  constexpr std::size_t kLimit = 300 << 10;
+  constexpr std::size_t kLimit = 5 << 20;
   const Device device =
       own_device([](Features& features) { features.capabilities.max_allocation_bytes = kLimit; });
   Sample sample;
-  const ir::Value x = sample.input(kI32, {200, 200});
+  const ir::Value x = sample.input(kI32, {900, 900});
   ir::Value sum = x;
   // Each is alive until the end, and takes more than half a block.
-  for (int i = 0; i < 4; ++i)
+  for (int i = 0; i < 2; ++i)
     sum = sum +
           ir::transpose(ir::scan(ir::ReduceOp::Sum, x + i, 1), 0, 1) * ir::scan(ir::ReduceOp::Sum, x - i, 1);
   sample.expect(sum);

@@ -158,7 +158,8 @@ std::vector<DeviceInfo> list() {
     for (int index = 0; index < devices.size(); ++index) devices[index] = info_of_gpu(index);
     return devices;
   } catch (const Error& error) {
-    return {{"cuda", false, error.what()}};
+    // With a number it counts as present, so that "auto" says why it passes it over.
+    return {{has_driver_failed_to_start() ? "cuda:0" : "cuda", false, error.what()}};
   }
 }
 

@@ -1,10 +1,17 @@
 #include "devices/cuda/driver.h"
 
+#include <atomic>
+
 #include "core/fail.h"
 #include "core/os.h"
 
 namespace ingot::cuda {
 namespace {
+
+constexpr Status kStubLibrary = 34;
+constexpr Status kNoDevice = 100;
+
+std::atomic<bool> driver_failed_to_start = false;
 
 const char* describe(const Driver& api, Status status) {
   const char* text = nullptr;
@@ -69,8 +76,10 @@ Driver load_driver() {
   find(api.query_event, "cuEventQuery");
   find(api.await_event, "cuEventSynchronize");
   find(api.elapsed_milliseconds, "cuEventElapsedTime");
-  if (const Status status = api.init(0); status != 0)
+  if (const Status status = api.init(0); status != 0) {
+    driver_failed_to_start = status != kNoDevice && status != kStubLibrary;
     fail_device("the NVIDIA driver did not start: {}", describe(api, status));
+  }
   return api;
 }
 
@@ -80,6 +89,8 @@ const Driver& driver() {
   static const Driver api = load_driver();
   return api;
 }
+
+bool has_driver_failed_to_start() { return driver_failed_to_start; }
 
 void check(Status status, const char* doing) {
   if (status != 0) fail_device("CUDA failed to {}: {}", doing, describe(driver(), status));

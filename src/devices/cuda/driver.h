@@ -138,6 +138,9 @@ struct Driver {
 /// Throws a Device error that says why, if there is no usable driver.
 const Driver& driver();
 
+/// A driver is installed and a GPU may be there, but it would not start, as after a fork or an upgrade.
+bool has_driver_failed_to_start();
+
 /// Throws a Device error unless `status` is success. `doing` completes "CUDA failed to ...".
 void check(Status status, const char* doing);
 

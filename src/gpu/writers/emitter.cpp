@@ -76,12 +76,12 @@ ExprId Emitter::is_inside(const Index& position, schedule::Variable variable) {
   const int64_t granule = std::gcd(context_.granule(kernel_, variable), position.common_factor());
   const Index first = position / granule * granule;
   const ExprId start = body_.position(first);
-  if (!is_visible(written(start).inside)) {
+  if (!is_visible(written(start).inside[variable])) {
     const Value first_value = index(first);
     const ExprId test = expr_for(DType::Bool, code_.let("inside", first_value < code_.size(extent)), true);
-    written(start).inside = {test, code_.current_block()};
+    written(start).inside[variable] = {test, code_.current_block()};
   }
-  return written(start).inside.content;
+  return written(start).inside[variable].content;
 }
 
 void Emitter::loop(int64_t count, const std::function<void(const Index&)>& body) {
@@ -162,13 +162,13 @@ Value Emitter::quantized_steps(const schedule::Steps& steps) {
                     {half, lane % 2 * 8 + field.shift, field.mask(), field.flip, field.offset, zero});
 }
 
-/// NVIDIA's compilers take 0 <= |x| for true, which it is not for NaN.
-void Emitter::hide_zeros(const Expr& comparison, std::span<Value> operands) {
+/// NVIDIA's compilers take c <= |x| for true if c is a constant of at most 0, which it is not for NaN.
+void Emitter::hide_literals(const Expr& comparison, std::span<Value> operands) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const Expr& operand = body_[comparison.operands[i]];
-    if (operand.kind == Expr::Kind::Literal && operands[i].type() == Type::Float &&
-        !operand.literal.to_bool())
-      operands[i] = code_.reinterpret(Type::Float, code_.convert(Type::UInt, code_.make(Op::UnknownZero)));
+    if (body_[comparison.operands[i]].kind != Expr::Kind::Literal || operands[i].type() != Type::Float)
+      continue;
+    const Value nothing = code_.convert(Type::UInt, code_.make(Op::UnknownZero));
+    operands[i] = code_.reinterpret(Type::Float, code_.reinterpret(Type::UInt, operands[i]) | nothing);
   }
 }
 
@@ -188,7 +188,7 @@ Value Emitter::formula(ExprId id) {
       return unpack(code_, expr.dtype, words, lane);
     }
     case Expr::Kind::Apply:
-      if (expr.op == ir::ElementOp::Le) hide_zeros(expr, operands);
+      if (expr.op == ir::ElementOp::Le || expr.op == ir::ElementOp::Lt) hide_literals(expr, operands);
       return apply(code_, expr.op, body_[expr.operands[operands.size() - 1]].dtype, operands);
     case Expr::Kind::Cast: return cast(code_, body_[expr.operands[0]].dtype, expr.dtype, operands[0]);
     case Expr::Kind::Checked:

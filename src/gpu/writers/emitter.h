@@ -114,8 +114,9 @@ class Emitter {
   struct Written {
     Scoped<Value> value;
     Scoped<Loaded> loaded;
-    Scoped<Value> index;    // of a Position, as an Index
-    Scoped<ExprId> inside;  // of a Position, whether it is below a varying extent
+    Scoped<Value> index;  // of a Position, as an Index
+    /// Of a Position, whether it is below each varying extent.
+    std::array<Scoped<ExprId>, schedule::kVariableCount> inside;
   };
 
   template <class T>
@@ -133,7 +134,7 @@ class Emitter {
   Value sum_of_terms(const Index& index);
   Value literal_of(const schedule::Expr& expr);
   Value quantized_steps(const schedule::Steps& steps);
-  void hide_zeros(const schedule::Expr& comparison, std::span<Value> operands);
+  void hide_literals(const schedule::Expr& comparison, std::span<Value> operands);
   Value formula(ExprId id);
 
   const Context& context_;
