@@ -8,6 +8,7 @@
 #include "devices/cuda/nvrtc.h"
 #include "devices/cuda/printer.h"
 #include "gpu/launch_groups.h"
+#include "gpu/specializer.h"
 #include "ingot/error.h"
 #include "passes/optimize.h"
 #include "support/architectures.h"
@@ -90,6 +91,31 @@ TEST_F(NvrtcCompiles, AttentionOverLongCaches) {
     kernels.add(sample.graph);
   }
   kernels.expect_compiles();
+}
+
+TEST_F(NvrtcCompiles, SumsOfNarrowProductsWhoseSizesVary) {
+  const cuda::Target target = hopper();
+  gpu::Specializer specializer;
+  for (const int64_t depth : {192, 200}) {
+    ir::Graph graph;
+    const ir::Value left = ir::input(graph, {DType::Int8, {depth, depth}});
+    graph.outputs = {ir::matmul_transposed(left, ir::input(graph, {DType::Int8, {depth, depth}})).id};
+    const schedule::Plan plan =
+        schedule::make_plan(passes::optimize(graph, target.capabilities), target.capabilities);
+    const gpu::Context context = specializer.context_for(plan, target);
+    const gpu::LaunchGroups launches = gpu::group_launches(context, false);
+    gpu::Code code =
+        gpu::write_launch(context, launches.sites[0].kernels, launches.groups[0].variants[0]).code;
+    // NVRTC 13.0 crashed on a wrap after each addition.
+    const auto wraps_a_sum = [&](const gpu::Node& node) {
+      return node.op == gpu::Op::Narrow && code[node.operands[0]].op == gpu::Op::Binary &&
+             code[node.operands[0]].immediate == static_cast<int>(ir::ElementOp::Add);
+    };
+    EXPECT_EQ(std::count_if(code.nodes.begin(), code.nodes.end(), wraps_a_sum), 0);
+    specializer.mark_arguments(code, 0);
+    const gpu::Source source(code, "", cuda::print_kernel);
+    EXPECT_EQ(cuda::Compiler(target).compile(std::array{&source})[0]->errors, "");
+  }
 }
 
 TEST_F(NvrtcCompiles, KernelsForOlderGpus) {

@@ -85,6 +85,13 @@ class WithStandInDriver : public ::testing::Test {
   const std::string only_nvrtc_13 = fmt::format("INGOT_NVRTC='{}' ", stand_in_nvrtc("13.0"));
 };
 
+TEST_F(WithStandInDriver, AutoSaysWhyADriverDidNotStartUnlessThereIsNoGpu) {
+  const std::string run = ingot + " bench --runs 1 '" + frozen_case("ingot/v1").model() + "'";
+  EXPECT_THAT(output_of("90", "STAND_IN_START=803 " + run),
+              ContainsRegex("passing over cuda:0: .*did not start"));
+  EXPECT_THAT(output_of("90", "STAND_IN_START=100 " + run), ::testing::Not(ContainsRegex("passing over")));
+}
+
 TEST_F(WithStandInDriver, AutoPassesOverAGpuThatNoNvrtcServesAndSaysSo) {
   const std::string model = frozen_case("ingot/v1").model();
   EXPECT_THAT(

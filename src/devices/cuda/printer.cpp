@@ -38,6 +38,8 @@ class CudaPrinter final : public gpu::Printer {
       text += fmt::format("  {0}* const {1} = reinterpret_cast<{0}*>(shared_memory + {2});\n",
                           type_name(array.type), variable_name(slot), array.offset);
     }
+    // A function has one limit on its shared memory, so the amount must be part of what tells two apart.
+    if (needs.shared_bytes > 0) text += fmt::format("  // {} bytes of shared memory\n", needs.shared_bytes);
     return text + "  let_next_kernel_start();\n" + statements() + "}\n";
   }
 

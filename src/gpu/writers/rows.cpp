@@ -14,6 +14,10 @@ using schedule::Expr;
 using schedule::Store;
 using schedule::Substitution;
 
+/// Narrow integers wrap once, at the end. That gives the same, and NVRTC 13.0 crashes on some chains of
+/// wraps.
+DType dtype_of_partials(DType dtype) { return register_type(dtype) == Type::Int ? DType::Int32 : dtype; }
+
 /// Writes a Map or a Reduce. When a thread's share of a row is short, the column loop is unrolled: the row is
 /// then read once however many reductions follow each other, and its weights are on their way before the
 /// previous kernel has finished.
@@ -123,7 +127,8 @@ class RowWriter {
       for (int row = 0; row < tiling_.rows; ++row) {
         if (row == 0 || depends_on(id, kRow)) {
           const Value total = code_.reserve("total", register_type(reduction.dtype));
-          totals_.push_back({{total, reduction.dtype, reduction.reduction}, id, row, phase});
+          totals_.push_back(
+              {{total, dtype_of_partials(reduction.dtype), reduction.reduction}, id, row, phase});
           stand_in = emitter_.expr_for(reduction.dtype, total);
         }
         stand_ins_[{id, row}] = stand_in;
@@ -218,6 +223,12 @@ class RowWriter {
     const LaneSet lanes{tiling_.threads, tiling_.lanes,
                         tiling_.rows_adjacent ? tiling_.threads / tiling_.lanes : 1};
     combine_lanes(emitter_, lanes, partials, phase + 1 == phases_ && !has_column_stores());
+    for (const Total& total : totals_) {
+      const Partial& partial = total.partial;
+      const DType dtype = kernel_.body[total.reduction].dtype;
+      if (total.phase == phase && partial.dtype != dtype)
+        code_.assign(partial.variable, cast(code_, partial.dtype, dtype, partial.variable));
+    }
   }
 
   std::vector<Store> stores_per_column(Slices& slices) {

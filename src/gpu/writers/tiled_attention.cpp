@@ -20,6 +20,9 @@ struct AttentionTiling {
   int key_subgroups;
   /// Of one subgroup in one step.
   int keys;
+  /// Asks for so much shared memory that no two workgroups land on one processor. Where a launch begins while
+  /// the previous one still has most processors, two would otherwise share one and leave another idle.
+  bool is_alone = false;
 };
 
 /// Where everything lies in one shared array of chunks. The results take the place of the tiles.
@@ -38,6 +41,7 @@ struct AttentionLayout {
     scratch_start = queries.size() + std::max(ring.stages, 1) * (keys.size() + values.size());
     size = std::max(scratch_start + subgroups * MatrixRows::Deal(context.target).scratch,
                     tiling.key_subgroups * queries.rows * result_pitch);
+    if (tiling.is_alone) size = std::max(size, context.device().shared_memory_bytes / 2 / kChunkBytes + 1);
   }
 
   int subgroups;
@@ -337,18 +341,25 @@ std::vector<Variant> tiled_attention_variants(const Context& context, const sche
   const bool has_few = row_tiles < 4 * int64_t{device.processor_count};
   using Tilings = std::span<const AttentionTiling>;
   std::vector<Variant> variants;
-  for (const AttentionTiling& tiling : has_few ? Tilings(kForFewQueries) : Tilings(kForManyQueries)) {
-    if (deal.lanes == 0 || variants.size() == (has_few ? 8 : 5)) break;
+  const auto add = [&](const AttentionTiling& tiling, int threads) {
+    variants.push_back(
+        {fmt::format("attention, {}x{} subgroups of {} keys{}", tiling.row_subgroups, tiling.key_subgroups,
+                     tiling.keys, tiling.is_alone ? ", alone" : ""),
+         {threads},
+         [tiling](Emitter& emitter) { return TiledAttentionWriter(emitter, tiling).write(); }});
+  };
+  for (AttentionTiling tiling : has_few ? Tilings(kForFewQueries) : Tilings(kForManyQueries)) {
+    if (deal.lanes == 0 || variants.size() >= (has_few ? 8 : 5)) break;
     const AttentionLayout layout(context, kernel, tiling);
     if (layout.threads > device.max_workgroup_size || tiling.keys % deal.block != 0 ||
         layout.size * kChunkBytes + kVisibleKeysSharedBytes > device.shared_memory_bytes) {
       continue;
     }
-    variants.push_back(
-        {fmt::format("attention, {}x{} subgroups of {} keys", tiling.row_subgroups, tiling.key_subgroups,
-                     tiling.keys),
-         {layout.threads},
-         [tiling](Emitter& emitter) { return TiledAttentionWriter(emitter, tiling).write(); }});
+    add(tiling, layout.threads);
+    tiling.is_alone = variants.size() == 1 && context.target.overlaps_launches &&
+                      row_tiles <= int64_t{device.processor_count} * tiling.row_subgroups &&
+                      2 * layout.size * kChunkBytes <= device.shared_memory_bytes;
+    if (tiling.is_alone) add(tiling, layout.threads);
   }
   return variants;
 }

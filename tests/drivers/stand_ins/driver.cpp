@@ -1,4 +1,5 @@
 // A CUDA driver of version STAND_IN_DRIVER (as 12040), with a GPU for each of STAND_IN_GPUS (as "61 90").
+// STAND_IN_START is the status that starting it gives.
 #include <cstdio>
 #include <cstdlib>
 #include <iterator>
@@ -24,7 +25,9 @@ int answer(T* result, T value) {
 // NOLINTBEGIN(readability-identifier-naming): the names are NVIDIA's
 extern "C" {
 
-int cuInit(unsigned /*flags*/) { return 0; }
+int cuInit(unsigned /*flags*/) {
+  return numbers_in("STAND_IN_START").empty() ? 0 : numbers_in("STAND_IN_START")[0];
+}
 int cuGetErrorString(int /*status*/, const char** text) { return answer(text, "the stand-in does no work"); }
 int cuDriverGetVersion(int* version) { return answer(version, numbers_in("STAND_IN_DRIVER").at(0)); }
 int cuDeviceGetCount(int* count) { return answer<int>(count, numbers_in("STAND_IN_GPUS").size()); }
