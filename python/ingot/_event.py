@@ -11,7 +11,7 @@ class Event:
 
     Attributes:
         outputs: The tensors that the call will write, to pass to further calls at once. They are torch
-            tensors if the call is on PyTorch's stream, and otherwise `Tensor`s, which wait when they are read.
+            tensors if the call is on PyTorch's stream, and otherwise `Tensor`s, which wait when read.
     """
 
     def __init__(

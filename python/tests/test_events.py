@@ -61,6 +61,7 @@ def test_a_started_call_can_be_cancelled(long_program):
 
 INTERRUPTED = """
 import ingot, numpy as np, os, signal, sys, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background inherits SIG_IGN
 program, x = ingot.load(sys.argv[1], "cpu"), np.zeros((1536, 1536), "f4")
 first = program.start(x); first.cancel()  # compiles it
 program.reset_state()

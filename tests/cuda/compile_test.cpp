@@ -9,6 +9,7 @@
 #include "devices/cuda/printer.h"
 #include "gpu/launch_groups.h"
 #include "gpu/specializer.h"
+#include "gpu/writers/tiled_product.h"
 #include "ingot/error.h"
 #include "passes/optimize.h"
 #include "support/architectures.h"
@@ -115,6 +116,31 @@ TEST_F(NvrtcCompiles, SumsOfNarrowProductsWhoseSizesVary) {
     specializer.mark_arguments(code, 0);
     const gpu::Source source(code, "", cuda::print_kernel);
     EXPECT_EQ(cuda::Compiler(target).compile(std::array{&source})[0]->errors, "");
+  }
+}
+
+TEST_F(NvrtcCompiles, WideTilesWithTheirSumsInRegisters) {
+  const cuda::Target target = hopper();
+  ir::Graph graph;
+  const ir::Value x = ir::input(graph, {DType::Float16, {4096, 4096}});
+  graph.outputs = {ir::matmul_transposed(x, ir::input(graph, x.type())).id};
+  const schedule::Plan plan =
+      schedule::make_plan(passes::optimize(graph, target.capabilities), target.capabilities);
+  const gpu::Context context{plan, target};
+  for (const gpu::Engine engine : {gpu::Engine::Warpgroups, gpu::Engine::Subgroups}) {
+    const bool on_warpgroups = engine == gpu::Engine::Warpgroups;
+    const gpu::ProductTiling tiling{128, 256, on_warpgroups ? 8 : 2, on_warpgroups ? 1 : 4, 1, engine, 64, 1,
+                                    1,   4};
+    const gpu::Variant variant{
+        "", {256}, [&](gpu::Emitter& emitter) { return write_tiled_product(emitter, tiling); }};
+    const gpu::Source source(gpu::write_launch(context, std::array{&plan.kernels[0]}, variant).code, "",
+                             cuda::print_kernel);
+    // A record of the binary's attributes: its tag and length, the function, and the bytes of its stack
+    // frame.
+    const std::string code = cuda::Compiler(target).compile(std::array{&source})[0]->code;
+    const std::size_t record = code.find(std::string_view("\x04\x11\x08\x00", 4));
+    ASSERT_NE(record, std::string::npos);
+    EXPECT_EQ(code.substr(record + 8, 4), std::string(4, '\0')) << (on_warpgroups ? "wgmma" : "mma");
   }
 }
 

@@ -22,6 +22,26 @@ constexpr std::string_view kBinaryShelf = "cuda-binaries";
 /// Starting NVRTC costs as much as a small kernel, so kernels go in batches, but not so large that cores
 /// idle.
 constexpr int64_t kLargestBatch = 6;
+/// About two seconds of compiling. A batch that has begun runs past any deadline.
+constexpr std::size_t kMostBytesInBatch = 64 << 10;
+
+using Sources = std::span<const gpu::Source* const>;
+
+std::vector<Sources> batches_of(Sources kernels, int64_t cores) {
+  const std::size_t most = std::clamp<int64_t>(std::ssize(kernels) / (2 * cores), 1, kLargestBatch);
+  std::vector<Sources> batches;
+  std::size_t bytes = 0;
+  for (const gpu::Source* const& kernel : kernels) {
+    bytes += kernel->text.size();
+    if (!batches.empty() && batches.back().size() < most && bytes <= kMostBytesInBatch) {
+      batches.back() = {batches.back().data(), batches.back().size() + 1};
+    } else {
+      batches.emplace_back(&kernel, 1);
+      bytes = kernel->text.size();
+    }
+  }
+  return batches;
+}
 
 }  // namespace
 
@@ -73,13 +93,12 @@ std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const gpu
 
   const auto count = static_cast<int64_t>(missing.size());
   const int64_t cores = os::core_count();
-  const int64_t batch_size = std::clamp<int64_t>(count / (2 * cores), 1, kLargestBatch);
-  std::atomic<int64_t> next = 0;
+  const std::vector<Sources> batches = batches_of(missing, cores);
+  std::atomic<std::size_t> next = 0;
   Progress progress("compiling kernels", count);
   const auto work = [&] {
-    for (int64_t first = 0;
-         (first = next.fetch_add(batch_size)) < count && std::chrono::steady_clock::now() < deadline;) {
-      const auto batch = std::span(missing).subspan(first, std::min(batch_size, count - first));
+    for (std::size_t i = 0; (i = next++) < batches.size() && std::chrono::steady_clock::now() < deadline;) {
+      const Sources batch = batches[i];
       const std::shared_ptr<const Binary> binary = compile_batch(batch);
       // One kernel that does not compile must not take the others of its batch with it.
       const bool is_shared = !binary->code.empty() || batch.size() == 1;

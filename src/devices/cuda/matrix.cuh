@@ -107,5 +107,6 @@ FUNCTION void await_products() {
 }
 template <int Count>
 FUNCTION void pin_sums(float (&sums)[Count]) {
-  UNROLL for (float& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  // By index: a loop over references stays rolled from 64 on, and the sums then live in memory.
+  UNROLL for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
