@@ -8,10 +8,12 @@ class Endurance : public EachDevice {
  protected:
   /// The first times may fill pools and caches, of which each thread that compiles has its own.
   static void expect_steady(int times, const std::function<void()>& work) {
-    if (is_slow()) times /= 50;
-    for (int time = 0; time < 3 + std::min(times / 2, 500); ++time) work();
+    const int measured = is_slow() ? times / 50 : times;
+    // On a busy machine it can be long before every thread has had a task. Sanitized builds count no heap.
+    const int warm_up = 3 + std::min((kIsOptimised ? times : measured) / 2, 500);
+    for (int time = 0; time < warm_up; ++time) work();
     const Holdings before(device());
-    for (int time = 0; time < times; ++time) work();
+    for (int time = 0; time < measured; ++time) work();
     expect_no_growth(before, device());
   }
 };
