@@ -117,16 +117,16 @@ def llama_135m(miniature: bool) -> Network:
     return llama(LlamaShape(30, width=576, mlp_width=1536, heads=9, kv_heads=3, vocabulary=49_152))
 
 
-def llama_1b(miniature: bool, length_factor: int = 1) -> Network:
+def llama_1b(miniature: bool, positions: int | None = None) -> Network:
     if miniature:
         shape = LlamaShape(2, width=256, mlp_width=512, heads=4, kv_heads=2, vocabulary=256, positions=32)
     else:
         shape = LlamaShape(16, width=2048, mlp_width=8192, heads=32, kv_heads=8, vocabulary=128_256)
-    return llama(replace(shape, positions=shape.positions * length_factor))
+    return llama(replace(shape, positions=positions or shape.positions))
 
 
 def llama_1b_long(miniature: bool) -> Network:
-    return llama_1b(miniature, length_factor=32)
+    return llama_1b(miniature, positions=1024 if miniature else 16_384)
 
 
 BUILDERS: dict[str, Callable[[bool], Network]] = {

@@ -5,6 +5,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 from executorch.exir import ExecutorchBackendConfig, to_edge
@@ -17,9 +18,8 @@ from bench.catalog import MODELS, Case
 from bench.quantization import declare_out_variant, quantize
 
 
-def weightless_program(module: nn.Module, inputs: tuple[Tensor, ...], longest: int | None = None) -> bytes:
+def weightless_program(module: nn.Module, inputs: tuple[Tensor, ...], dynamic_shapes: Any = None) -> bytes:
     """A .pte that names its parameters and buffers, the first values of mutable ones included."""
-    dynamic_shapes = ({1: Dim("length", max=longest)},) if longest else None
     edge = to_edge(torch.export.export(module, inputs, dynamic_shapes=dynamic_shapes))
     program = edge.exported_program()
     signature = program.graph_signature
@@ -47,7 +47,8 @@ def export(case: Case) -> None:
         quantize(module, case.model.weight_bits)
         declare_out_variant()
     inputs = cast_inputs(network.make_inputs(case.model.batch), dtype)
-    program = weightless_program(module, inputs, case.model.longest)
+    dynamic_shapes = ({1: Dim("length", max=case.model.longest)},) if case.model.longest else None
+    program = weightless_program(module, inputs, dynamic_shapes)
     case.program.parent.mkdir(parents=True, exist_ok=True)
     partial = case.program.with_suffix(".partial")
     partial.write_bytes(program)

@@ -1,4 +1,4 @@
-"""One decoding step of a Llama-style model with tied embeddings and a static key-value cache."""
+"""A Llama-style model with tied embeddings and a static key-value cache."""
 
 from dataclasses import dataclass
 
@@ -100,10 +100,10 @@ class Llama(nn.Module):
         self.register_buffer("sin", angles.sin(), persistent=False)
 
     def forward(self, token: Tensor, position: Tensor) -> Tensor:
-        """Logits [1, 1, vocabulary] for `token` [1, 1] at `position` [1]."""
+        """Logits [1, 1, vocabulary] for the last of `token` [1, n], at `position` [n]."""
         x = self.embedding(token)
         cos, sin = self.cos[position], self.sin[position]
-        mask = (torch.arange(self.positions, device=token.device) <= position).view(1, 1, 1, -1)
+        mask = (torch.arange(self.positions, device=token.device) <= position[:, None])[None, None]
         for layer in self.layers:
             x = layer(x, position, cos, sin, mask)
-        return functional.linear(self.norm(x), self.embedding.weight)
+        return functional.linear(self.norm(x[:, -1:]), self.embedding.weight)

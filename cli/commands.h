@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -21,6 +22,7 @@ struct ModelOptions {
   std::vector<std::string> inputs;
   std::vector<std::string> data_files;
   std::string weights;
+  std::optional<std::int64_t> max_trips;
 };
 
 struct TimingOptions {
@@ -41,6 +43,7 @@ int verify(const ModelOptions& model, const ToleranceOptions& tolerance);
 int bench(const ModelOptions& model, const TimingOptions& timing);
 int profile(const ModelOptions& model, const TimingOptions& timing);
 int compare(const ModelOptions& model, const ToleranceOptions& tolerance);
+int prepare(const ModelOptions& model);
 int inspect(const std::string& path, bool json);
 int inspect_as_page(const ModelOptions& model);
 void inspect_checkpoint(const std::string& path, bool json);

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
+#include "ingot/cache.h"
 
 namespace ingot::cli {
 namespace {
@@ -19,6 +20,9 @@ class CommandLine {
         ->add_option("--trace", timing_.trace, "Also write a trace that Perfetto opens")
         ->type_name("FILE");
     add_compare();
+    add_program(add_command("prepare",
+                            "Compile and tune every method, for all its shapes, into the cache folder",
+                            [this] { return prepare(model_); }));
     add_inspect();
     add_convert();
     add_migrate();
@@ -51,13 +55,23 @@ class CommandLine {
     add_repeatable(command, "--data", model_.data_files, "A .ptd file with external weights; repeatable");
   }
 
-  void add_model(CLI::App* command) {
+  void add_program(CLI::App* command) {
     command->add_option("MODEL", model_.path, "A .pte file or a bundled program")->required();
-    command->add_option("--method", model_.method, "The method's name");
     add_device_and_data(command);
     command->add_option("--precision", model_.precision,
                         "Of float32 products: default, fp32, tf32, fp16 or bf16");
     command->add_option("--weights", model_.weights, "A checkpoint that gives the weights by name");
+    command
+        ->add_option_function<std::string>("--cache-dir", set_cache_dir,
+                                           "Where compiled kernels are kept; it may be read-only")
+        ->type_name("DIR");
+  }
+
+  void add_model(CLI::App* command) {
+    add_program(command);
+    command->add_option("--method", model_.method, "The method's name");
+    command->add_option("--max-trips", model_.max_trips, "How often the loops of one call may run in all")
+        ->check(CLI::NonNegativeNumber);
   }
 
   void add_inputs(CLI::App* command) {

@@ -35,6 +35,7 @@ LoadOptions load_options(const ModelOptions& model) {
   options.precision = precision_from_name(model.precision);
   options.device = Device::open(model.device);
   options.data_files = model.data_files;
+  options.max_trips = model.max_trips.value_or(options.max_trips);
   // Commands open the program more than once.
   formats::keep_if_pipe(model.path);
   for (const std::string& path : model.data_files) formats::keep_if_pipe(path);

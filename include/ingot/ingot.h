@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ingot/cache.h"
 #include "ingot/device.h"
 #include "ingot/dtype.h"
 #include "ingot/error.h"

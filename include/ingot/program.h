@@ -24,6 +24,8 @@ struct LoadOptions {
   /// Weights by their fully qualified names, used in place of what the files hold under those names. They are
   /// not copied, and must not change while the program lives.
   std::map<std::string, Tensor> weights;
+  /// A call fails once its loops have run this often in all, so that no file can loop for ever.
+  std::int64_t max_trips = 1'000'000;
 };
 
 /// An input or output of a method. A number travels as a 0-dim tensor of int64, float64 or bool.
@@ -62,7 +64,7 @@ struct KernelProfile {
   double flops = 0;
 };
 
-/// A method and its state. It is compiled at the first call with each set of input shapes. One thread at a
+/// A method and its state. It is compiled at the first call in each range of input shapes. One thread at a
 /// time may use it, and it may outlive its Program.
 class Method {
  public:
@@ -80,7 +82,7 @@ class Method {
   /// Writes into each tensor of `outputs` that has the right dtype and shape, on any device, and replaces the
   /// others by new ones. An output may be an input too. The call follows the earlier work of the CUDA
   /// `stream` and has finished when it returns. Repeated on row-major tensors of the same shapes, it
-  /// allocates nothing.
+  /// allocates nothing, unless the method has loops or costly branches.
   void run(std::span<const Tensor> inputs, std::vector<Tensor>& outputs, void* stream = nullptr);
   /// Begins a call and does not wait for it. Calls that are started on one device run in that order, so the
   /// outputs of one can be the inputs of the next at once. Tensor::to and copy_from wait for what they must;
@@ -118,12 +120,17 @@ class Program {
 
   Device device() const;
   std::vector<std::string> method_names() const;
-  /// A new instance with a fresh state. All instances, of all methods, share the weights on the device. An
+  /// A new instance with a fresh state. All instances, of all methods, share the weights on the device,
+  /// and those of one method their compiled plans. An
   /// empty name means "forward" or, if there is none, the first method.
   Method method(std::string_view name = {}) const;
   /// A new instance that has the buffers which the file marks as shared, such as a key-value cache, in common
   /// with `peer` and with its other peers. Their calls take turns. `peer` must come from this program.
   Method method_sharing_state(std::string_view name, const Method& peer) const;
+  /// Compiles and fully tunes every method for every range of its shapes, so that no later call does. The
+  /// kernels also go into the cache folder (see set_cache_dir), for later processes on the same kind of GPU
+  /// and driver. Returns the number of plans.
+  int prepare() const;
 
  private:
   struct Impl;

@@ -7,7 +7,7 @@ from ingot._core import Tensor, show_progress
 from ingot._errors import BadInputError, CancelledError, DeviceError, Error, UnsupportedError
 from ingot._event import Event
 from ingot._export import export
-from ingot._program import DeviceInfo, Method, Program, TensorSpec, devices, load
+from ingot._program import DeviceInfo, Method, Program, TensorSpec, devices, load, set_cache_dir
 from ingot._recovery import to_exported_program
 from ingot._report import NotDelegated, NotDelegatedWarning
 
@@ -34,6 +34,7 @@ __all__ = [
     "devices",
     "export",
     "load",
+    "set_cache_dir",
     "show_progress",
     "to_exported_program",
 ]

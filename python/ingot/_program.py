@@ -46,7 +46,7 @@ def _specs(specs: list[_core.TensorSpec]) -> tuple[TensorSpec, ...]:
 
 
 class Method:
-    """A method and its state. It is compiled at the first call with each set of input shapes."""
+    """A method and its state. It is compiled at the first call in each range of input shapes."""
 
     def __init__(self, native: _core.Method) -> None:
         self._native = native
@@ -154,12 +154,19 @@ class Program:
         return first if first.name == name else Method(self._native.method_sharing_state(name, first._native))
 
     def new_method(self, name: str | None = None) -> Method:
-        """A further instance with a fresh state. All instances share the weights on the device."""
+        """A further instance with a fresh state. All instances share the weights and the compiled plans."""
         return Method(self._native.method(name or ""))
 
     def new_instance(self) -> "Program":
         """The same program, with the same weights on the device and a fresh state for its methods."""
         return Program(self._native)
+
+    def prepare(self) -> int:
+        """Compiles and fully tunes every method for every range of its shapes, so that no later call does.
+
+        The kernels also go into the cache folder (see `set_cache_dir`). Returns the number of plans.
+        """
+        return self._native.prepare()
 
     def reset_state(self) -> None:
         """Resets the state of every method that `method` has given."""
@@ -174,6 +181,11 @@ def as_paths(paths: Path | Iterable[Path]) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
+def set_cache_dir(folder: Path | None) -> None:
+    """Keeps compiled kernels in `folder` from now on, which may be read-only. None goes back to the default."""
+    _core.set_cache_dir("" if folder is None else os.fspath(folder))
+
+
 def load(
     source: Path | bytes,
     device: object = "auto",
@@ -181,6 +193,7 @@ def load(
     precision: Precision = "default",
     data: Path | Iterable[Path] = (),
     weights: Mapping[str, Any] | None = None,
+    max_trips: int = _core.default_max_trips,
 ) -> Program:
     """Opens a .pte file, plain or bundled, or its bytes.
 
@@ -192,6 +205,7 @@ def load(
         weights: Tensors by fully qualified name, such as a state dict, used in place of the stored ones. They
             are not copied, and must not change while the program lives. Names that only they or only the
             program has are listed on standard error; if none is in both, they are refused.
+        max_trips: A call fails once its loops have run this often in all.
     """
     if weights is not None and not weights:
         warnings.warn("`weights` is empty, so the program keeps its own", stacklevel=2)
@@ -200,6 +214,7 @@ def load(
         precision,
         as_paths(data),
         {name: _interop.view_finished(tensor) for name, tensor in (weights or {}).items()},
+        max_trips,
     )
     if isinstance(source, bytes):
         return Program(_core.Program.from_bytes(_core.view_array(np.frombuffer(source, np.uint8)), options))

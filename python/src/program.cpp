@@ -1,4 +1,5 @@
 #include "ingot/program.h"
+#include "ingot/cache.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
@@ -24,8 +25,10 @@ struct LockedMethod {
 };
 
 LoadOptions make_load_options(const std::string& device, std::string_view precision,
-                              const std::vector<Path>& data_files, std::map<std::string, Tensor> weights) {
-  return {Device::open(device), precision_from_name(precision), as_strings(data_files), std::move(weights)};
+                              const std::vector<Path>& data_files, std::map<std::string, Tensor> weights,
+                              std::int64_t max_trips) {
+  return {Device::open(device), precision_from_name(precision), as_strings(data_files), std::move(weights),
+          max_trips};
 }
 
 Program load_from_file(const Path& path, const LoadOptions& options) { return Program::load(path, options); }
@@ -110,12 +113,16 @@ void bind_program(nb::module_& module) {
 
   const nb::class_<LoadOptions> opaque_options(module, "LoadOptions");
   module.def("load_options", make_load_options, without_gil);
+  module.attr("default_max_trips") = LoadOptions{}.max_trips;
+  module.def(
+      "set_cache_dir", [](const Path& folder) { set_cache_dir(folder); }, without_gil);
 
   nb::class_<Program>(module, "Program")
       .def_static("from_file", load_from_file, without_gil)
       .def_static("from_bytes", load_from_array, without_gil)
       .def_prop_ro("device", [](const Program& self) { return self.device().name(); })
       .def("method_names", &Program::method_names)
+      .def("prepare", [](const Program& self) { return interruptibly([&] { return self.prepare(); }); })
       .def(
           "method",
           [](const Program& self, std::string_view name) {

@@ -59,9 +59,9 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        metafunc.parametrize(
-            "device", metafunc.config.getoption("--device") or ["cpu", "cuda"], indirect=True
-        )
+        mark = metafunc.definition.get_closest_marker("devices")
+        devices = mark.args if mark else metafunc.config.getoption("--device") or ["cpu", "cuda"]
+        metafunc.parametrize("device", devices, indirect=True)
 
 
 @pytest.fixture
@@ -78,6 +78,13 @@ def device(request):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.pte"
+
+
+@pytest.fixture
+def dump(tmp_path, monkeypatch):
+    (folder := tmp_path / "dump").mkdir()
+    monkeypatch.setenv("INGOT_DUMP", str(folder))
+    return folder
 
 
 @pytest.fixture

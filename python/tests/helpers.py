@@ -87,6 +87,10 @@ def run_program(name, *arguments):
     return process
 
 
+def plans_made(dump):
+    return len(list(dump.glob("*-plan.txt")))
+
+
 def download(load, *arguments, **options):
     try:
         return load(*arguments, **options)

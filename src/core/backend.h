@@ -11,9 +11,12 @@
 
 namespace ingot {
 
+class SizeTrace;
+
 namespace schedule {
+struct MemoryLayout;
 struct Plan;
-}
+}  // namespace schedule
 
 /// Every address that a plan is given is a multiple of this.
 inline constexpr std::size_t kBindingAlignment = 16;
@@ -23,7 +26,7 @@ struct Bindings {
   std::span<void* const> inputs;
   std::span<void* const> outputs;
   std::span<void* const> states;
-  /// One for each of Plan::arena_blocks, aligned as `allocate` does.
+  /// One for each of MemoryLayout::blocks, aligned as `allocate` does.
   std::span<void* const> arena;
   /// The caller's CUstream, whose earlier work the call must follow.
   void* stream = nullptr;
@@ -38,7 +41,7 @@ class Fence {
   virtual void wait() = 0;
 };
 
-/// A plan compiled for a device. One thread at a time may use it.
+/// A compiled plan at one set of sizes. One thread at a time may use it.
 class Executable {
  public:
   virtual ~Executable() = default;
@@ -56,19 +59,23 @@ class Executable {
   virtual std::vector<double> profile(const Bindings& bindings) = 0;
 };
 
-/// What a backend keeps from one plan of a method to the next, such as which sizes have changed.
-class PlanHistory {
+/// A plan compiled for a device. Safe to use from any thread.
+class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
  public:
-  virtual ~PlanHistory() = default;
+  virtual ~CompiledPlan() = default;
+  /// For sizes that meet the plan's guards, with `memory` from Plan::memory_at. No device compiler runs. The
+  /// result keeps this alive.
+  virtual std::unique_ptr<Executable> instantiate(std::span<const std::int64_t> sizes,
+                                                  const schedule::MemoryLayout& memory) const = 0;
 };
 
 struct CompileOptions {
   /// Float32 matrix products may round their operands to TF32.
   bool allow_tf32 = false;
-  /// The method has dynamic shapes, so further plans will follow and should not need new kernels.
-  bool shapes_vary = false;
-  /// One slot per method, which the backend fills and reuses; null for a plan that stands alone.
-  std::unique_ptr<PlanHistory>* history = nullptr;
+  /// Where the plan's sizes come from, unless all are constant. It must outlive the compiled plan.
+  const SizeTrace* trace = nullptr;
+  /// Every variant is timed, however long that takes, and all that is compiled reaches the cache folder.
+  bool prepares = false;
 };
 
 /// The whole contract of a device. Safe to call from any thread; each call has finished when it returns.
@@ -96,11 +103,11 @@ class Backend {
   virtual MemoryUse memory_use() const = 0;
   virtual void empty_cache() = 0;
 
-  /// `constants` holds the bytes of each of Plan::constants on this device. The executable keeps what it
+  /// `constants` holds the bytes of each of Plan::constants on this device. The result keeps what it
   /// needs of both arguments.
-  virtual std::unique_ptr<Executable> compile(const schedule::Plan& plan,
-                                              std::vector<std::shared_ptr<const Storage>> constants,
-                                              const CompileOptions& options) = 0;
+  virtual std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
+                                                      std::vector<std::shared_ptr<const Storage>> constants,
+                                                      const CompileOptions& options) = 0;
 };
 
 }  // namespace ingot

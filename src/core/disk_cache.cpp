@@ -1,9 +1,15 @@
 #include "core/disk_cache.h"
 
 #include <cstring>
+#include <map>
+#include <mutex>
+#include <set>
 
 #include "core/fail.h"
+#include "core/fork.h"
 #include "core/os.h"
+#include "ingot/cache.h"
+#include "ingot_internal/text.h"
 
 namespace ingot::disk_cache {
 namespace {
@@ -14,8 +20,27 @@ struct EntryHeader {
   Digest content;
 };
 
-/// Empty if the user has no home.
-std::string cache_folder() {
+constexpr std::string_view kPreparedShelf = "prepared";
+/// Its entry describes the device that the folder was last prepared for.
+constexpr Digest kLastPrepared{};
+
+struct Settings {
+  std::mutex mutex;
+  std::string folder;
+  std::map<std::pair<std::string, Digest>, std::string> kept;
+  /// Folders and devices.
+  std::set<std::pair<std::string, std::string>> checked;
+};
+
+Settings& settings() {
+  static auto& instance = *new Settings;
+  return instance;
+}
+
+}  // namespace
+
+std::string folder() {
+  if (const std::scoped_lock lock(settings().mutex); !settings().folder.empty()) return settings().folder;
   if (std::string chosen = os::environment("INGOT_CACHE_DIR"); !chosen.empty()) return chosen;
   if (const std::string caches = os::environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/ingot";
   const std::string home = os::environment("HOME");
@@ -26,10 +51,8 @@ std::string cache_folder() {
 #endif
 }
 
-}  // namespace
-
 std::optional<std::string> find(std::string_view shelf, Digest key) {
-  const std::string folder = cache_folder();
+  const std::string folder = disk_cache::folder();
   if (folder.empty()) return std::nullopt;
   try {
     const auto file = os::MappedFile::open_regular(fmt::format("{}/{}/{}", folder, shelf, key.hex()));
@@ -46,7 +69,7 @@ std::optional<std::string> find(std::string_view shelf, Digest key) {
 }
 
 void put(std::string_view shelf, Digest key, std::string_view content) {
-  const std::string folder = cache_folder();
+  const std::string folder = disk_cache::folder();
   if (folder.empty()) return;
   try {
     os::create_directories(fmt::format("{}/{}", folder, shelf));
@@ -60,4 +83,41 @@ void put(std::string_view shelf, Digest key, std::string_view content) {
   }
 }
 
+void keep_for_preparing(std::string_view shelf, Digest key, std::string_view content) {
+  const std::scoped_lock lock(settings().mutex);
+  settings().kept[{std::string(shelf), key}] = content;
+}
+
+void mark_prepared(const std::string& identity, const std::string& description) {
+  if (folder().empty()) fail("there is no cache folder to prepare; name one");
+  // Unlike `put`, this says why it cannot write.
+  const std::string shelf = fmt::format("{}/{}", folder(), kPreparedShelf);
+  os::create_directories(shelf);
+  const os::AtomicFile never_committed(shelf + "/test");
+  std::unique_lock lock(settings().mutex);
+  const auto kept = settings().kept;
+  lock.unlock();
+  for (const auto& [place, content] : kept) put(place.first, place.second, content);
+  put(kPreparedShelf, Digest::of(identity), description);
+  put(kPreparedShelf, kLastPrepared, description);
+}
+
+void notice_if_prepared_for_another(const std::string& identity, const std::string& description) {
+  const std::string checked = folder();
+  if (const std::scoped_lock lock(settings().mutex); !settings().checked.emplace(checked, identity).second)
+    return;
+  const std::optional<std::string> other = find(kPreparedShelf, kLastPrepared);
+  if (!other || find(kPreparedShelf, Digest::of(identity))) return;
+  notice(
+      printable(fmt::format("{} was prepared for another device, driver or version of Ingot ({}), so kernels "
+                            "for {} are compiled anew",
+                            checked, *other, description)));
+}
+
 }  // namespace ingot::disk_cache
+
+void ingot::set_cache_dir(const std::string& folder) {
+  const ForkBarrier barrier;
+  const std::scoped_lock lock(disk_cache::settings().mutex);
+  disk_cache::settings().folder = folder;
+}

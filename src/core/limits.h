@@ -8,9 +8,12 @@ namespace ingot::limits {
 
 /// Of control flow, and of lists in a blob.
 inline constexpr int kNesting = 64;
-inline constexpr int kLoopIterations = 4096;
+/// Where a loop has to be unrolled, as for `ingot compare`.
+inline constexpr int kUnrolledTrips = 4096;
 /// The calls and primitives of a method, with its loops unrolled.
 inline constexpr std::int64_t kNodes = 4'000'000;
+/// The combinations of ranges that a method is prepared for.
+inline constexpr std::size_t kPreparedRanges = 256;
 /// Of one expression over a method's symbols.
 inline constexpr std::size_t kSizeTerms = 256;
 /// What is kept of the name of a symbol or an input, which serves only in messages.

@@ -80,7 +80,6 @@ std::optional<DType> dtype_from_name(std::string_view name) {
 }
 
 int64_t element_count(const Shape& shape) {
-  constexpr int64_t kMaxElements = int64_t{1} << 48;
   // Zeros are left out of the product so that the strides of an empty tensor cannot overflow either.
   int64_t count = 1;
   bool empty = false;

@@ -5,6 +5,8 @@
 namespace ingot {
 
 inline constexpr int kMaxRank = 16;
+/// Of a tensor. Sums and differences of such counts, and byte offsets, cannot overflow.
+inline constexpr int64_t kMaxElements = int64_t{1} << 48;
 
 constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 constexpr bool is_float(DType dtype) {

@@ -1,7 +1,8 @@
-// A launch list as an Executable.
+// A launch plan as a CompiledPlan, and its launch lists as Executables.
 #include <algorithm>
 
 #include "core/cancellation.h"
+#include "core/disk_cache.h"
 #include "core/fail.h"
 #include "gpu/launch_times.h"
 #include "gpu/plan_compiler.h"
@@ -26,17 +27,32 @@ class CallFence final : public Fence {
   FaultRecord fault_;
 };
 
+struct GpuPlan final : CompiledPlan {
+  GpuPlan(GpuBackend& backend, const schedule::Plan& plan,
+          std::vector<std::shared_ptr<const Storage>> given_constants, const CompileOptions& options)
+      : backend(backend),
+        constants(std::move(given_constants)),
+        launches(compile_launches(backend, plan, constants, options)),
+        states(plan.states) {}
+
+  std::unique_ptr<Executable> instantiate(SizeValues sizes,
+                                          const schedule::MemoryLayout& memory) const override;
+
+  GpuBackend& backend;
+  std::vector<std::shared_ptr<const Storage>> constants;
+  LaunchPlan launches;
+  std::vector<TensorType> states;
+};
+
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(GpuBackend& backend, const schedule::Plan& plan,
-                std::vector<std::shared_ptr<const Storage>> constants, const CompileOptions& options)
-      : backend_(backend),
-        constants_(std::move(constants)),
-        list_(compile_launches(backend, plan, constants_, options)),
-        fault_(backend.allocate_fault()) {
-    for (const LaunchSpan submission : submissions_of(list_.launches))
-      recordings_.push_back(backend.record(submission));
-    for (const TensorType& state : plan.states) state_bytes_.push_back(state.byte_count());
+  GpuExecutable(std::shared_ptr<const GpuPlan> plan, SizeValues sizes, const schedule::MemoryLayout& memory)
+      : plan_(std::move(plan)),
+        backend_(plan_->backend),
+        launches_(plan_->launches.at(sizes, memory, backend_.target())),
+        fault_(backend_.allocate_fault()) {
+    for (const LaunchSpan submission : submissions_of(launches_))
+      recordings_.push_back(backend_.record(submission));
   }
 
   void run(const Bindings& bindings) override {
@@ -60,16 +76,16 @@ class GpuExecutable final : public Executable {
     return std::make_unique<CallFence>(std::move(fences), std::move(fault));
   }
 
-  int launch_count() const override { return static_cast<int>(list_.launches.size()); }
+  int launch_count() const override { return static_cast<int>(launches_.size()); }
 
   std::vector<double> profile(const Bindings& bindings) override {
     if (!backend_.has_stopwatch()) fail_unsupported("{} cannot time its kernels", backend_.name());
     const std::vector<double> of_launches = time_on_copied_states(bindings);
     run(bindings);
     std::vector<double> sharing(of_launches.size());
-    for (const std::size_t launch : list_.launch_of_kernel) ++sharing[launch];
+    for (const std::size_t launch : plan_->launches.launch_of_kernel) ++sharing[launch];
     std::vector<double> times;
-    for (const std::size_t launch : list_.launch_of_kernel)
+    for (const std::size_t launch : plan_->launches.launch_of_kernel)
       times.push_back(of_launches[launch] / sharing[launch]);
     return times;
   }
@@ -79,28 +95,36 @@ class GpuExecutable final : public Executable {
   std::vector<double> time_on_copied_states(Bindings bindings) {
     std::vector<std::shared_ptr<const Storage>> copies;
     std::vector<void*> states;
-    for (std::size_t slot = 0; slot < state_bytes_.size(); ++slot) {
-      states.push_back(copies.emplace_back(backend_.allocate(state_bytes_[slot]))->address);
-      backend_.copy(states.back(), bindings.states[slot], state_bytes_[slot]);
+    for (std::size_t slot = 0; slot < plan_->states.size(); ++slot) {
+      const std::size_t bytes = plan_->states[slot].byte_count();
+      states.push_back(copies.emplace_back(backend_.allocate(bytes))->address);
+      backend_.copy(states.back(), bindings.states[slot], bytes);
     }
     bindings.states = states;
-    return time_launches(backend_, list_.launches, {bindings, fault_.device_address});
+    return time_launches(backend_, launches_, {bindings, fault_.device_address});
   }
 
+  std::shared_ptr<const GpuPlan> plan_;
   GpuBackend& backend_;
-  std::vector<std::shared_ptr<const Storage>> constants_;
-  LaunchList list_;
+  std::vector<Launch> launches_;
   FaultRecord fault_;
   std::vector<std::unique_ptr<Recording>> recordings_;
-  std::vector<std::size_t> state_bytes_;
 };
+
+std::unique_ptr<Executable> GpuPlan::instantiate(SizeValues sizes,
+                                                 const schedule::MemoryLayout& memory) const {
+  return std::make_unique<GpuExecutable>(std::static_pointer_cast<const GpuPlan>(shared_from_this()), sizes,
+                                         memory);
+}
 
 }  // namespace
 
-std::unique_ptr<Executable> GpuBackend::compile(const schedule::Plan& plan,
-                                                std::vector<std::shared_ptr<const Storage>> constants,
-                                                const CompileOptions& options) {
-  return std::make_unique<GpuExecutable>(*this, plan, std::move(constants), options);
+std::shared_ptr<const CompiledPlan> GpuBackend::compile(const schedule::Plan& plan,
+                                                        std::vector<std::shared_ptr<const Storage>> constants,
+                                                        const CompileOptions& options) {
+  (options.prepares ? disk_cache::mark_prepared : disk_cache::notice_if_prepared_for_another)(identity(),
+                                                                                              description());
+  return std::make_shared<const GpuPlan>(*this, plan, std::move(constants), options);
 }
 
 }  // namespace ingot::gpu

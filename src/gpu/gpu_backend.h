@@ -43,9 +43,9 @@ using Stopwatch = std::function<std::vector<double>()>;
 class GpuBackend : public Backend {
  public:
   const Capabilities& capabilities() const final { return target().capabilities; }
-  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
-                                      std::vector<std::shared_ptr<const Storage>> constants,
-                                      const CompileOptions& options) final;
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
+                                              std::vector<std::shared_ptr<const Storage>> constants,
+                                              const CompileOptions& options) final;
 
   virtual const Target& target() const = 0;
   /// Names the GPU, its driver, the compiler and the prelude, for the keys of caches.

@@ -16,7 +16,7 @@ using schedule::Kernel;
 /// Whether the variants of one suit the other.
 bool can_share_launch(const Kernel& a, const Kernel& b) {
   if (a.stage != b.stage || a.algorithm.index() != b.algorithm.index()) return false;
-  if (a.is<schedule::Reduction>()) return a.extents[kColumn] == b.extents[kColumn];
+  if (a.is<schedule::Reduction>()) return is_same(a.extents[kColumn], b.extents[kColumn]);
   if (!a.is<schedule::Contraction>()) return a.is<schedule::Map>();
   return a.body[a.as<schedule::Contraction>().left].dtype == b.body[b.as<schedule::Contraction>().left].dtype;
 }
@@ -39,14 +39,14 @@ std::vector<std::vector<const Kernel*>> kernels_by_launch(const Context& context
 
 /// Writes the first of `kernels` on the workgroups from `first` on, and the others after it. Returns where
 /// the last one's end.
-int64_t write_kernels(const Context& context, KernelList kernels, const Variant& variant, Builder& code,
-                      int64_t first) {
-  int64_t end = first;
+Size write_kernels(const Context& context, KernelList kernels, const Variant& variant, Builder& code,
+                   Size first) {
+  Size end = first;
   code.reuse_shared_memory();
   const std::vector<NodeId> statements = code.capture([&] {
     const Value position = code.make(Op::Workgroup);
     Emitter emitter(context, *kernels[0], code,
-                    first == 0 ? position : code.let("workgroup", position - code.size(first)));
+                    is_same(first, 0) ? position : code.let("workgroup", position - code.size(first)));
     end += variant.write(emitter);
   });
   const auto append_own = [&] { append_awaiting_inputs(code, statements); };
@@ -98,18 +98,12 @@ LaunchCode write_launch(const Context& context, KernelList kernels, const Varian
   const Target& target = context.target;
   LaunchCode launch{.code = {.geometry = variant.geometry}};
   Builder code(launch.code);
-  int64_t workgroups = 0;
   const std::vector<NodeId> statements =
-      code.capture([&] { workgroups = write_kernels(context, kernels, variant, code, 0); });
+      code.capture([&] { launch.workgroups = write_kernels(context, kernels, variant, code, 0); });
 
-  const int64_t height = ceil_div(workgroups, target.max_grid_width);
-  if (height > target.max_grid_height)
-    fail_unsupported("a kernel needs {} workgroups, more than this device can launch", workgroups);
-  launch.grid = {static_cast<std::uint32_t>(ceil_div(workgroups, height)),
-                 static_cast<std::uint32_t>(height)};
-  launch.code.is_folded = height > 1 || (context.shapes_vary && target.max_grid_height > 1);
+  launch.code.is_folded = launch.workgroups.highest() > target.max_grid_width;
   if (launch.code.is_folded)
-    code.when(code.make(Op::Workgroup) >= code.size(workgroups), [&] { code.emit(Op::Return); });
+    code.when(code.make(Op::Workgroup) >= code.size(launch.workgroups), [&] { code.emit(Op::Return); });
   code.append(statements);
   if (target.cuts_loops_short) report_loops_cut_short(code);
   return launch;

@@ -32,7 +32,7 @@ LaunchGroups group_launches(const Context& context, bool allow_tf32);
 
 struct LaunchCode {
   Code code;
-  std::array<std::uint32_t, 2> grid;
+  Size workgroups;
 };
 
 LaunchCode write_launch(const Context& context, KernelList kernels, const Variant& variant);

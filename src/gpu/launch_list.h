@@ -43,12 +43,6 @@ struct Launch {
   double seconds;
 };
 
-struct LaunchList {
-  std::vector<Launch> launches;
-  /// For each of Plan::kernels.
-  std::vector<std::size_t> launch_of_kernel;
-};
-
 using LaunchSpan = std::span<const Launch>;
 
 /// Cuts launches into runs of about a tenth of a second at most, and gives at least one. Drivers reset a GPU

@@ -25,10 +25,6 @@ Likeness::Likeness(const Context& context, std::span<const schedule::Kernel* con
     hasher.add(algorithm, extents, quantization, body.size(), stores.size());
     for (schedule::ExprId id = 0; id < body.size(); ++id) add_use(body[id]);
     for (const schedule::Store& store : stores) add_use(store);
-    for (int id = 0; id < schedule::kVariableCount; ++id) {
-      const auto variable = static_cast<schedule::Variable>(id);
-      hasher.add(context.varies(*kernel, variable), context.granule(*kernel, variable));
-    }
   }
   digest_ = hasher.digest();
 }

@@ -1,7 +1,6 @@
 #include "gpu/plan_compiler.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "core/fail.h"
@@ -11,7 +10,6 @@
 #include "gpu/in_parallel.h"
 #include "gpu/launch_groups.h"
 #include "gpu/scratch.h"
-#include "gpu/specializer.h"
 #include "gpu/tuner.h"
 
 namespace ingot::gpu {
@@ -23,7 +21,7 @@ using Constants = std::span<const std::shared_ptr<const Storage>>;
 /// Tiled products need most of the shared memory. Their plans tune to faster variants when every kernel asks
 /// for the same split between it and the cache; a decoder's step gets slower with that.
 bool wants_one_carveout(const Context& context) {
-  return !context.shapes_vary && !is_disabled("carveout") &&
+  return !is_disabled("carveout") &&
          std::any_of(context.plan.kernels.begin(), context.plan.kernels.end(),
                      [](const schedule::Kernel& kernel) { return kernel.is<schedule::Contraction>(); });
 }
@@ -31,7 +29,7 @@ bool wants_one_carveout(const Context& context) {
 /// One variant of a group, as far as it has got.
 struct Candidate {
   std::optional<Source> source;
-  std::array<std::uint32_t, 2> grid{};
+  Size workgroups;
   std::vector<Size> sizes;
   std::vector<BufferUse> buffers;
   Loading loading;
@@ -45,9 +43,9 @@ class PlanCompiler final : public TuningTarget {
                const CompileOptions& options)
       : backend_(backend),
         constants_(constants),
-        specializer_(Specializer::of(options)),
-        context_(specializer_ != nullptr ? specializer_->context_for(plan, backend.target())
-                                         : Context{plan, backend.target()}),
+        trace_(options.trace),
+        prepares_(options.prepares),
+        context_{plan, backend.target()},
         launches_(group_launches(context_, options.allow_tf32)) {
     for (const LaunchGroup& group : launches_.groups) candidates_.emplace_back(group.variants.size());
     for (const LaunchSite& site : launches_.sites)
@@ -55,17 +53,17 @@ class PlanCompiler final : public TuningTarget {
           estimated_seconds(backend, plan, site.kernels, launches_.groups[site.group].uses_matrix_units));
   }
 
-  LaunchList compile() {
+  LaunchPlan compile() {
     Choices choices(launches_.groups.size());
     if (const std::optional<unsigned> forced = forced_variant()) {
       for (std::size_t group = 0; group < choices.size(); ++group)
         choices[group] = *forced % launches_.groups[group].variants.size();
       load(trials_of(choices), Deadline::max());
-    } else if (context_.shapes_vary || !backend_.is_hardware_gpu() || !backend_.has_stopwatch()) {
-      // A method with varying shapes would tune at every new one, and times in software are noise.
+    } else if (!backend_.is_hardware_gpu() || !backend_.has_stopwatch()) {
+      // Times in software are noise.
       settle(choices);
     } else {
-      choices = tune(tuning_groups(), *this);
+      choices = tune(tuning_groups(), *this, prepares_);
     }
     if (is_dumping()) dump("launches.txt", describe(choices));
     return bind(choices);
@@ -95,12 +93,16 @@ class PlanCompiler final : public TuningTarget {
   }
 
   std::function<double()> assemble(const Choices& choices) override {
-    if (!scratch_) scratch_.emplace(backend_, context_.plan);
-    const auto list = std::make_shared<const LaunchList>(bind(choices));
+    // Writing a variant may have left a guard that the sizes so far do not meet.
+    std::vector<int64_t> sizes = sizes_for_tuning(context_.plan, trace_);
+    if (!scratch_ || scratch_->sizes() != sizes)
+      scratch_ = std::make_shared<const Scratch>(backend_, context_.plan, std::move(sizes));
+    const auto list = std::make_shared<const std::vector<Launch>>(
+        bind(choices).at(scratch_->sizes(), scratch_->memory(), context_.target));
     std::vector<Stopwatch> stopwatches;
-    for (const LaunchSpan submission : submissions_of(list->launches))
+    for (const LaunchSpan submission : submissions_of(*list))
       stopwatches.push_back(backend_.stopwatch({submission}, scratch_->addresses()));
-    return [list, stopwatches = std::move(stopwatches)] {
+    return [list, scratch = scratch_, stopwatches = std::move(stopwatches)] {
       double microseconds = 0;
       for (const Stopwatch& stopwatch : stopwatches) microseconds += stopwatch().front();
       return microseconds;
@@ -121,18 +123,13 @@ class PlanCompiler final : public TuningTarget {
 
   void write(std::vector<Trial> trials) {
     std::erase_if(trials, [&](const Trial& trial) { return candidate(trial).source.has_value(); });
-    std::mutex specializing;
     in_parallel(trials.size(), [&](std::size_t i) {
       const LaunchGroup& group = launches_.groups[trials[i].group];
       const Variant& variant = group.variants[trials[i].variant];
       LaunchCode launch = write_launch(context_, first_site(trials[i].group).kernels, variant);
-      if (specializer_ != nullptr) {
-        const std::scoped_lock lock(specializing);
-        specializer_->mark_arguments(launch.code, group.first_site);
-      }
       Candidate& written = candidate(trials[i]);
-      written = {backend_.source_of(launch.code, variant.name), launch.grid, std::move(launch.code.sizes),
-                 std::move(launch.code.buffers)};
+      written = {backend_.source_of(launch.code, variant.name), launch.workgroups,
+                 std::move(launch.code.sizes), std::move(launch.code.buffers)};
       written.source->prefers_shared_memory = has_one_carveout_;
       if (const int64_t bytes = written.source->needs.shared_bytes;
           bytes > context_.device().shared_memory_bytes)
@@ -181,49 +178,52 @@ class PlanCompiler final : public TuningTarget {
         groups[i].variant_names.push_back(variant.name);
       const Candidate& first = candidates_[i][0];
       groups[i].key =
-          Hasher().add(device, first.source->digest, first.grid, groups[i].variant_names).digest();
+          Hasher()
+              .add(device, first.source->digest, first.workgroups.typical(), groups[i].variant_names)
+              .digest();
     }
     return groups;
   }
 
-  Argument argument_for(const Buffer& buffer) const {
+  using PlannedArgument = decltype(LaunchPlan::Step::arguments)::value_type;
+
+  PlannedArgument argument_for(schedule::BufferId id) const {
     using Base = Argument::Base;
+    const Buffer& buffer = context_.plan.buffers[id];
     switch (buffer.kind) {
-      case Buffer::Kind::Input: return {Base::Input, buffer.slot};
-      case Buffer::Kind::Output: return {Base::Output, buffer.slot};
-      case Buffer::Kind::State: return {Base::State, buffer.slot};
+      case Buffer::Kind::Input: return Argument{Base::Input, buffer.slot};
+      case Buffer::Kind::Output: return Argument{Base::Output, buffer.slot};
+      case Buffer::Kind::State: return Argument{Base::State, buffer.slot};
       case Buffer::Kind::Constant:
-        return {.offset = reinterpret_cast<std::uintptr_t>(constants_[buffer.slot]->address)};
+        return Argument{.offset = reinterpret_cast<std::uintptr_t>(constants_[buffer.slot]->address)};
       case Buffer::Kind::Temporary: break;
     }
-    const std::size_t block = context_.plan.arena_block_bytes;
-    return {Base::Arena, static_cast<int>(buffer.offset / block), buffer.offset % block};
+    return LaunchPlan::Temporary{id};
   }
 
-  Argument argument_for(const Parameter& parameter, const Candidate& chosen, const LaunchSite& site) const {
-    if (parameter.kind == Parameter::Kind::Faults) return {Argument::Base::Fault};
-    if (parameter.kind == Parameter::Kind::Size)
-      return {.offset = static_cast<std::uint64_t>(chosen.sizes[parameter.slot].value)};
-    const Likeness& model = first_site(site.group).likeness;
+  PlannedArgument argument_for(const Parameter& parameter, const Candidate& chosen,
+                               const LaunchSite& site) const {
+    if (parameter.kind == Parameter::Kind::Faults) return Argument{Argument::Base::Fault};
+    if (parameter.kind == Parameter::Kind::Size) return chosen.sizes[parameter.slot];
     return argument_for(
-        context_.plan.buffers[site.likeness.counterpart(model, chosen.buffers[parameter.slot].id)]);
+        site.likeness.counterpart(first_site(site.group).likeness, chosen.buffers[parameter.slot].id));
   }
 
-  LaunchList bind(const Choices& choices) {
-    LaunchList list{.launch_of_kernel = std::vector<std::size_t>(context_.plan.kernels.size())};
+  LaunchPlan bind(const Choices& choices) {
+    LaunchPlan bound{.launch_of_kernel = std::vector<std::size_t>(context_.plan.kernels.size())};
     for (const LaunchSite& site : launches_.sites) {
       const Trial trial{site.group, choices[site.group]};
       const Candidate& chosen = candidate(trial);
       if (chosen.loading.kernel == nullptr) fail_refused(trial);
       for (const schedule::Kernel* kernel : site.kernels)
-        list.launch_of_kernel[kernel - context_.plan.kernels.data()] = list.launches.size();
-      Launch launch{
-          chosen.loading.kernel, chosen.grid, {}, site.kernels[0]->stage, seconds_[list.launches.size()]};
+        bound.launch_of_kernel[kernel - context_.plan.kernels.data()] = bound.steps.size();
+      LaunchPlan::Step step{
+          chosen.loading.kernel, chosen.workgroups, {}, site.kernels[0]->stage, seconds_[bound.steps.size()]};
       for (const Parameter& parameter : chosen.source->parameters)
-        launch.arguments.push_back(argument_for(parameter, chosen, site));
-      list.launches.push_back(std::move(launch));
+        step.arguments.push_back(argument_for(parameter, chosen, site));
+      bound.steps.push_back(std::move(step));
     }
-    return list;
+    return bound;
   }
 
   std::string describe(const Choices& choices) const {
@@ -232,7 +232,7 @@ class PlanCompiler final : public TuningTarget {
       const LaunchSite& site = launches_.sites[i];
       const auto& extents = site.kernels[0]->extents;
       text += fmt::format("launch {}: {} of {}, group {}, variant {}: {}\n", i, site.kernels.size(),
-                          to_string(Shape(extents.begin(), extents.end())), site.group, choices[site.group],
+                          formula_of(extents), site.group, choices[site.group],
                           launches_.groups[site.group].variants[choices[site.group]].name);
     }
     return text;
@@ -240,7 +240,8 @@ class PlanCompiler final : public TuningTarget {
 
   GpuBackend& backend_;
   Constants constants_;
-  Specializer* specializer_;
+  const SizeTrace* trace_;
+  bool prepares_;
   Context context_;
   LaunchGroups launches_;
   bool has_one_carveout_ = wants_one_carveout(context_);
@@ -248,12 +249,12 @@ class PlanCompiler final : public TuningTarget {
   std::vector<std::vector<Candidate>> candidates_;
   /// For each site.
   std::vector<double> seconds_;
-  std::optional<Scratch> scratch_;
+  std::shared_ptr<const Scratch> scratch_;
 };
 
 }  // namespace
 
-LaunchList compile_launches(GpuBackend& backend, const schedule::Plan& plan, Constants constants,
+LaunchPlan compile_launches(GpuBackend& backend, const schedule::Plan& plan, Constants constants,
                             const CompileOptions& options) {
   return PlanCompiler(backend, plan, constants, options).compile();
 }

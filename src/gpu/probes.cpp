@@ -146,12 +146,14 @@ Defects probe(GpuBackend& backend) {
   std::string flags = disk_cache::find(kShelf, key).value_or("");
   if (flags.size() == kFlags.size()) {
     for (std::size_t i = 0; i < kFlags.size(); ++i) defects.*kFlags[i] = flags[i] == '1';
+    disk_cache::keep_for_preparing(kShelf, key, flags);
     return defects;
   }
   defects = judge(run_probe(backend, source), subgroup_size);
   flags.clear();
   for (const auto flag : kFlags) flags += defects.*flag ? '1' : '0';
   disk_cache::put(kShelf, key, flags);
+  disk_cache::keep_for_preparing(kShelf, key, flags);
   return defects;
 }
 

@@ -4,26 +4,24 @@
 
 namespace ingot::gpu {
 
+/// The sizes at which to time a plan: the typical ones, unless they break a guard or need far more memory
+/// than the traced call.
+std::vector<int64_t> sizes_for_tuning(const schedule::Plan& plan, const SizeTrace* trace);
+
 /// Zeros that stand in for the tensors of a call, so that timing touches nothing of the user's.
 class Scratch {
  public:
-  Scratch(GpuBackend& backend, const schedule::Plan& plan) : fault_(backend.allocate_fault()) {
-    const auto add_zeros = [&](std::vector<void*>& addresses, std::size_t size) {
-      addresses.push_back(storages_.emplace_back(backend.allocate(size))->address);
-      backend.fill_zero(addresses.back(), size);
-    };
-    for (const TensorType& type : plan.inputs) add_zeros(inputs_, type.byte_count());
-    for (const TensorType& type : plan.outputs) add_zeros(outputs_, type.byte_count());
-    for (const TensorType& type : plan.states) add_zeros(states_, type.byte_count());
-    for (const std::size_t size : plan.arena_blocks) add_zeros(arena_, size);
-    addresses_ = {{inputs_, outputs_, states_, arena_}, fault_.device_address};
-  }
+  Scratch(GpuBackend& backend, const schedule::Plan& plan, std::vector<int64_t> sizes);
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
 
+  const std::vector<int64_t>& sizes() const { return sizes_; }
+  const schedule::MemoryLayout& memory() const { return memory_; }
   const Addresses& addresses() const { return addresses_; }
 
  private:
+  std::vector<int64_t> sizes_;
+  schedule::MemoryLayout memory_;
   /// Never read: zeros need not be valid indices.
   FaultRecord fault_;
   std::vector<std::shared_ptr<const Storage>> storages_;

@@ -125,8 +125,10 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
 
 std::optional<unsigned> forced_variant() { return number_setting("INGOT_VARIANT"); }
 
-Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target) {
-  const unsigned seconds = number_setting("INGOT_TUNING_SECONDS").value_or(10);
+Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target, bool has_no_budget) {
+  constexpr unsigned kSecondsInAYear = 365 * 24 * 3600;
+  const unsigned seconds =
+      has_no_budget ? kSecondsInAYear : number_setting("INGOT_TUNING_SECONDS").value_or(10);
   const Clock::time_point start = Clock::now();
   Choices choices;
   std::vector<std::size_t> open;

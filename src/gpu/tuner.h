@@ -45,7 +45,7 @@ class TuningTarget {
 /// The variants in the disk cache, or else the fastest found within INGOT_TUNING_SECONDS. Only what was
 /// measured is kept there: a group that got no turn is tuned by the next run, and one that got only some by
 /// the next run that is given more time.
-Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target);
+Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target, bool has_no_budget = false);
 
 /// With INGOT_VARIANT=n every group takes its n-th variant, so that tests can reach them all.
 std::optional<unsigned> forced_variant();

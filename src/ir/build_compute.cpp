@@ -14,7 +14,7 @@ void check_reducible(ReduceOp op, DType dtype) {
 }
 
 /// Expands the indices into `data` to `shape`, and appends them to `operands`.
-void append_indices(Value data, const std::vector<Value>& indices, const Shape& shape,
+void append_indices(Value data, const std::vector<Value>& indices, const Sizes& shape,
                     std::vector<Value>& operands) {
   if (indices.size() != data.rank()) fail("{} needs {} indices", to_string(data.type()), data.rank());
   if (data.element_count() == 0 && element_count(shape) > 0) {
@@ -37,14 +37,14 @@ DType product_result_dtype(Value left, Value right, std::optional<DType> result)
   return result.value_or(dtype);
 }
 
-Shape batch_of(Value matrices) {
+Sizes batch_of(Value matrices) {
   if (matrices.rank() < 2) fail("{} is not a matrix", to_string(matrices.type()));
-  Shape shape = matrices.shape();
+  Sizes shape = matrices.shape();
   shape.resize(shape.size() - 2);
   return shape;
 }
 
-Shape matrix_shape(Shape batch, int64_t rows, int64_t columns) {
+Sizes matrix_shape(Sizes batch, Size rows, Size columns) {
   batch.push_back(rows);
   batch.push_back(columns);
   return batch;
@@ -56,12 +56,12 @@ Value reduce(ReduceOp op, Value x, std::vector<int> dims) {
   check_reducible(op, x.dtype());
   std::sort(dims.begin(), dims.end());
   dims.erase(std::unique(dims.begin(), dims.end()), dims.end());
-  TensorType type = x.type();
+  ValueType type = x.type();
   for (const int dim : dims) {
     detail::check_dim(x, dim);
     type.shape[dim] = 1;
   }
-  if (type == x.node().type) return x;
+  if (is_same_type(type, x.node().type)) return x;
   if (x.element_count() == 0) return full(*x.graph, type, identity_of(op, type.dtype));
   const auto value = uniform_value(x);
   if (value && (op == ReduceOp::Min || op == ReduceOp::Max || *value == identity_of(op, type.dtype))) {
@@ -73,18 +73,18 @@ Value reduce(ReduceOp op, Value x, std::vector<int> dims) {
 Value scan(ReduceOp op, Value x, int dim) {
   check_reducible(op, x.dtype());
   detail::check_dim(x, dim);
-  return x.size(dim) == 1 ? x : detail::add_node(op::Scan{op, dim}, {x}, x.type());
+  return is_same(x.size(dim), 1) ? x : detail::add_node(op::Scan{op, dim}, {x}, x.type());
 }
 
 Value argsort(Value x, int dim, bool descending) {
   check_reducible(ReduceOp::Max, x.dtype());
   detail::check_dim(x, dim);
-  if (x.size(dim) == 1 || uniform_value(x)) return iota(*x.graph, x.shape(), dim);
+  if (is_same(x.size(dim), 1) || uniform_value(x)) return iota(*x.graph, x.shape(), dim);
   return detail::add_node(op::ArgSort{dim, descending}, {x}, {DType::Int64, x.shape()});
 }
 
 Value gather(Value data, std::vector<Value> indices) {
-  const Shape shape = detail::common_shape(indices);
+  const Sizes shape = detail::common_shape(indices);
   std::vector<Value> operands{data};
   append_indices(data, indices, shape, operands);
   if (indices.empty()) return data;
@@ -96,7 +96,7 @@ Value scatter(Value base, Value updates, std::vector<Value> indices, std::option
     fail("{} cannot be scattered into {}", to_string(updates.type()), to_string(base.type()));
   }
   if (combine) check_reducible(*combine, base.dtype());
-  const Shape shape = broadcast_shapes(detail::common_shape(indices), updates.shape());
+  const Sizes shape = broadcast_shapes(detail::common_shape(indices), updates.shape());
   std::vector<Value> operands{base, expand(updates, shape)};
   append_indices(base, indices, shape, operands);
   if (element_count(shape) == 0) return base;
@@ -105,12 +105,12 @@ Value scatter(Value base, Value updates, std::vector<Value> indices, std::option
 
 Value matmul_transposed(Value left, Value right, std::optional<DType> result) {
   const DType dtype = product_result_dtype(left, right, result);
-  const Shape batch = broadcast_shapes(batch_of(left), batch_of(right));
-  const int64_t depth = left.size(-1);
+  const Sizes batch = broadcast_shapes(batch_of(left), batch_of(right));
+  const Size depth = left.size(-1);
   if (right.size(-1) != depth) {
     fail("a matrix with {} columns cannot be multiplied by one with {} rows", depth, right.size(-1));
   }
-  TensorType type{dtype, matrix_shape(batch, left.size(-2), right.size(-2))};
+  ValueType type{dtype, matrix_shape(batch, left.size(-2), right.size(-2))};
   if (depth == 0) return full(*left.graph, std::move(type), 0);
   left = expand(left, matrix_shape(batch, left.size(-2), depth));
   right = expand(right, matrix_shape(batch, right.size(-2), depth));
@@ -129,7 +129,7 @@ Value conv(Value x, Value weight, op::Conv geometry, std::optional<DType> result
       geometry.dilation.size() != spatial) {
     fail("convolving {} takes {} strides, paddings and dilations", to_string(x.type()), spatial);
   }
-  TensorType type{dtype, {x.size(0), weight.size(0)}};
+  ValueType type{dtype, {x.size(0), weight.size(0)}};
   for (int axis = 0; axis < spatial; ++axis) {
     detail::check_size("padding", geometry.padding[axis], 0);
     type.shape.push_back(detail::window_count(x.size(axis + 2) + 2 * geometry.padding[axis],
@@ -141,7 +141,7 @@ Value conv(Value x, Value weight, op::Conv geometry, std::optional<DType> result
 }
 
 Value attention(Value query, Value key, Value value, Value keep, Value bias, op::Attention options) {
-  const Shape batch = batch_of(query);
+  const Sizes batch = batch_of(query);
   const DType dtype = query.dtype();
   if (batch_of(key) != batch || batch_of(value) != batch || key.size(-1) != query.size(-1) ||
       key.size(-2) != value.size(-2) || !is_float(dtype) || key.dtype() != dtype || value.dtype() != dtype) {
@@ -151,11 +151,13 @@ Value attention(Value query, Value key, Value value, Value keep, Value bias, op:
   if (keep.dtype() != DType::Bool || bias.dtype() != DType::Float32) {
     fail("attention takes a bool mask and a float32 bias");
   }
+  key = expand(key, matrix_shape(batch, key.size(-2), query.size(-1)));
+  value = expand(value, matrix_shape(batch, key.size(-2), value.size(-1)));
   Graph& graph = *query.graph;
-  const Shape scores = matrix_shape(batch, query.size(-2), key.size(-2));
+  const Sizes scores = matrix_shape(batch, query.size(-2), key.size(-2));
   keep = expand(keep, scores);
   bias = expand(bias, scores);
-  TensorType type{dtype, matrix_shape(batch, query.size(-2), value.size(-1))};
+  ValueType type{dtype, matrix_shape(batch, query.size(-2), value.size(-1))};
   if (key.size(-2) == 0) return full(graph, std::move(type), 0);
   if (query.size(-1) == 0) {
     query = full(graph, {dtype, matrix_shape(batch, query.size(-2), 1)}, 0);

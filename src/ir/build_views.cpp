@@ -7,25 +7,26 @@
 namespace ingot::ir {
 namespace {
 
-Value add_view(Op op, Value x, Shape shape) {
-  TensorType type{x.dtype(), std::move(shape)};
+Value add_view(Op op, Value x, Sizes shape) {
+  ValueType type{x.dtype(), std::move(shape)};
   if (const auto value = uniform_value(x)) return full(*x.graph, std::move(type), *value);
+  if (const auto size = uniform_size(x)) return full_of_size(*x.graph, std::move(type), *size);
   return detail::add_node(std::move(op), {x}, std::move(type));
 }
 
 /// The dim of `reshaped` that walks over the same elements as `dim` of `shape`, if there is one.
-std::optional<int> same_dim_after_reshape(const Shape& shape, int dim, const Shape& reshaped) {
-  const int64_t stride = row_major_strides(shape)[dim];
-  const Shape strides = row_major_strides(reshaped);
+std::optional<int> same_dim_after_reshape(const Sizes& shape, int dim, const Sizes& reshaped) {
+  const Size stride = row_major_strides(shape)[dim];
+  const Sizes strides = row_major_strides(reshaped);
   for (int candidate = 0; candidate < reshaped.size(); ++candidate) {
-    if (reshaped[candidate] == shape[dim] && strides[candidate] == stride) return candidate;
+    if (is_same(reshaped[candidate], shape[dim]) && is_same(strides[candidate], stride)) return candidate;
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-int64_t detail::window_count(int64_t extent, int64_t size, int64_t stride, int64_t dilation) {
+Size detail::window_count(Size extent, Size size, int64_t stride, int64_t dilation) {
   check_size("window size", size, 1);
   check_size("stride", stride, 1);
   check_size("dilation", dilation, 1);
@@ -35,12 +36,12 @@ int64_t detail::window_count(int64_t extent, int64_t size, int64_t stride, int64
   return (extent - 1 - (size - 1) * dilation) / stride + 1;
 }
 
-Value reshape(Value x, Shape shape) {
+Value reshape(Value x, Sizes shape) {
   if (element_count(shape) != x.element_count()) {
     fail("{} cannot be reshaped to {}", to_string(x.type()), ingot::to_string(shape));
   }
   if (x.node().is<op::Reshape>()) x = x.operand(0);
-  if (x.node().type.shape == shape) return x;
+  if (are_same(x.node().type.shape, shape)) return x;
   if (const auto* counter = x.node().as<op::Iota>()) {
     if (const auto dim = same_dim_after_reshape(x.shape(), counter->dim, shape))
       return iota(*x.graph, shape, *dim);
@@ -62,7 +63,7 @@ Value permute(Value x, std::vector<int> order) {
     x = x.operand(0);
   }
   if (order == sorted) return x;
-  Shape shape;
+  Sizes shape;
   for (const int dim : order) shape.push_back(x.size(dim));
   if (const auto* counter = x.node().as<op::Iota>()) {
     const auto dim = std::find(order.begin(), order.end(), counter->dim) - order.begin();
@@ -82,67 +83,70 @@ Value transpose(Value x, int first, int second) {
   return permute(x, std::move(order));
 }
 
-Value slice(Value x, int dim, int64_t start, int64_t count, int64_t step) {
+Value slice(Value x, int dim, Size start, Size count, int64_t step) {
   detail::check_dim(x, dim);
-  Shape shape = x.shape();
-  const int64_t extent = shape[dim];
-  if (count == 0 || count == 1) step = 1;
+  Sizes shape = x.shape();
+  const Size extent = shape[dim];
+  if (count == 0 || is_same(count, 1)) step = 1;
   const auto fits = [&] {
-    if (start < 0 || start >= extent || step == 0 || step <= -extent - 1) return false;
+    if (start < 0 || start >= extent || step == 0 || step < -kMaxElements) return false;
     return count - 1 <= (step > 0 ? (extent - 1 - start) / step : start / -step);
   };
   if (count < 0 || (count > 0 && !fits())) {
     fail("{} elements from {} in steps of {} do not lie within dim {} of {}", count, start, step, dim,
          to_string(x.type()));
   }
-  if (count == extent && step == 1) return x;
+  if (is_same(count, extent) && step == 1) return x;
   shape[dim] = count;
   return add_view(op::Slice{dim, start, step}, x, std::move(shape));
 }
 
-Value expand(Value x, const Shape& shape) {
-  if (x.node().type.shape == shape) return x;
+Value expand(Value x, const Sizes& shape) {
+  if (are_same(x.node().type.shape, shape)) return x;
   // `shape` may belong to a node, which adding nodes can move.
-  Shape target = shape;
-  Shape source = x.shape();
+  Sizes target = shape;
+  Sizes source = x.shape();
   bool valid = source.size() <= target.size();
   if (valid) source.insert(source.begin(), target.size() - source.size(), 1);
   for (std::size_t dim = 0; valid && dim < target.size(); ++dim) {
-    valid = source[dim] == 1 || source[dim] == target[dim];
+    valid = is_same(source[dim], 1) || source[dim] == target[dim] || source[dim] == 1;
   }
   if (!valid) fail("{} cannot be expanded to {}", to_string(x.type()), ingot::to_string(target));
 
   if (x.node().is<op::Expand>()) return expand(x.operand(0), target);
+  for (std::size_t dim = 0; dim < target.size(); ++dim) {
+    if (!is_same(source[dim], 1)) source[dim] = source[dim] == target[dim] ? target[dim] : Size(1);
+  }
   x = reshape(x, source);
-  if (source == target) return x;
+  if (are_same(source, target)) return x;
   if (const auto* counter = x.node().as<op::Iota>()) return iota(*x.graph, std::move(target), counter->dim);
   if (x.node().is<op::Expand>()) x = x.operand(0);
   return add_view(op::Expand{}, x, std::move(target));
 }
 
-Value pad(Value x, Shape before, Shape after, Scalar fill) {
+Value pad(Value x, Sizes before, Sizes after, Scalar fill) {
   if (before.size() != x.rank() || after.size() != x.rank()) {
     fail("padding {} needs {} amounts on each side", to_string(x.type()), x.rank());
   }
-  Shape shape = x.shape();
+  Sizes shape = x.shape();
   for (int dim = 0; dim < x.rank(); ++dim) {
-    detail::check_size("padding", before[dim], -(int64_t{1} << 48));
-    detail::check_size("padding", after[dim], -(int64_t{1} << 48));
-    const int64_t start = std::max<int64_t>(-before[dim], 0);
-    const int64_t kept = shape[dim] - start + std::min<int64_t>(after[dim], 0);
+    detail::check_size("padding", before[dim], -kMaxElements);
+    detail::check_size("padding", after[dim], -kMaxElements);
+    const Size start = std::max<Size>(-before[dim], 0);
+    const Size kept = shape[dim] - start + std::min<Size>(after[dim], 0);
     shape[dim] += before[dim] + after[dim];
-    x = slice(x, dim, start, std::max<int64_t>(kept, 0));
+    x = slice(x, dim, start, std::max<Size>(kept, 0));
     before[dim] += start;
   }
-  if (x.node().type.shape == shape) return x;
+  if (are_same(x.node().type.shape, shape)) return x;
   fill = fill.cast(x.dtype());
   if (x.element_count() == 0 || uniform_value(x) == fill) return full(*x.graph, {x.dtype(), shape}, fill);
   return detail::add_node(op::Pad{std::move(before), fill}, {x}, {x.dtype(), std::move(shape)});
 }
 
-Value window(Value x, int dim, int64_t size, int64_t stride, int64_t dilation) {
+Value window(Value x, int dim, Size size, int64_t stride, int64_t dilation) {
   detail::check_dim(x, dim);
-  Shape shape = x.shape();
+  Sizes shape = x.shape();
   shape[dim] = detail::window_count(shape[dim], size, stride, dilation);
   shape.push_back(size);
   return add_view(op::Window{dim, stride, dilation}, x, std::move(shape));
@@ -151,12 +155,12 @@ Value window(Value x, int dim, int64_t size, int64_t stride, int64_t dilation) {
 Value concat(std::span<const Value> pieces, int dim) {
   if (pieces.empty()) fail("there is nothing to concatenate");
   detail::check_dim(pieces.front(), dim);
-  TensorType type = pieces.front().type();
+  ValueType type = pieces.front().type();
   type.shape[dim] = 0;
-  int64_t extent = 0;
+  Size extent = 0;
   std::vector<Value> kept;
   for (const Value piece : pieces) {
-    TensorType others = piece.type();
+    ValueType others = piece.type();
     if (others.rank() == type.rank()) others.shape[dim] = 0;
     if (others != type) {
       fail("{} and {} cannot be concatenated along dim {}", to_string(pieces.front().type()),
@@ -164,7 +168,9 @@ Value concat(std::span<const Value> pieces, int dim) {
     }
     extent += piece.size(dim);
     detail::check_size("extent", extent, 0);
-    if (piece.element_count() > 0) kept.push_back(piece);
+    others.shape = type.shape;
+    others.shape[dim] = piece.size(dim);
+    if (piece.element_count() > 0) kept.push_back(reshape(piece, others.shape));
   }
   type.shape[dim] = extent;
   Graph& graph = *pieces.front().graph;

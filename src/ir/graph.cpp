@@ -10,7 +10,7 @@ namespace {
 
 template <class Integers>
 std::size_t hash_integers(std::size_t seed, const Integers& values) {
-  for (const auto value : values) seed = hash_combine(seed, value);
+  for (const Size value : values) seed = hash_combine(seed, value.hash());
   return hash_combine(seed, values.size());
 }
 
@@ -20,14 +20,17 @@ struct AttributeHash {
   std::size_t operator()(const op::State& state) const { return state.index; }
   std::size_t operator()(const op::Constant& constant) const { return constant.weight->identity.low; }
   std::size_t operator()(const op::Full& full) const { return full.value.bits(); }
+  std::size_t operator()(const op::Extent& extent) const { return extent.value.hash(); }
   std::size_t operator()(const op::Elementwise& apply) const { return static_cast<std::size_t>(apply.op); }
   std::size_t operator()(const op::Permute& permute) const { return hash_integers(0, permute.order); }
-  std::size_t operator()(const op::Slice& slice) const { return hash_combine(slice.start, slice.step << 8); }
+  std::size_t operator()(const op::Slice& slice) const {
+    return hash_combine(slice.start.hash(), slice.step << 8);
+  }
   std::size_t operator()(const op::Pad& pad) const { return hash_integers(pad.fill.bits(), pad.before); }
   std::size_t operator()(const auto& /*other*/) const { return 0; }
 };
 
-std::size_t node_hash(const Op& op, const std::vector<NodeId>& operands, const TensorType& type) {
+std::size_t node_hash(const Op& op, const std::vector<NodeId>& operands, const ValueType& type) {
   std::size_t hash = hash_combine(op.index(), static_cast<std::uint64_t>(type.dtype) << 8);
   hash = hash_combine(hash, std::visit(AttributeHash{}, op));
   return hash_integers(hash_integers(hash, operands), type.shape);
@@ -35,7 +38,7 @@ std::size_t node_hash(const Op& op, const std::vector<NodeId>& operands, const T
 
 }  // namespace
 
-NodeId Graph::add(Op op, std::vector<NodeId> operands, TensorType type) {
+NodeId Graph::add(Op op, std::vector<NodeId> operands, ValueType type) {
   if (type.rank() > kMaxRank) fail_unsupported("{} has more than {} dims", to_string(type), kMaxRank);
   type.element_count();  // throws for an impossible shape
 
@@ -43,7 +46,7 @@ NodeId Graph::add(Op op, std::vector<NodeId> operands, TensorType type) {
   const auto find_under = [&](std::size_t key) -> std::optional<NodeId> {
     for (auto [entry, end] = by_hash_.equal_range(key); entry != end; ++entry, ++filed) {
       const Node& node = nodes_[entry->second];
-      if (node.operands == operands && node.op == op && node.type == type) return entry->second;
+      if (node.operands == operands && node.op == op && is_same_type(node.type, type)) return entry->second;
     }
     return std::nullopt;
   };

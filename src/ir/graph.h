@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/sizes/sizes.h"
 #include "ir/element_op.h"
 #include "ir/weight.h"
 
@@ -16,8 +17,8 @@ namespace ingot::ir {
 
 using NodeId = std::int32_t;
 
-// The primitives. Shapes are concrete, and a node's own shape and dtype complete its attributes. Dims are
-// never negative. Nothing broadcasts or converts implicitly.
+// The primitives. A node's own shape and dtype complete its attributes. Dims are never negative.
+// Nothing broadcasts or converts implicitly.
 namespace op {
 
 struct Input {
@@ -36,6 +37,11 @@ struct Constant {
 struct Full {
   Scalar value;
   bool operator==(const Full&) const = default;
+};
+/// Int64 elements that all equal a size which is not constant.
+struct Extent {
+  Size value;
+  bool operator==(const Extent& other) const { return is_same(value, other.value); }
 };
 /// Each element's int64 coordinate along `dim`.
 struct Iota {
@@ -62,9 +68,11 @@ struct Permute {
 /// result[i] = operand[start + i * step] along `dim`. The step may be negative.
 struct Slice {
   int dim;
-  int64_t start;
+  Size start;
   int64_t step;
-  bool operator==(const Slice&) const = default;
+  bool operator==(const Slice& other) const {
+    return dim == other.dim && is_same(start, other.start) && step == other.step;
+  }
 };
 /// Repeats dims of extent 1; the rank stays.
 struct Expand {
@@ -72,9 +80,9 @@ struct Expand {
 };
 /// The operand starts at `before` in each dim, and the rest is `fill`.
 struct Pad {
-  Shape before;
+  Sizes before;
   Scalar fill;
-  bool operator==(const Pad&) const = default;
+  bool operator==(const Pad& other) const { return are_same(before, other.before) && fill == other.fill; }
 };
 /// Adds a last dim: result[.., i, .., j] = operand[.., i * stride + j * dilation, ..] along `dim`.
 struct Window {
@@ -143,15 +151,15 @@ struct Attention {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::Input, op::State, op::Constant, op::Full, op::Iota, op::Elementwise, op::Cast,
-                 op::Reshape, op::Permute, op::Slice, op::Expand, op::Pad, op::Window, op::Concat, op::Reduce,
-                 op::Scan, op::ArgSort, op::Gather, op::Scatter, op::MatMul, op::Conv, op::Attention>;
+using Op = std::variant<op::Input, op::State, op::Constant, op::Full, op::Extent, op::Iota, op::Elementwise,
+                        op::Cast, op::Reshape, op::Permute, op::Slice, op::Expand, op::Pad, op::Window,
+                        op::Concat, op::Reduce, op::Scan, op::ArgSort, op::Gather, op::Scatter, op::MatMul,
+                        op::Conv, op::Attention>;
 
 struct Node {
   Op op;
   std::vector<NodeId> operands;
-  TensorType type;
+  ValueType type;
   int origin = -1;  // into Graph::origins
 
   template <class... Ops>
@@ -168,11 +176,11 @@ struct Node {
 class Graph {
  public:
   /// Returns an equal node if there is one. Invalidates references to nodes.
-  NodeId add(Op op, std::vector<NodeId> operands, TensorType type);
+  NodeId add(Op op, std::vector<NodeId> operands, ValueType type);
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
 
-  std::vector<TensorType> inputs;
+  std::vector<ValueType> inputs;
   std::vector<TensorType> states;
   std::vector<NodeId> outputs;
   /// The value of each state after the call.

@@ -38,8 +38,8 @@ struct NodeRunner {
   std::span<const Array> inputs;
   std::span<const Array> states;
   Array& result;
-  const Shape& shape = node.type.shape;
-  const int64_t count = node.type.element_count();
+  const Shape& shape = result.type.shape;
+  const int64_t count = result.type.element_count();
   const std::size_t element_size = size_of(node.type.dtype);
 
   void copy_element(const Array& source, int64_t from, int64_t to) const {
@@ -101,6 +101,7 @@ struct NodeRunner {
     }
   }
   void operator()(const op::Full& full) const { fill(full.value); }
+  void operator()(const op::Extent& extent) const { fill(extent.value.traced()); }
   void operator()(const op::Iota& iota) const {
     for_each_element(shape, [&](int64_t position, const Shape& at) { result.set(position, at[iota.dim]); });
   }
@@ -132,7 +133,7 @@ struct NodeRunner {
   }
   void operator()(const op::Slice& slice) const {
     Shape strides = operand_strides();
-    const int64_t offset = slice.start * strides[slice.dim];
+    const int64_t offset = slice.start.traced() * strides[slice.dim];
     strides[slice.dim] *= slice.step;
     copy_strided(offset, strides);
   }
@@ -145,7 +146,7 @@ struct NodeRunner {
   }
   void operator()(const op::Pad& pad) const {
     fill(pad.fill);
-    paste(*operands[0], position_at(pad.before, row_major_strides(shape)));
+    paste(*operands[0], position_at(pad.before.traced(), row_major_strides(shape)));
   }
   void operator()(const op::Window& window) const {
     Shape strides = operand_strides();
@@ -217,12 +218,14 @@ struct NodeRunner {
   void operator()(const op::Attention& options) const { detail::run_attention(options, operands, result); }
 };
 
-void check_arrays(const char* what, std::span<const Array> given, const std::vector<TensorType>& expected) {
+template <class Type>
+void check_arrays(const char* what, std::span<const Array> given, const std::vector<Type>& expected) {
   if (given.size() != expected.size()) fail("got {} {}s instead of {}", given.size(), what, expected.size());
   for (std::size_t i = 0; i < given.size(); ++i) {
-    if (given[i].type != expected[i] || given[i].bytes.size() != expected[i].byte_count()) {
+    const TensorType type = ValueType(expected[i]).traced();
+    if (given[i].type != type || given[i].bytes.size() != type.byte_count()) {
       fail("{} {} is {} in {} bytes instead of {}", what, i, to_string(given[i].type), given[i].bytes.size(),
-           to_string(expected[i]));
+           to_string(type));
     }
   }
 }
@@ -265,7 +268,7 @@ std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, 
     const Node& node = graph[id];
     std::vector<const Array*> operands;
     for (const NodeId operand : node.operands) operands.push_back(&values[operand]);
-    values[id] = Array::zeros(node.type);
+    values[id] = Array::zeros(node.type.traced());
     std::visit(NodeRunner{graph, node, operands, inputs, states, values[id]}, node.op);
     if (observer) observer(id, values[id]);
     for (const NodeId operand : node.operands) {

@@ -23,7 +23,7 @@ struct Array {
 using NodeObserver = std::function<void(NodeId id, const Array& value)>;
 
 /// Runs a graph one node and one element at a time. Slow and obvious on purpose: it judges the devices.
-/// `states` is updated. Nodes that no result needs are not run.
+/// `states` is updated. Nodes that no result needs are not run. Sizes have their traced values.
 std::vector<Array> interpret(const Graph& graph, std::span<const Array> inputs, std::span<Array> states = {},
                              const NodeObserver& observer = {});
 

@@ -17,17 +17,18 @@ struct OpText {
     return (constant.weight->recipe ? "derived " : "constant ") + constant.weight->identity.hex();
   }
   std::string operator()(const op::Full& full) const { return "full " + to_string(full.value); }
+  std::string operator()(const op::Extent& extent) const { return "extent " + formula_of(extent.value); }
   std::string operator()(const op::Iota& iota) const { return fmt::format("iota dim {}", iota.dim); }
   std::string operator()(const op::Elementwise& apply) const { return std::string(name_of(apply.op)); }
   std::string operator()(const op::Cast& /*cast*/) const { return "cast"; }
   std::string operator()(const op::Reshape& /*reshape*/) const { return "reshape"; }
   std::string operator()(const op::Permute& permute) const { return "permute " + dims_text(permute.order); }
   std::string operator()(const op::Slice& slice) const {
-    return fmt::format("slice dim {} start {} step {}", slice.dim, slice.start, slice.step);
+    return fmt::format("slice dim {} start {} step {}", slice.dim, formula_of(slice.start), slice.step);
   }
   std::string operator()(const op::Expand& /*expand*/) const { return "expand"; }
   std::string operator()(const op::Pad& pad) const {
-    return fmt::format("pad before {} fill {}", ingot::to_string(pad.before), to_string(pad.fill));
+    return fmt::format("pad before {} fill {}", formula_of(pad.before), to_string(pad.fill));
   }
   std::string operator()(const op::Window& window) const {
     return fmt::format("window dim {} stride {} dilation {}", window.dim, window.stride, window.dilation);
@@ -71,7 +72,8 @@ std::string to_string(const Graph& graph) {
   std::string text;
   for (NodeId id = 0; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    text += fmt::format("%{}: {} = {}", id, to_string(node.type), to_string(node.op));
+    text += fmt::format("%{}: {}{} = {}", id, name_of(node.type.dtype), formula_of(node.type.shape),
+                        to_string(node.op));
     if (!node.operands.empty()) text += " (" + ids_text(node.operands) + ")";
     if (node.origin >= 0 && node.origin < graph.origins.size()) text += "  # " + graph.origins[node.origin];
     text += '\n';

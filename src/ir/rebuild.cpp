@@ -5,7 +5,7 @@ namespace {
 
 struct Rebuilder {
   Graph& graph;
-  const TensorType& type;
+  const ValueType& type;
   std::span<const Value> operands;
 
   std::vector<Value> operands_from(int first) const { return {operands.begin() + first, operands.end()}; }
@@ -14,6 +14,7 @@ struct Rebuilder {
   Value operator()(const op::State& state) const { return {&graph, graph.add(state, {}, type)}; }
   Value operator()(const op::Constant& op) const { return {&graph, graph.add(op, {}, type)}; }
   Value operator()(const op::Full& op) const { return full(graph, type, op.value); }
+  Value operator()(const op::Extent& op) const { return full_of_size(graph, type, op.value); }
   Value operator()(const op::Iota& op) const { return iota(graph, type.shape, op.dim); }
   Value operator()(const op::Elementwise& op) const { return ir::apply(op.op, operands_from(0)); }
   Value operator()(const op::Cast& /*op*/) const { return cast(operands[0], type.dtype); }
@@ -24,7 +25,7 @@ struct Rebuilder {
   }
   Value operator()(const op::Expand& /*op*/) const { return expand(operands[0], type.shape); }
   Value operator()(const op::Pad& op) const {
-    Shape after = type.shape;
+    Sizes after = type.shape;
     for (int dim = 0; dim < type.rank(); ++dim) after[dim] -= op.before[dim] + operands[0].size(dim);
     return pad(operands[0], op.before, std::move(after), op.fill);
   }
@@ -53,7 +54,7 @@ struct Rebuilder {
 Value rebuild(Graph& graph, const Node& node, std::span<const Value> operands) {
   // Copies, because `node` may belong to `graph` and move as it grows.
   const Op op = node.op;
-  const TensorType type = node.type;
+  const ValueType type = node.type;
   return std::visit(Rebuilder{graph, type, operands}, op);
 }
 

@@ -39,7 +39,26 @@ inline std::vector<bool> live_nodes(const Graph& graph) {
   return live;
 }
 
-/// Marks the nodes that have the same value in every call.
+/// Whether its shape or an attribute is a size that is not constant.
+inline bool has_varying_size(const Node& node) {
+  const auto* slice = node.as<op::Slice>();
+  const auto* pad = node.as<op::Pad>();
+  return !are_constant(node.type.shape) || node.is<op::Extent>() ||
+         (slice != nullptr && !slice->start.is_constant()) || (pad != nullptr && !are_constant(pad->before));
+}
+
+/// Marks the nodes that have a varying size or come from one that has.
+inline std::vector<bool> size_dependent_nodes(const Graph& graph) {
+  std::vector<bool> depends(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    bool any = has_varying_size(graph[id]);
+    for (const NodeId operand : graph[id].operands) any = any || depends[operand];
+    depends[id] = any;
+  }
+  return depends;
+}
+
+/// Marks the nodes that have the same value in every call with the same sizes.
 inline std::vector<bool> static_nodes(const Graph& graph) {
   std::vector<bool> fixed(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {

@@ -13,6 +13,15 @@ Value quotient_was_rounded_up(Value remainder, Value divisor) {
   return differs(remainder, 0) & differs(remainder < 0, divisor < 0);
 }
 
+/// Python's `//` of two sizes. The general formula would leave a guard on whether there is a remainder.
+std::optional<Value> size_quotient(Value a, Value b) {
+  const std::optional<Size> dividend = uniform_size(a);
+  const std::optional<Size> divisor = uniform_size(b);
+  if (!dividend || !divisor || Size::are_constant(*dividend, *divisor) || *divisor < 1) return std::nullopt;
+  return full_of_size(*a.graph, {DType::Int64, ir::broadcast_shapes(a.shape(), b.shape())},
+                      floor_div(*dividend, *divisor));
+}
+
 }  // namespace
 
 Value unary(ElementOp op, Value x) { return apply(op, {x}); }
@@ -37,6 +46,7 @@ Value where(Value condition, Term if_true, Term if_false) {
 }
 
 Value floor_divide(Value a, Value b) {
+  if (const std::optional<Value> quotient = size_quotient(a, b)) return *quotient;
   const Value remainder = a % b;
   const Value correction = cast(quotient_was_rounded_up(remainder, b), a.dtype());
   if (!is_float(a.dtype())) return a / b - correction;
@@ -47,6 +57,7 @@ Value floor_divide(Value a, Value b) {
 }
 
 Value floor_modulo(Value a, Value b) {
+  if (const std::optional<Value> quotient = size_quotient(a, b)) return a - *quotient * b;
   const Value remainder = a % b;
   return where(quotient_was_rounded_up(remainder, b), remainder + b, remainder);
 }

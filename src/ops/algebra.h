@@ -23,13 +23,18 @@ class Term {
   Term(Value value) : value_(value) {}  // NOLINT(google-explicit-constructor)
   template <std::convertible_to<Scalar> Number>
   Term(Number number) : number_(number) {}  // NOLINT(google-explicit-constructor)
+  template <std::same_as<Size> Number>
+  Term(Number size) : size_(size) {}  // NOLINT(google-explicit-constructor)
 
-  Value beside(Value other) const { return value_ ? *value_ : full_like(other, number_); }
+  Value beside(Value other) const {
+    return value_ ? *value_ : size_ ? full_like(other, *size_) : full_like(other, number_);
+  }
   /// At least one of the two must be a value.
   Value beside(const Term& other) const { return value_ ? *value_ : beside(other.value_.value()); }
 
  private:
   std::optional<Value> value_;
+  std::optional<Size> size_;
   Scalar number_;
 };
 
@@ -37,6 +42,10 @@ Value unary(ElementOp op, Value x);
 Value binary(ElementOp op, Value a, Value b);
 
 inline Value operator-(Scalar a, Value b) { return full_like(b, a) - b; }
+template <std::same_as<Size> Number>
+Value operator-(Number a, Value b) {
+  return full_like(b, a) - b;
+}
 inline Value operator/(Scalar a, Value b) { return full_like(b, a) / b; }
 inline Value operator%(Value a, Term b) { return binary(ElementOp::Rem, a, b.beside(a)); }
 inline Value operator~(Value x) { return unary(ElementOp::Not, x); }

@@ -55,6 +55,8 @@ DType Context::float_dtype(std::initializer_list<Operand> operands) const {
 
 Scalar Context::known(Value number) const { return environment_.known(number); }
 
+Size Context::known_size(Value number) const { return environment_.known_size(number); }
+
 Value Context::random_key() const { return environment_.random_key(); }
 
 Value Context::gather(Value data, std::vector<Value> indices) const {
@@ -134,11 +136,15 @@ void Context::read(const Argument& argument, Scalar& value) const {
   }
 }
 
+void Context::read(const Argument& argument, Size& value) const {
+  const auto* integer = std::get_if<int64_t>(&argument.value);
+  value = integer != nullptr ? Size(*integer) : known_size(environment_.read(argument).value);
+}
+
 void Context::read(const Argument& argument, int64_t& value) const {
-  Scalar number;
-  read(argument, number);
-  if (number.is_float()) fail("expected an integer, not {}", number.to_double());
-  value = number.to_int();
+  Size size;
+  read(argument, size);
+  value = size;
 }
 
 void Context::read(const Argument& argument, double& value) const {

@@ -48,12 +48,14 @@ class Context {
 
   /// The value of a one-element node. If only a run can tell, the graph will hold for that value alone.
   Scalar known(Value number) const;
+  /// The same for an integer, which may then be another in the next call.
+  Size known_size(Value number) const;
   Value random_key() const;
   /// As in ir/build.h, except that no index is out of range in a branch that is not taken.
   Value gather(Value data, std::vector<Value> indices) const;
   Value scatter(Value base, Value updates, std::vector<Value> indices,
                 std::optional<ReduceOp> combine = {}) const;
-  /// Gives a new value to the variable that is this argument.
+  /// Gives a new value to the variable that is this argument; see overwritten_arguments.
   void overwrite(int argument, Value value) const;
 
   /// Reads the next argument. One that is left out reads as None.
@@ -79,6 +81,7 @@ class Context {
   void read(const Argument& argument, ComplexValue& value) const;
   void read(const Argument& argument, Scalar& value) const;
   void read(const Argument& argument, int64_t& value) const;
+  void read(const Argument& argument, Size& value) const;
   void read(const Argument& argument, double& value) const;
   void read(const Argument& argument, bool& value) const;
   void read(const Argument& argument, DType& value) const;

@@ -32,33 +32,33 @@ Dims dim_range(int first, int end) {
   return dims;
 }
 
-int64_t extent_of(Value x, const Dims& dims) {
-  int64_t count = 1;
+Size extent_of(Value x, const Dims& dims) {
+  Size count = 1;
   for (const int dim : dims) count *= x.size(dim);
   return count;
 }
 
-Shape extents(Value x, int first, int end) {
-  Shape shape;
+Sizes extents(Value x, int first, int end) {
+  Sizes shape;
   for (int dim = first; dim < end; ++dim) shape.push_back(x.size(dim));
   return shape;
 }
 
-Shape joined(Shape first, const Shape& second) {
+Sizes joined(Sizes first, const Sizes& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
-int64_t bounded(const char* what, int64_t value, int64_t lowest) {
+Size bounded(const char* what, Size value, Size lowest) {
   if (value < lowest) fail("{} must be at least {}, not {}", what, lowest, value);
   if (value > std::numeric_limits<std::int32_t>::max()) fail("{} must be below 2^31, not {}", what, value);
   return value;
 }
 
-Shape per_axis(const char* what, Shape values, int axes, int64_t lowest) {
-  if (values.size() == 1) values = Shape(axes, values.front());
+Sizes per_axis(const char* what, Sizes values, int axes, int64_t lowest) {
+  if (values.size() == 1) values = Sizes(axes, values.front());
   if (values.size() != axes) fail("{} needs {} values, not {}", what, axes, values.size());
-  for (const int64_t value : values) bounded(what, value, lowest);
+  for (const Size value : values) bounded(what, value, lowest);
   return values;
 }
 
@@ -73,28 +73,28 @@ Value at_least_1d(Value x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
 Value flattened(Value x) { return reshape(x, {x.element_count()}); }
 
 Value unsqueeze(Value x, int dim) {
-  Shape shape = x.shape();
+  Sizes shape = x.shape();
   shape.insert(shape.begin() + wrap_dim(dim, x.rank() + 1), 1);
   return reshape(x, std::move(shape));
 }
 
 Value squeeze(Value x, const Dims& dims) {
-  Shape shape;
+  Sizes shape;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (std::count(dims.begin(), dims.end(), dim) == 0) shape.push_back(x.size(dim));
   }
   return reshape(x, std::move(shape));
 }
 
-Value unflatten(Value x, int dim, const Shape& parts) {
+Value unflatten(Value x, int dim, const Sizes& parts) {
   return reshape(x, joined(joined(extents(x, 0, dim), parts), extents(x, dim + 1, x.rank())));
 }
 
 Value flip(Value x, int dim) { return slice(x, dim, x.size(dim) - 1, x.size(dim), -1); }
 
-Value repeat_each(Value x, int dim, int64_t repeats) {
-  Shape shape = x.shape();
-  Shape copies = shape;
+Value repeat_each(Value x, int dim, Size repeats) {
+  Sizes shape = x.shape();
+  Sizes copies = shape;
   copies.insert(copies.begin() + dim + 1, repeats);
   x = expand(unsqueeze(x, dim + 1), copies);
   shape[dim] *= repeats;
@@ -102,20 +102,20 @@ Value repeat_each(Value x, int dim, int64_t repeats) {
 }
 
 Value along(Value vector, int dim, int rank) {
-  Shape shape(rank, 1);
+  Sizes shape(rank, 1);
   shape[dim] = vector.element_count();
   return reshape(vector, std::move(shape));
 }
 
-Value counter(ir::Graph& graph, int64_t count, int dim, int rank) {
-  Shape shape(rank, 1);
+Value counter(ir::Graph& graph, Size count, int dim, int rank) {
+  Sizes shape(rank, 1);
   shape[dim] = count;
   return iota(graph, std::move(shape), dim);
 }
 
-Value pad_dim(Value x, int dim, int64_t before, int64_t after, Scalar fill) {
-  Shape befores(x.rank());
-  Shape afters(x.rank());
+Value pad_dim(Value x, int dim, Size before, Size after, Scalar fill) {
+  Sizes befores(x.rank());
+  Sizes afters(x.rank());
   befores[dim] = before;
   afters[dim] = after;
   return pad(x, std::move(befores), std::move(afters), fill);

@@ -18,15 +18,15 @@ Dims wrap_dims(const Shape& dims, int rank);
 Dims dims_or_all(const std::optional<Shape>& dims, int rank);
 Dims dim_range(int first, int end);
 /// The number of elements that `dims` span.
-int64_t extent_of(Value x, const Dims& dims);
+Size extent_of(Value x, const Dims& dims);
 /// The extents of the dims in [first, end).
-Shape extents(Value x, int first, int end);
-Shape joined(Shape first, const Shape& second);
+Sizes extents(Value x, int first, int end);
+Sizes joined(Sizes first, const Sizes& second);
 
 /// Throws unless `value` lies in [lowest, 2^31), so that the product of two such values cannot overflow.
-int64_t bounded(const char* what, int64_t value, int64_t lowest);
+Size bounded(const char* what, Size value, Size lowest);
 /// One bounded value for each of `axes`, from as many or from a single one.
-Shape per_axis(const char* what, Shape values, int axes, int64_t lowest);
+Sizes per_axis(const char* what, Sizes values, int axes, int64_t lowest);
 void expect_rank(const char* what, Value x, int lowest, int highest);
 
 Value at_least_1d(Value x);
@@ -35,15 +35,15 @@ Value unsqueeze(Value x, int dim);
 /// Removes `dims`, which have extent 1.
 Value squeeze(Value x, const Dims& dims);
 /// Replaces `dim` by `parts`.
-Value unflatten(Value x, int dim, const Shape& parts);
+Value unflatten(Value x, int dim, const Sizes& parts);
 Value flip(Value x, int dim);
 /// Repeats each element along `dim` before the next one.
-Value repeat_each(Value x, int dim, int64_t repeats);
+Value repeat_each(Value x, int dim, Size repeats);
 /// Reshapes a vector so that it broadcasts along `dim` of a tensor of `rank` dims.
 Value along(Value vector, int dim, int rank);
 /// 0, 1, .. along `dim` of a tensor of `rank` dims.
-Value counter(ir::Graph& graph, int64_t count, int dim = 0, int rank = 1);
-Value pad_dim(Value x, int dim, int64_t before, int64_t after, Scalar fill);
+Value counter(ir::Graph& graph, Size count, int dim = 0, int rank = 1);
+Value pad_dim(Value x, int dim, Size before, Size after, Scalar fill);
 
 // These keep the dims.
 Value mean_over(Value x, const Dims& dims);

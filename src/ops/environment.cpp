@@ -1,24 +1,27 @@
 #include "ops/environment.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "core/fail.h"
 #include "ops/dims.h"
+#include "ops/host_numbers.h"
 
 namespace ingot::ops {
 
-bool holds_complex_parts(const Variable& variable, const TensorType& type) {
+bool holds_complex_parts(const Variable& variable, const ValueType& type) {
   const bool is_complex = variable.type.dtype == DType::Complex64 || variable.type.dtype == DType::Complex128;
   return is_complex && is_float(type.dtype) && type.rank() == variable.type.rank() + 1 &&
          type.shape.back() == 2;
 }
 
-void check_shape(const Variable& variable, const Shape& shape) {
+void check_shape(const Variable& variable, const Sizes& shape) {
   const Shape& declared = variable.type.shape;
-  if (shape == declared) return;
-  if (!variable.dynamic) fail("shape {} differs from the declared {}", to_string(shape), to_string(declared));
-  if (!std::equal(shape.begin(), shape.end(), declared.begin(), declared.end(), std::less_equal{})) {
+  if (!variable.dynamic) {
+    if (shape != declared)
+      fail("shape {} differs from the declared {}", to_string(shape), to_string(declared));
+  } else if (!std::equal(shape.begin(), shape.end(), declared.begin(), declared.end(), std::less_equal{})) {
     fail("shape {} is not within the declared bound {}", to_string(shape), to_string(declared));
   }
 }
@@ -70,7 +73,7 @@ void Environment::assign(VariableId id, Value value) {
   } else if (variable.kind == Variable::Kind::Tensor) {
     // Operators treat a 0-dim tensor as a vector of one element, and some files store numbers as such
     // vectors.
-    if (value.element_count() == 1 && variable.type.element_count() == 1)
+    if (variable.type.element_count() == 1 && value.element_count() == 1)
       value = reshape(value, variable.type.shape);
     check_shape(variable, value.shape());
     value = cast(value, variable.type.dtype);
@@ -83,13 +86,26 @@ void Environment::assign(VariableId id, Value value) {
   values_[id.index] = value;
 }
 
-Scalar Environment::known(Value number) {
+Size Environment::known_bits(Value number) {
   if (number.element_count() != 1) fail("expected a number, not {}", to_string(number.type()));
-  if (const auto value = uniform_value(number)) return *value;
-  if (const auto entry = probed_.find(number.id); entry != probed_.end()) return entry->second;
+  ++question_.position;
+  if (const auto size = uniform_size(number)) return *size;
+  if (const auto value = uniform_value(number)) return value->bits();
+  if (const auto entry = known_.find(number.id); entry != known_.end()) return entry->second;
+  if (const auto value = computed_from_sizes(number)) return known_[number.id] = value->bits();
   if (predicate_ || standalone_) throw NumberNotKnown();
   if (!probe_) fail_unsupported("a shape depends on a value that is known only when the program runs");
-  return probed_[number.id] = probe_(graph_, number.id);
+  return known_[number.id] = probe_(graph_, number.id, question_);
+}
+
+Scalar Environment::known(Value number) {
+  const int64_t bits = known_bits(number);
+  return is_float(number.dtype()) ? Scalar(std::bit_cast<double>(bits)) : Scalar(bits);
+}
+
+Size Environment::known_size(Value number) {
+  if (is_float(number.dtype())) fail("expected an integer, not {}", known(number).to_double());
+  return known_bits(number);
 }
 
 Value Environment::random_key() {

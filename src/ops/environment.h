@@ -33,6 +33,10 @@ class Environment {
   /// The value of a one-element node, from the probe if need be. Inside a branch that may not be taken, the
   /// value may be meaningless, and this throws NumberNotKnown.
   Scalar known(ir::Value number);
+  /// The same for an integer, without pinning it.
+  Size known_size(ir::Value number);
+  /// Tells the probe's questions apart.
+  void begin_call(int origin, int visit) { question_ = {origin, visit}; }
   /// A 0-dim int64 that differs for every use and every run of the graph.
   ir::Value random_key();
 
@@ -44,12 +48,16 @@ class Environment {
   std::optional<ir::Value> predicate() const { return predicate_; }
 
  private:
+  /// As Probe.
+  Size known_bits(ir::Value number);
+
   const Function& function_;
   Probe probe_;
   bool standalone_;
   ir::Graph graph_;
   std::unordered_map<std::int32_t, ir::Value> values_;
-  std::unordered_map<ir::NodeId, Scalar> probed_;
+  std::unordered_map<ir::NodeId, Size> known_;
+  Question question_;
 
   std::optional<ir::Value> predicate_;
   /// What the variables that the present branch has assigned held before it.
@@ -60,8 +68,8 @@ class Environment {
 };
 
 /// Whether `type` is how a ComplexValue of this variable is held.
-bool holds_complex_parts(const Variable& variable, const TensorType& type);
+bool holds_complex_parts(const Variable& variable, const ValueType& type);
 /// Throws unless `shape` is the declared one or, for a dynamic variable, within it.
-void check_shape(const Variable& variable, const Shape& shape);
+void check_shape(const Variable& variable, const Sizes& shape);
 
 }  // namespace ingot::ops

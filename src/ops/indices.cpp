@@ -6,18 +6,23 @@
 namespace ingot::ops {
 namespace {
 
-/// An integer as `base + offset`, where the offset is known and wraps.
-std::pair<Value, std::uint64_t> split_known_offset(Value number) {
-  std::uint64_t offset = 0;
+/// An integer as `base + offset`, where the offset is known.
+std::pair<Value, Size> split_known_offset(Value number) {
+  Size offset = 0;
+  const auto small_size = [&](Value operand) {
+    const std::optional<Size> size = uniform_size(operand);
+    const bool is_small = size && size->lowest() > -kMaxElements && size->highest() < kMaxElements &&
+                          offset.lowest() > -kMaxElements && offset.highest() < kMaxElements;
+    return is_small ? size : std::nullopt;
+  };
   while (const auto* apply = number.node().as<ir::op::Elementwise>()) {
     const bool adds = apply->op == ElementOp::Add;
     if (!adds && apply->op != ElementOp::Sub) break;
-    if (const auto right = uniform_value(number.operand(1))) {
-      const auto amount = static_cast<std::uint64_t>(right->to_int());
-      offset += adds ? amount : -amount;
+    if (const auto right = small_size(number.operand(1))) {
+      offset += adds ? *right : -*right;
       number = number.operand(0);
-    } else if (const auto left = uniform_value(number.operand(0)); left && adds) {
-      offset += left->to_int();
+    } else if (const auto left = small_size(number.operand(0)); left && adds) {
+      offset += *left;
       number = number.operand(1);
     } else {
       break;
@@ -45,24 +50,24 @@ Value as_index(Value index) {
   return cast(index, DType::Int64);
 }
 
-Value wrap_index(Value index, int64_t extent) {
+Value wrap_index(Value index, Size extent) {
   return index.node().is<ir::op::Iota>() ? index : where(index < 0, index + extent, index);
 }
 
-std::optional<int64_t> known_distance(Value start, Value end) {
+std::optional<Size> known_distance(Value start, Value end) {
   const auto [start_base, start_offset] = split_known_offset(start);
   const auto [end_base, end_offset] = split_known_offset(end);
-  if (start_base == end_base) return static_cast<int64_t>(end_offset - start_offset);
+  if (start_base == end_base) return end_offset - start_offset;
   return std::nullopt;
 }
 
 std::vector<Value> indices_replacing(Value x, int dim, Value index) {
-  const Shape after = extents(x, dim + 1, x.rank());
-  const Shape shape = joined(joined(extents(x, 0, dim), index.shape()), after);
+  const Sizes after = extents(x, dim + 1, x.rank());
+  const Sizes shape = joined(joined(extents(x, 0, dim), index.shape()), after);
   std::vector<Value> indices;
   for (int other = 0; other < x.rank(); ++other) {
     if (other == dim) {
-      indices.push_back(expand(reshape(index, joined(index.shape(), Shape(after.size(), 1))), shape));
+      indices.push_back(expand(reshape(index, joined(index.shape(), Sizes(after.size(), 1))), shape));
     } else {
       indices.push_back(iota(*x.graph, shape, other < dim ? other : other + index.rank() - 1));
     }
@@ -85,9 +90,9 @@ Value insertion_points(Context& context, Value sorted, Value values, bool after_
     fail("the rows of {} and {} do not match", to_string(sorted.type()), to_string(values.type()));
   }
   // A binary search, with one gather for each halving.
-  const int64_t length = sorted.size(last);
+  const Size length = sorted.size(last);
   Value passed = full(context.graph(), {DType::Int64, values.shape()}, 0);
-  for (std::uint64_t step = std::bit_floor<std::uint64_t>(length); step > 0; step /= 2) {
+  for (std::uint64_t step = std::bit_floor<std::uint64_t>(length.highest()); step > 0; step /= 2) {
     const Value next = passed + step;
     const Value index = minimum(next, length) - 1;
     const Value element = context.gather(sorted, last == 0 ? std::vector{index} : indices_along(last, index));
@@ -96,7 +101,7 @@ Value insertion_points(Context& context, Value sorted, Value values, bool after_
   return passed;
 }
 
-Value linear_positions(ir::Graph& graph, const Shape& shape) {
+Value linear_positions(ir::Graph& graph, const Sizes& shape) {
   return reshape(counter(graph, element_count(shape)), shape);
 }
 

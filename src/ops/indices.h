@@ -17,9 +17,9 @@ Value host_table(ir::Graph& graph, TensorType type, const std::function<Scalar(i
 /// Converts integers to int64, and refuses anything else.
 Value as_index(Value index);
 /// Counts negative indices from the end.
-Value wrap_index(Value index, int64_t extent);
+Value wrap_index(Value index, Size extent);
 /// `end - start` for two int64 numbers, if that is known even though they may not be.
-std::optional<int64_t> known_distance(Value start, Value end);
+std::optional<Size> known_distance(Value start, Value end);
 
 /// Indices into `x` that put the dims of `index` in place of `dim`, and pass the other dims through.
 std::vector<Value> indices_replacing(Value x, int dim, Value index);
@@ -33,6 +33,6 @@ inline Value take(Context& context, Value x, int dim, Value index) {
 /// values.
 Value insertion_points(Context& context, Value sorted, Value values, bool after_equal);
 /// The row-major position of each element of `shape`.
-Value linear_positions(ir::Graph& graph, const Shape& shape);
+Value linear_positions(ir::Graph& graph, const Sizes& shape);
 
 }  // namespace ingot::ops

@@ -1,6 +1,10 @@
 #include "ops/lower.h"
 
+#include <algorithm>
+#include <array>
+
 #include "core/limits.h"
+#include "ir/traits.h"
 #include "ops/calls.h"
 #include "ops/environment.h"
 #include "ops/table.h"
@@ -9,7 +13,32 @@ namespace ingot::ops {
 namespace {
 
 bool is_control_call(const Call& call) {
-  return call.name == "ingot::assign" || call.name == "ingot::if" || call.name == "ingot::do_while";
+  return is_assignment(call) || is_branch(call) || is_loop(call) || call.name == kAppendRow;
+}
+
+/// Whether the nodes from `first` on take longer than the host does to wait for a condition.
+bool are_costly(const ir::Graph& graph, ir::NodeId first) {
+  constexpr double kMostElements = 1 << 21;
+  constexpr double kProductsPerElement = 32;
+  const auto count_of = [&](ir::NodeId id) {
+    return static_cast<double>(graph[id].type.element_count().typical());
+  };
+  double elements = 0;
+  for (ir::NodeId id = first; id < graph.size(); ++id) {
+    const ir::Node& node = graph[id];
+    if (ir::is_view(node)) continue;
+    for (const ir::NodeId operand : node.operands) {
+      if (!graph[operand].is<ir::op::Full>())
+        elements += node.is<ir::op::Gather>() ? count_of(id) : count_of(operand);
+    }
+    if (node.is<ir::op::MatMul, ir::op::Conv, ir::op::Attention>()) {
+      const Sizes& right = graph[node.operands[1]].type.shape;
+      const Size depth = node.is<ir::op::Conv>() ? element_count(Sizes(right.begin() + 1, right.end()))
+                                                 : right[right.size() - (node.is<ir::op::MatMul>() ? 1 : 2)];
+      elements += count_of(id) * static_cast<double>(depth.typical()) / kProductsPerElement;
+    }
+  }
+  return elements > kMostElements;
 }
 
 const Table::Entry* entry_for(const Call& call) {
@@ -25,8 +54,8 @@ std::string describe_call(const Call& call) {
 /// Walks the calls of a function in order.
 class Lowerer {
  public:
-  explicit Lowerer(Environment& environment, CallObserver observer = {})
-      : environment_(environment), observer_(std::move(observer)) {}
+  Lowerer(Environment& environment, const LowerOptions& options)
+      : environment_(environment), observer_(options.observer), has_regions_(options.has_regions) {}
 
   void lower_block(const Block& block) {
     for (const Call& call : block) lower_call(call, 0);
@@ -39,9 +68,11 @@ class Lowerer {
     }
     const auto [origin, is_new] = origins_.try_emplace(&call, static_cast<int>(graph.origins.size()));
     if (is_new) graph.origins.push_back(describe_call(call));
-    graph.current_origin = origin->second;
+    visits_.resize(graph.origins.size());
+    const int visit = visits_[origin->second]++;
+    resume(call, visit);
     if (is_control_call(call)) {
-      in_context(describe_call(call), [&] { lower_control(call, depth); });
+      in_context(describe_call(call), [&] { lower_control(call, visit, depth); });
     } else {
       const ir::NodeId first_new = graph.size();
       lower_operator(call);
@@ -52,6 +83,11 @@ class Lowerer {
   }
 
  private:
+  void resume(const Call& call, int visit) {
+    environment_.graph().current_origin = origins_.at(&call);
+    environment_.begin_call(origins_.at(&call), visit);
+  }
+
   void report_lowered(const Call& call) {
     std::vector<ir::NodeId> results;
     for (const VariableId id : call.results) {
@@ -92,19 +128,28 @@ class Lowerer {
     }
   }
 
-  void lower_control(const Call& call, int depth) {
+  void lower_control(const Call& call, int visit, int depth) {
+    if (call.name == kAppendRow) return append_row(call);
     if (depth >= limits::kNesting)
       fail_unsupported("control flow is nested more than {} deep", limits::kNesting);
     if (call.arguments.size() != 1) fail("it takes one argument, not {}", call.arguments.size());
-    if (call.name == "ingot::if") {
-      lower_if(call, depth);
-    } else if (call.name == "ingot::do_while") {
+    if (is_branch(call)) {
+      lower_if(call, visit, depth);
+    } else if (is_loop(call)) {
       lower_do_while(call, depth);
     } else {
       for (const VariableId result : call.results) {
         environment_.assign(result, environment_.read(call.arguments.front()).value);
       }
     }
+  }
+
+  void append_row(const Call& call) {
+    if (call.arguments.size() != 2 || call.results.size() != 1) fail("it takes a row and a position");
+    const Value row = unsqueeze(environment_.read(call.arguments[0]).value, 0);
+    const VariableId stack = call.results[0];
+    const bool is_first = environment_.known_size(environment_.read(call.arguments[1]).value) == 0;
+    environment_.assign(stack, is_first ? row : concat(std::array{environment_.read(stack).value, row}, 0));
   }
 
   /// A block that is left out is empty.
@@ -118,23 +163,25 @@ class Lowerer {
     return reshape(reduce(ReduceOp::Min, flags, dim_range(0, flags.rank())), {});
   }
 
-  void lower_if(const Call& call, int depth) {
+  void lower_if(const Call& call, int visit, int depth) {
     const Value condition = condition_of(call);
-    if (uniform_value(condition) || !lower_both_branches(call, condition, depth)) {
-      lower_nested(call, environment_.known(condition).to_bool() ? 0 : 1, depth);
-    }
+    if (!uniform_value(condition) && lower_both_branches(call, condition, depth)) return;
+    resume(call, visit);
+    lower_nested(call, environment_.known(condition).to_bool() ? 0 : 1, depth);
   }
 
   /// Changes no variable and returns false if a shape depends on the branch.
   bool lower_both_branches(const Call& call, Value condition, int depth) {
     Environment::Assignments taken;
     Environment::Assignments other;
+    const ir::NodeId first_new = environment_.graph().size();
     try {
       taken = environment_.try_branch(condition, [&] { lower_nested(call, 0, depth); });
       other = environment_.try_branch(~condition, [&] { lower_nested(call, 1, depth); });
     } catch (const NumberNotKnown&) {
       return false;
     }
+    if (has_regions_ && are_costly(environment_.graph(), first_new)) throw NeedsRegions();
     environment_.graph().current_origin = origins_[&call];
     complete_branch(taken, other);
     complete_branch(other, taken);
@@ -155,22 +202,36 @@ class Lowerer {
   }
 
   void lower_do_while(const Call& call, int depth) {
-    for (int iteration = 0; iteration < limits::kLoopIterations; ++iteration) {
+    constexpr int kMostTripsWorthUnrolling = 64;
+    const std::vector<ValueType>& inputs = environment_.graph().inputs;
+    // The number of trips may well be one of those sizes.
+    if (has_regions_ && !std::all_of(inputs.begin(), inputs.end(),
+                                     [](const ValueType& type) { return are_constant(type.shape); }))
+      throw NeedsRegions();
+    for (int trip = 1; trip <= limits::kUnrolledTrips; ++trip) {
       ++calls_;
       lower_nested(call, 0, depth);
-      if (!environment_.known(condition_of(call)).to_bool()) return;
+      const Value again = condition_of(call);
+      if (has_regions_ && !uniform_value(again)) throw NeedsRegions();
+      resume(call, visits_[origins_.at(&call)]++);
+      if (!environment_.known(again).to_bool()) return;
+      if (has_regions_ && (trip == kMostTripsWorthUnrolling || calls_ > limits::kNodes / 64))
+        throw NeedsRegions();
     }
-    fail_unsupported("loops are unrolled, and this one runs more than {} times", limits::kLoopIterations);
+    fail_unsupported("loops are unrolled here, and this one runs more than {} times", limits::kUnrolledTrips);
   }
 
   Environment& environment_;
   CallObserver observer_;
+  bool has_regions_;
   std::unordered_map<const Call*, int> origins_;
+  /// How often each origin has been lowered.
+  std::vector<int> visits_;
   int64_t calls_ = 0;
   std::size_t table_bytes_ = 0;
 };
 
-void bind_function_input(Environment& environment, VariableId id, const TensorType& given) {
+void bind_function_input(Environment& environment, VariableId id, const ValueType& given) {
   const TensorType declared = environment.declared_type(id);
   if (given.dtype != declared.dtype) fail("it is {}, not {}", name_of(given.dtype), name_of(declared.dtype));
   const Variable& variable = environment.declaration(id);
@@ -188,12 +249,11 @@ Value function_output(Environment& environment, const Argument& output) {
 
 }  // namespace
 
-ir::Graph lower(const Function& function, std::span<const TensorType> inputs, const Probe& probe,
-                const CallObserver& observer) {
+ir::Graph lower(const Function& function, std::span<const ValueType> inputs, const LowerOptions& options) {
   if (inputs.size() != function.inputs.size()) {
     fail("the method takes {} inputs, not {}", function.inputs.size(), inputs.size());
   }
-  Environment environment(function, probe, /*standalone=*/false);
+  Environment environment(function, options.probe, /*standalone=*/false);
   ir::Graph& graph = environment.graph();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     in_context(fmt::format("input {}", i),
@@ -202,7 +262,7 @@ ir::Graph lower(const Function& function, std::span<const TensorType> inputs, co
   for (const VariableId id : function.states)
     environment.assign(id, state(graph, environment.declared_type(id)));
 
-  Lowerer(environment, observer).lower_block(function.body);
+  Lowerer(environment, options).lower_block(function.body);
 
   for (std::size_t i = 0; i < function.outputs.size(); ++i) {
     in_context(fmt::format("output {}", i),
@@ -210,10 +270,10 @@ ir::Graph lower(const Function& function, std::span<const TensorType> inputs, co
   }
   for (std::size_t i = 0; i < function.states.size(); ++i) {
     const Value next = environment.read(function.states[i]).value;
-    if (next.type() != graph.states[i]) {
+    if (next.type() != ValueType(graph.states[i])) {
       fail_unsupported("a buffer changes from {} to {}", to_string(graph.states[i]), to_string(next.type()));
     }
-    graph.next_states[i] = next.id;
+    graph.next_states[i] = reshape(next, graph.states[i].shape).id;
   }
   return std::move(graph);
 }
@@ -236,7 +296,7 @@ bool is_known_operator(const Call& call) { return is_control_call(call) || entry
 std::optional<std::string> why_unsupported(const Function& function, const Call& call) {
   Environment environment(function, {}, /*standalone=*/true);
   try {
-    Lowerer(environment).lower_call(call, 0);
+    Lowerer(environment, {}).lower_call(call, 0);
   } catch (const Error& error) {
     return error.what();
   } catch (const NumberNotKnown&) {

@@ -17,8 +17,9 @@ using OptionalValue = std::optional<Value>;
 ///
 /// The function's parameters are the operator's arguments in the order of its schema, after a `Context&` if
 /// it needs one. `Value` takes a tensor, and `Operand` a tensor or a number that may stay on the device;
-/// `int64_t`, `double`, `bool`, `Scalar` and `Shape` take numbers that must be known to lower the call. It
-/// returns a `Value` or `Values`, which are then converted to the declared dtypes.
+/// `Size` and `Sizes` take integers that decide a shape; `int64_t`, `double`, `bool`, `Scalar` and `Shape`
+/// take numbers for which each value needs a plan of its own. It returns a `Value` or `Values`, which are
+/// then converted to the declared dtypes.
 class Table {
  public:
   using AnyFunction = void (*)();

@@ -15,7 +15,8 @@ bool has_attention_kernel(const Site& site, const Capabilities& device) {
   if (!device.is_gpu) return true;
   if (device.subgroup_size == 0) return false;
   if (std::max(query.size(-1), site.operands[2].size(-1)) > kMaxHeadSize) return false;
-  return query.size(-2) <= ir::kMostUntiledRows || (device.has_tiled_attention && is_half(query.dtype()));
+  return query.size(-2).typical() <= ir::kMostUntiledRows ||
+         (device.has_tiled_attention && is_half(query.dtype()));
 }
 
 ir::Value attention_by_parts(const Site& site, const ir::op::Attention& options) {

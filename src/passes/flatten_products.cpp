@@ -6,8 +6,8 @@ namespace {
 
 /// The one matrix that `x` repeats over its batch, if it does.
 std::optional<ir::Value> repeated_matrix(ir::Value x, int views_left = 32) {
-  const Shape matrix{x.size(-2), x.size(-1)};
-  if (x.element_count() == element_count(matrix)) return ir::reshape(x, matrix);
+  const Sizes matrix{x.size(-2), x.size(-1)};
+  if (is_same(x.element_count(), element_count(matrix))) return ir::reshape(x, matrix);
   if (views_left == 0) return std::nullopt;
   if (x.node().is<ir::op::Permute>() && ir::transpose(x, -1, -2) == x.operand(0)) {
     const std::optional<ir::Value> inner = repeated_matrix(x.operand(0), views_left - 1);
@@ -15,7 +15,7 @@ std::optional<ir::Value> repeated_matrix(ir::Value x, int views_left = 32) {
   }
   if (!x.node().is<ir::op::Expand, ir::op::Reshape>()) return std::nullopt;
   const ir::Value source = x.operand(0);
-  if (source.rank() < 2 || source.size(-2) != matrix[0] || source.size(-1) != matrix[1]) return std::nullopt;
+  if (source.rank() < 2 || !are_same(Sizes{source.size(-2), source.size(-1)}, matrix)) return std::nullopt;
   return repeated_matrix(source, views_left - 1);
 }
 

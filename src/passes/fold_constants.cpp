@@ -78,9 +78,10 @@ ir::Graph recipe_for(const ir::Graph& graph, ir::NodeId root) {
 
 ir::Graph fold_constants(const ir::Graph& graph) {
   const std::vector<bool> is_static = ir::static_nodes(graph);
+  const std::vector<bool> depends_on_sizes = ir::size_dependent_nodes(graph);
   std::vector<StaticFacts> facts(graph.size());
   for (ir::NodeId id = 0; id < graph.size(); ++id) {
-    if (is_static[id]) facts[id] = facts_of(graph, graph[id], facts);
+    if (is_static[id] && !depends_on_sizes[id]) facts[id] = facts_of(graph, graph[id], facts);
   }
 
   // Only the last foldable node of each chain becomes a weight.

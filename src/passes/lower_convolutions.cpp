@@ -22,14 +22,14 @@ std::vector<int> channels_last_order(int rank) {
 Value channels_last(Value x) { return ir::permute(x, channels_last_order(x.rank())); }
 
 Value pad_last_dim(Value x, int64_t extent) {
-  Shape after(x.rank());
+  Sizes after(x.rank());
   after.back() = extent - x.size(-1);
-  return ir::pad(x, Shape(x.rank()), after, 0);
+  return ir::pad(x, Sizes(x.rank()), after, 0);
 }
 
 /// Pads the spatial dims, which start at `first`, and appends one dim per tap direction.
 Value spatial_windows(Value x, int first, const Shape& taps, const ir::op::Conv& geometry) {
-  Shape padding(x.rank());
+  Sizes padding(x.rank());
   std::copy(geometry.padding.begin(), geometry.padding.end(), padding.begin() + first);
   x = ir::pad(x, padding, padding, 0);
   for (int axis = 0; axis < taps.size(); ++axis) {
@@ -49,7 +49,7 @@ class ConvolutionLowering {
         rank_(result_.rank()),
         outputs_(result_.shape[1]),
         places_(result_.element_count() / outputs_) {
-    const Shape weight_shape = weight_.shape();
+    const Sizes weight_shape = weight_.shape();
     taps_.assign(weight_shape.begin() + 2, weight_shape.end());
   }
 
@@ -82,7 +82,7 @@ class ConvolutionLowering {
 
   /// Rows of such patches are whole vectors as the image lies, so it needs no channels-last copy.
   bool cuts_aligned_patches() const {
-    const auto aligned = [](int64_t count) { return count % kVectorLength == 0; };
+    const auto aligned = [](Size count) { return is_multiple(count, kVectorLength); };
     return geometry_.groups == 1 && x_.size(1) < kVectorLength && geometry_.dilation.back() == 1 &&
            aligned(taps_.back()) && aligned(geometry_.stride.back()) && aligned(x_.size(-1)) &&
            geometry_.padding == Shape(taps_.size());
@@ -119,10 +119,10 @@ class ConvolutionLowering {
   const ir::op::Conv& geometry_;
   Value x_;
   Value weight_;
-  const TensorType& result_;
+  const ValueType& result_;
   int rank_;
   int64_t outputs_;
-  int64_t places_;
+  Size places_;
   Shape taps_;
 };
 
@@ -133,7 +133,7 @@ ir::Graph lower_convolutions(const ir::Graph& graph) {
     const auto* geometry = site.node.as<ir::op::Conv>();
     if (geometry == nullptr) return std::nullopt;
     const std::vector<int> order = channels_last_order(site.node.type.rank());
-    Shape shape;
+    Sizes shape;
     for (const int dim : order) shape.push_back(site.node.type.shape[dim]);
     return ir::permute(ir::reshape(ConvolutionLowering(site, *geometry).lower(), shape), inverse_of(order));
   });

@@ -17,8 +17,8 @@ bool has_op(Value x, ElementOp op) { return ir::is_element_op(x.node(), op); }
 bool is_batch_reshape(Value x) {
   if (!x.node().is<ir::op::Reshape>()) return false;
   const Value source = x.operand(0);
-  return x.rank() >= 2 && source.rank() >= 2 && x.size(-1) == source.size(-1) &&
-         x.size(-2) == source.size(-2);
+  return x.rank() >= 2 && source.rank() >= 2 && is_same(x.size(-1), source.size(-1)) &&
+         is_same(x.size(-2), source.size(-2));
 }
 
 bool is_float_cast(Value x) {
@@ -172,7 +172,7 @@ std::optional<Value> match_attention(const Site& site) {
     return std::nullopt;
 
   const auto rebatch = [&](Value x) {
-    Shape shape = values.shape();
+    Sizes shape = values.shape();
     shape[shape.size() - 2] = x.size(-2);
     shape.back() = x.size(-1);
     return ir::reshape(x, shape);

@@ -45,19 +45,20 @@ std::optional<Value> undo_widening(Value x, DType dtype) {
   });
 }
 
+bool is_uniform(Value x) { return x.node().is<ir::op::Full, ir::op::Extent>(); }
+
 std::optional<Value> compute_before_broadcast(const Site& site) {
-  Shape shape(site.node.type.shape.size(), 1);
+  Sizes shape(site.node.type.shape.size(), 1);
   for (const Value operand : site.operands) {
-    if (ir::uniform_value(operand)) continue;
+    if (is_uniform(operand)) continue;
     if (!operand.node().is<ir::op::Expand>()) return std::nullopt;
     shape = ir::broadcast_shapes(shape, operand.operand(0).shape());
   }
-  if (shape == site.node.type.shape) return std::nullopt;
+  if (are_same(shape, site.node.type.shape)) return std::nullopt;
   std::vector<Value> operands;
   for (const Value operand : site.operands) {
-    const std::optional<Scalar> uniform = ir::uniform_value(operand);
-    operands.push_back(uniform ? ir::full(site.graph, {operand.dtype(), shape}, *uniform)
-                               : operand.operand(0));
+    const ir::Node smaller{operand.node().op, {}, {operand.dtype(), shape}};
+    operands.push_back(is_uniform(operand) ? ir::rebuild(site.graph, smaller, {}) : operand.operand(0));
   }
   const auto* elementwise = site.node.as<ir::op::Elementwise>();
   const Value result = elementwise != nullptr ? ir::apply(elementwise->op, operands)

@@ -11,8 +11,8 @@ namespace {
 using ir::Value;
 
 /// `per_dim`, given for the permuted dims, listed for the unpermuted ones.
-Shape unpermuted(const Shape& per_dim, const std::vector<int>& order) {
-  Shape result(per_dim.size());
+Sizes unpermuted(const Sizes& per_dim, const std::vector<int>& order) {
+  Sizes result(per_dim.size());
   for (std::size_t dim = 0; dim < order.size(); ++dim) result[order[dim]] = per_dim[dim];
   return result;
 }
@@ -54,8 +54,8 @@ Value before_permute(const Site& site, std::vector<int>& order) {
     return ir::slice(in[0], order[slice->dim], slice->start, node.type.shape[slice->dim], slice->step);
   }
   if (const auto* pad = node.as<ir::op::Pad>()) {
-    const Shape before = unpermuted(pad->before, order);
-    Shape after = unpermuted(node.type.shape, order);
+    const Sizes before = unpermuted(pad->before, order);
+    Sizes after = unpermuted(node.type.shape, order);
     for (int dim = 0; dim < after.size(); ++dim) after[dim] -= before[dim] + in[0].size(dim);
     return ir::pad(in[0], before, after, pad->fill);
   }
@@ -73,51 +73,51 @@ Value before_permute(const Site& site, std::vector<int>& order) {
 }
 
 /// The strides with which `shape` walks the elements that `old_shape` walks with `old_strides`, if any do.
-std::optional<Shape> strides_after_reshape(const Shape& old_shape, const Shape& old_strides,
-                                           const Shape& shape) {
+std::optional<Sizes> strides_after_reshape(const Sizes& old_shape, const Sizes& old_strides,
+                                           const Sizes& shape) {
   struct Run {
-    int64_t extent;
-    int64_t stride;
+    Size extent;
+    Size stride;
   };
   std::vector<Run> runs;
   for (std::size_t dim = 0; dim < old_shape.size(); ++dim) {
-    if (old_shape[dim] == 1) continue;
-    if (!runs.empty() && runs.back().stride == old_shape[dim] * old_strides[dim]) {
+    if (is_same(old_shape[dim], 1)) continue;
+    if (!runs.empty() && is_same(runs.back().stride, old_shape[dim] * old_strides[dim])) {
       runs.back() = {runs.back().extent * old_shape[dim], old_strides[dim]};
     } else {
       runs.push_back({old_shape[dim], old_strides[dim]});
     }
   }
-  Shape strides(shape.size(), element_count(shape));
+  Sizes strides(shape.size(), element_count(shape));
   for (std::size_t dim = shape.size(); dim-- > 0;) {
-    if (shape[dim] == 1) continue;
+    if (is_same(shape[dim], 1)) continue;
+    if (runs.empty() || !is_multiple(runs.back().extent, shape[dim])) return std::nullopt;
     Run& run = runs.back();
-    if (run.extent % shape[dim] != 0) return std::nullopt;
     strides[dim] = run.stride;
     run = {run.extent / shape[dim], run.stride * shape[dim]};
-    if (run.extent == 1) runs.pop_back();
+    if (is_same(run.extent, 1)) runs.pop_back();
   }
-  return strides;
+  return runs.empty() ? std::optional(strides) : std::nullopt;
 }
 
 /// Sinks through a reshape that joins only dims which are neighbours in memory.
-std::optional<Value> through_reshape(Value x, const std::vector<int>& order, const Shape& shape) {
+std::optional<Value> through_reshape(Value x, const std::vector<int>& order, const Sizes& shape) {
   const Value source = x.operand(0);
-  const Shape source_strides = row_major_strides(source.shape());
-  Shape old_strides;
+  const Sizes source_strides = row_major_strides(source.shape());
+  Sizes old_strides;
   for (const int dim : order) old_strides.push_back(source_strides[dim]);
-  const std::optional<Shape> strides = strides_after_reshape(x.shape(), old_strides, shape);
+  const std::optional<Sizes> strides = strides_after_reshape(x.shape(), old_strides, shape);
   if (!strides) return std::nullopt;
 
   std::vector<int> by_stride(shape.size());
   std::iota(by_stride.begin(), by_stride.end(), 0);
   std::stable_sort(by_stride.begin(), by_stride.end(),
                    [&](int a, int b) { return (*strides)[a] > (*strides)[b]; });
-  Shape inner_shape;
+  Sizes inner_shape;
   std::vector<int> long_dims;
   for (const int dim : by_stride) {
     inner_shape.push_back(shape[dim]);
-    if (shape[dim] > 1) long_dims.push_back(dim);
+    if (!is_same(shape[dim], 1)) long_dims.push_back(dim);
   }
   if (std::is_sorted(long_dims.begin(), long_dims.end())) return ir::reshape(source, shape);
   return ir::permute(ir::reshape(source, inner_shape), inverse_of(by_stride));

@@ -11,11 +11,12 @@ ir::Graph split_reductions(const ir::Graph& graph, const Capabilities& device) {
   return rewrite(graph, [&](const Site& site) -> std::optional<ir::Value> {
     const auto* reduction = site.node.as<ir::op::Reduce>();
     if (reduction == nullptr) return std::nullopt;
-    const TensorType& type = site.node.type;
+    const ValueType& type = site.node.type;
     ir::Value x = site.operands[0];
-    const int64_t rows = type.element_count();
-    const int64_t length = x.element_count() / rows;
-    if (length < kShortestSplit || rows >= 2 * device.processor_count) return std::nullopt;
+    const Size rows = type.element_count();
+    const Size length = x.element_count() / rows;
+    if (length.typical() < kShortestSplit || rows.typical() >= 2 * device.processor_count)
+      return std::nullopt;
 
     std::vector<int> order;
     for (int dim = 0; dim < x.rank(); ++dim) {
@@ -23,7 +24,7 @@ ir::Graph split_reductions(const ir::Graph& graph, const Capabilities& device) {
     }
     order.insert(order.end(), reduction->dims.begin(), reduction->dims.end());
     const DType wide = is_half(type.dtype) ? DType::Float32 : type.dtype;
-    const int64_t pieces = ceil_div(length, kPieceLength);
+    const Size pieces = ceil_div(length, kPieceLength);
     x = ir::reshape(ir::permute(ir::cast(x, wide), order), {rows, length});
     x = ir::pad(x, {0, 0}, {0, pieces * kPieceLength - length}, ir::identity_of(reduction->op, wide));
     x = ir::reduce(reduction->op, ir::reshape(x, {rows, pieces, kPieceLength}), {2});

@@ -29,8 +29,8 @@ void compute_recipe(const ir::Graph& recipe, void* destination) {
     return;
   }
   ConstantCache ingredients(Device::cpu());
-  const CompiledGraph compiled = compile_graph(recipe, ingredients, {.fold_constants = false}, {});
-  const Arena arena(Device::cpu().backend(), compiled.arena_blocks);
+  const SizedGraph compiled(compile_graph(recipe, nullptr, ingredients, {.fold_constants = false}), {});
+  const Arena arena(Device::cpu().backend(), compiled.memory.blocks);
   compiled.executable->run({.outputs = {&destination, 1}, .arena = arena.addresses()});
 }
 

@@ -64,15 +64,17 @@ formats::Routine read_hosted_blob(const formats::SharedBytes& blob, const BlobOp
 }  // namespace
 
 Method load_function(std::string context, ops::Function function, Device device, Precision precision) {
-  return make_method("", std::move(context), {std::move(function)}, std::make_shared<ConstantCache>(device),
-                     precision);
+  return make_method("", std::move(context),
+                     std::make_shared<Planner>(formats::Routine{std::move(function)},
+                                               std::make_shared<ConstantCache>(device), precision));
 }
 
 Method load_blob(const HostBytes& blob, const BlobOptions& options) {
   BlobResources& resources = BlobResources::instance();
   return make_method(options.method_name, "method " + options.method_name,
-                     read_hosted_blob({blob.bytes, blob.owner}, options),
-                     resources.constants_on(options.device), options.precision, resources.state_for(options));
+                     std::make_shared<Planner>(read_hosted_blob({blob.bytes, blob.owner}, options),
+                                               resources.constants_on(options.device), options.precision),
+                     {resources.state_for(options)});
 }
 
 std::shared_ptr<const Storage> allocate_storage(Device device, std::size_t size) {

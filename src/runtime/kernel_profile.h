@@ -6,6 +6,7 @@
 namespace ingot::runtime {
 
 /// All but its time.
-KernelProfile describe_kernel(const schedule::Plan& plan, const schedule::Kernel& kernel);
+KernelProfile describe_kernel(const schedule::Plan& plan, const schedule::Kernel& kernel,
+                              SizeValues sizes = {});
 
 }  // namespace ingot::runtime

@@ -3,17 +3,20 @@
 #include <memory>
 #include <string>
 
-#include "formats/common/routine.h"
 #include "ingot/program.h"
-#include "runtime/constants.h"
+#include "runtime/planner.h"
 #include "runtime/state.h"
 
 namespace ingot::runtime {
 
-/// A method on the device of `constants`. `context` starts its error messages.
-Method make_method(std::string name, std::string context, formats::Routine routine,
-                   std::shared_ptr<ConstantCache> constants, Precision precision,
-                   std::shared_ptr<SharedState> shared = std::make_shared<SharedState>());
+struct InstanceOptions {
+  std::shared_ptr<SharedState> shared = std::make_shared<SharedState>();
+  int64_t max_trips = LoadOptions{}.max_trips;
+};
+
+/// An instance of the method that `planner` has the plans of. `context` starts its error messages.
+Method make_method(std::string name, std::string context, std::shared_ptr<Planner> planner,
+                   InstanceOptions options = {});
 
 /// What a method shares with its peers. Throws unless it was made with `constants`.
 std::shared_ptr<SharedState> shared_state_of(const Method::Impl& method, const ConstantCache& constants);

@@ -1,5 +1,8 @@
 #include "ingot/program.h"
 
+#include <mutex>
+
+#include "core/device_use.h"
 #include "core/fork.h"
 #include "core/memory_limit.h"
 #include "formats/pte/delegates.h"
@@ -7,6 +10,7 @@
 #include "formats/pte/weight_match.h"
 #include "ingot_internal/errors.h"
 #include "runtime/method.h"
+#include "runtime/prepare.h"
 
 namespace ingot {
 
@@ -17,7 +21,10 @@ struct Program::Impl {
       : source(std::move(source)),
         file(in_context(this->source, [&] { return pte::File(std::move(content)); })),
         weights(in_context(this->source, [&] { return pte::NamedWeights(file); })),
-        precision(options.precision) {
+        precision(options.precision),
+        max_trips(options.max_trips),
+        planners(file.method_names().size()) {
+    if (max_trips < 0) fail("max_trips is {}; it cannot be negative", max_trips);
     for (const std::string& path : options.data_files) weights.add_data_file(path);
     if (!options.weights.empty()) take_weights(options.weights);
     constants = std::make_shared<runtime::ConstantCache>(options.device ? *options.device : Device::open());
@@ -39,6 +46,13 @@ struct Program::Impl {
     return routine;
   }
 
+  std::shared_ptr<runtime::Planner> planner_of(int method) const {
+    const std::scoped_lock lock(mutex);
+    if (!planners[method])
+      planners[method] = std::make_shared<runtime::Planner>(read(method), constants, precision);
+    return planners[method];
+  }
+
   Method instantiate(std::string_view name, const Method::Impl* peer) const {
     const ForkBarrier barrier;
     const int index = in_context(source, [&] { return file.find_method(name); });
@@ -47,7 +61,7 @@ struct Program::Impl {
     return in_context(context, [&] {
       auto shared = peer != nullptr ? runtime::shared_state_of(*peer, *constants)
                                     : std::make_shared<runtime::SharedState>();
-      return runtime::make_method(found, context, read(index), constants, precision, std::move(shared));
+      return runtime::make_method(found, context, planner_of(index), {std::move(shared), max_trips});
     });
   }
 
@@ -55,7 +69,11 @@ struct Program::Impl {
   pte::File file;
   pte::NamedWeights weights;
   Precision precision;
+  int64_t max_trips;
   std::shared_ptr<runtime::ConstantCache> constants;
+  mutable std::mutex mutex;
+  /// For each method, once it has had an instance.
+  mutable std::vector<std::shared_ptr<runtime::Planner>> planners;
 };
 
 Program::Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
@@ -85,6 +103,24 @@ Method Program::method(std::string_view name) const {
 Method Program::method_sharing_state(std::string_view name, const Method& peer) const {
   if (!peer.impl_) fail("the method to share state with has been moved from");
   return reporting_exhaustion(impl_->source, [&] { return impl_->instantiate(name, peer.impl_.get()); });
+}
+
+int Program::prepare() const {
+  const ForkBarrier barrier;
+  usable_backend(device());
+  int plans = 0;
+  for (int method = 0; method < std::ssize(impl_->planners); ++method) {
+    const std::string context =
+        fmt::format("{}: method {}", impl_->source, impl_->file.method_names()[method]);
+    reporting_exhaustion(context, [&] {
+      in_context(context, [&] {
+        const std::shared_ptr<runtime::Planner> planner = impl_->planner_of(method);
+        runtime::prepare(planner, context);
+        plans += planner->plan_count();
+      });
+    });
+  }
+  return plans;
 }
 
 }  // namespace ingot

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/plan_cache.h"
+#include "core/backend.h"
 
 namespace ingot::runtime {
 

@@ -8,6 +8,10 @@
 
 namespace ingot::runtime {
 
+inline bool has_type(const Tensor& tensor, const TensorType& type) {
+  return tensor.defined() && tensor.dtype() == type.dtype && tensor.shape() == type.shape;
+}
+
 /// Turns a call's tensors into the addresses that a plan takes. One that a plan cannot use where it is (on
 /// another device, strided, unaligned, or an output over something else) goes through a buffer kept here.
 class Staging {

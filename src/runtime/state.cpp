@@ -89,6 +89,10 @@ std::span<void* const> State::addresses(std::span<const TensorType> types) {
   return std::span(addresses_).first(types.size());
 }
 
+void State::mark_torn() const {
+  for (const auto& buffer : buffers_) buffer->is_torn = true;
+}
+
 void State::reset() const {
   const auto turn = take_turn();
   Queue::finish(device_);

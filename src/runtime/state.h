@@ -50,6 +50,7 @@ class State {
   std::span<const std::shared_ptr<StateBuffer>> buffers(std::size_t count) const {
     return {buffers_.data(), count};
   }
+  void mark_torn() const;
   void reset() const;
   std::size_t device_bytes() const;
 

@@ -19,13 +19,15 @@ std::optional<Index> as_small_index(const Expr& expr) {
   const bool is_literal = expr.kind == Expr::Kind::Literal && expr.dtype == DType::Int64;
   if (!is_literal && expr.kind != Expr::Kind::Position) return std::nullopt;
   Index index = is_literal ? Index(expr.literal.to_int()) : expr.index;
-  if (index.range().low < -kLimit || index.range().high > kLimit) return std::nullopt;
+  if (index.range().low.lowest() < -kLimit || index.range().high.highest() > kLimit) return std::nullopt;
   return index;
 }
 
+bool is_never_negative(Size size) { return is_always_less(-1, size); }
+
 /// Keeps arithmetic on positions in index form, where gathers and masks can see through it.
 ExprId fold_positions(Body& body, ElementOp op, const Index& a, const Index& b) {
-  const bool divides = b.is_constant() && b.constant() > 0 && a.range().low >= 0;
+  const bool divides = b.is_constant() && is_always_less(0, b.constant()) && is_never_negative(a.range().low);
   switch (op) {
     case ElementOp::Add: return body.position(a + b);
     case ElementOp::Sub: return body.position(a - b);
@@ -37,7 +39,8 @@ ExprId fold_positions(Body& body, ElementOp op, const Index& a, const Index& b) 
     case ElementOp::Lt:
     case ElementOp::Le: {
       const Range gap = (b - a - (op == ElementOp::Lt ? 1 : 0)).range();
-      return gap.low >= 0 || gap.high < 0 ? body.literal(DType::Bool, gap.low >= 0) : kNoExpr;
+      if (is_never_negative(gap.low)) return body.literal(DType::Bool, true);
+      return is_always_less(gap.high, 0) ? body.literal(DType::Bool, false) : kNoExpr;
     }
     default: return kNoExpr;
   }
@@ -68,12 +71,17 @@ ExprId fold_apply(Body& body, const Expr& expr) {
   return a && b ? fold_positions(body, expr.op, *a, *b) : kNoExpr;
 }
 
+bool lies_within(const Range& range, Size extent) {
+  return is_never_negative(range.low) && is_always_less(range.high, extent);
+}
+
 ExprId fold_in_range(Body& body, Expr& expr) {
   const Range range = expr.index.range();
-  if (range.low >= 0 && range.high < expr.extent) return body.literal(DType::Bool, true);
-  if (range.high < 0 || range.low >= expr.extent) return body.literal(DType::Bool, false);
+  if (lies_within(range, expr.extent)) return body.literal(DType::Bool, true);
+  if (is_always_less(range.high, 0) || is_always_less(expr.extent - 1, range.low))
+    return body.literal(DType::Bool, false);
   // Dividing out a common factor gives the lanes of a vector one mask.
-  const int64_t factor = std::gcd(expr.index.common_factor(), expr.extent);
+  const int64_t factor = std::gcd(expr.index.common_factor(), expr.extent.granule());
   expr.index = expr.index / factor;
   expr.extent /= factor;
   return kNoExpr;
@@ -85,7 +93,8 @@ ExprId fold(Body& body, Expr& expr) {
   const bool first_is_literal = first != kNoExpr && body[first].kind == Expr::Kind::Literal;
   switch (expr.kind) {
     case Expr::Kind::Position:
-      return expr.index.is_constant() ? body.literal(DType::Int64, expr.index.constant()) : kNoExpr;
+      if (!expr.index.is_constant() || !expr.index.constant().is_constant()) return kNoExpr;
+      return body.literal(DType::Int64, expr.index.constant().traced());
     case Expr::Kind::InRange: return fold_in_range(body, expr);
     case Expr::Kind::Load:
       if (!first_is_literal) return kNoExpr;
@@ -98,7 +107,7 @@ ExprId fold(Body& body, Expr& expr) {
       return body[first].dtype == expr.dtype && !is_half(expr.dtype) ? first : kNoExpr;
     case Expr::Kind::Checked: {
       const auto index = as_small_index(body[first]);
-      return index && index->range().low >= 0 && index->range().high < expr.extent ? first : kNoExpr;
+      return index && lies_within(index->range(), expr.extent) ? first : kNoExpr;
     }
     default: return kNoExpr;
   }
@@ -108,7 +117,7 @@ std::size_t hash_of(const Expr& expr) {
   std::size_t hash =
       hash_combine(expr.index.hash(), static_cast<int>(expr.kind) << 8 | static_cast<int>(expr.op));
   for (const ExprId operand : expr.operands) hash = hash_combine(hash, operand);
-  return hash_combine(hash_combine(hash_combine(hash, expr.literal.bits()), expr.extent), expr.buffer);
+  return hash_combine(hash_combine(hash_combine(hash, expr.literal.bits()), expr.extent.hash()), expr.buffer);
 }
 
 }  // namespace
@@ -169,7 +178,7 @@ ExprId Body::position(Index index) {
   return add({.kind = Expr::Kind::Position, .dtype = DType::Int64, .index = std::move(index)});
 }
 
-ExprId Body::in_range(Index index, int64_t extent) {
+ExprId Body::in_range(Index index, Size extent) {
   return add(
       {.kind = Expr::Kind::InRange, .dtype = DType::Bool, .index = std::move(index), .extent = extent});
 }
@@ -192,7 +201,7 @@ ExprId Body::cast(ExprId value, DType dtype) {
   return add({.kind = Expr::Kind::Cast, .dtype = dtype, .operands = {value, kNoExpr, kNoExpr}});
 }
 
-ExprId Body::checked(ExprId value, int64_t extent) {
+ExprId Body::checked(ExprId value, Size extent) {
   return add({.kind = Expr::Kind::Checked,
               .dtype = DType::Int64,
               .operands = {value, kNoExpr, kNoExpr},
@@ -207,7 +216,7 @@ ExprId Body::reduce(ir::ReduceOp op, ExprId value) {
 }
 
 ExprId Body::result(DType dtype, ResultPart part) {
-  return add({.kind = Expr::Kind::Result, .dtype = dtype, .extent = part});
+  return add({.kind = Expr::Kind::Result, .dtype = dtype, .extent = int{part}});
 }
 
 ExprId Body::both(ExprId first, ExprId second) {
@@ -229,19 +238,22 @@ ExprId Substitution::operator()(ExprId id) {
   Expr copy = source_[id];
   for (ExprId& operand : copy.operands) operand = (*this)(operand);
   copy.index = (*this)(copy.index);
+  if (sizes) copy.extent = copy.extent.at(*sizes);
   const ExprId stand_in = copy.kind == Expr::Kind::Load && on_load ? on_load(copy) : kNoExpr;
   return copies_[id] = stand_in != kNoExpr ? stand_in : target_.add(std::move(copy));
 }
 
 Index Substitution::operator()(const Index& index) {
-  return index.substitute([&](const Atom& atom) -> Index {
-    const int64_t extent = atom.range.high + 1;
-    if (atom.kind == Atom::Kind::Variable) {
-      return bound_[atom.id] ? *bound_[atom.id] : Index::variable(atom.id, extent);
-    }
-    const ExprId value = (*this)(atom.id);
-    return as_small_index(target_[value]).value_or(Index::computed(value, extent));
-  });
+  return index.substitute(
+      [&](const Atom& atom) -> Index {
+        const Size extent = (sizes ? Size(atom.range.high.at(*sizes)) : atom.range.high) + 1;
+        if (atom.kind == Atom::Kind::Variable) {
+          return bound_[atom.id] ? *bound_[atom.id] : Index::variable(atom.id, extent);
+        }
+        const ExprId value = (*this)(atom.id);
+        return as_small_index(target_[value]).value_or(Index::computed(value, extent));
+      },
+      sizes);
 }
 
 }  // namespace ingot::schedule

@@ -27,7 +27,7 @@ enum ResultPart : int { kMainResult, kPeakResult, kTotalResult };
 struct Expr {
   enum class Kind : std::uint8_t {
     Literal,   // `literal`
-    Position,  // `index`, as int64
+    Position,  // `index`, as int64. Without terms, it is a size that varies
     InRange,   // whether 0 <= `index` < `extent`
     Load,      // element `index` of `buffer`; 0 without a read if operands[0] is given and false
     Apply,     // `op` on the operands
@@ -43,7 +43,7 @@ struct Expr {
   std::array<ExprId, 3> operands{kNoExpr, kNoExpr, kNoExpr};
   Scalar literal;
   Index index;
-  int64_t extent = 0;
+  Size extent;
   BufferId buffer = -1;
 
   bool operator==(const Expr&) const = default;
@@ -67,11 +67,11 @@ class Body {
   ExprId add(Expr expr);
   ExprId literal(DType dtype, Scalar value);
   ExprId position(Index index);
-  ExprId in_range(Index index, int64_t extent);
+  ExprId in_range(Index index, Size extent);
   ExprId load(BufferId buffer, DType dtype, Index index, ExprId mask = kNoExpr);
   ExprId apply(ir::ElementOp op, ExprId first, ExprId second = kNoExpr, ExprId third = kNoExpr);
   ExprId cast(ExprId value, DType dtype);
-  ExprId checked(ExprId value, int64_t extent);
+  ExprId checked(ExprId value, Size extent);
   ExprId reduce(ir::ReduceOp op, ExprId value);
   ExprId result(DType dtype, ResultPart part = kMainResult);
   /// The conjunction of two masks, where kNoExpr means true.
@@ -94,6 +94,8 @@ class Substitution {
   Substitution& bind(int variable, Index value);
   /// Makes `replacement`, of the target, stand for `original`.
   void replace(ExprId original, ExprId replacement) { copies_[original] = replacement; }
+  /// If given, sizes become the constants that they are at these values.
+  std::optional<SizeValues> sizes;
   /// Asked for each load, with its index already in the target's terms: a stand-in, or kNoExpr for none.
   std::function<ExprId(const Expr& load)> on_load;
 

@@ -1,7 +1,6 @@
 #include "schedule/digits.h"
 
 #include <algorithm>
-#include <tuple>
 
 namespace ingot::schedule {
 
@@ -11,7 +10,7 @@ std::optional<DigitMap::Digit> DigitMap::as_digit(const Index::Term& term) {
   for (const Atom::Kind wrapper : {Atom::Kind::Remainder, Atom::Kind::Quotient}) {
     if (atom->kind != wrapper) continue;
     const Index& inner = atom->dividend;
-    if (inner.terms().size() != 1 || inner.terms()[0].factor != 1 || inner.constant() != 0)
+    if (inner.terms().size() != 1 || !is_same(inner.terms()[0].factor, 1) || !is_same(inner.constant(), 0))
       return std::nullopt;
     if (wrapper == Atom::Kind::Quotient) digit.place = atom->divisor;
     atom = inner.terms()[0].atom.get();
@@ -21,37 +20,39 @@ std::optional<DigitMap::Digit> DigitMap::as_digit(const Index::Term& term) {
   return digit;
 }
 
-std::optional<DigitMap> DigitMap::of(const Index& index, const Kernel& kernel, int64_t element_count) {
-  if (index.constant() != 0) return std::nullopt;
+std::optional<DigitMap> DigitMap::of(const Index& index, const Kernel& kernel, Size element_count) {
+  if (!is_same(index.constant(), 0)) return std::nullopt;
   DigitMap map;
   map.extents_ = kernel.extents;
   std::vector<Digit>& digits = map.digits_;
   for (const Index::Term& term : index.terms()) {
     const std::optional<Digit> digit = as_digit(term);
-    if (!digit || kernel.extents[digit->variable] % (digit->place * digit->radix) != 0) return std::nullopt;
+    if (!digit || !is_multiple(kernel.extents[digit->variable], digit->place * digit->radix))
+      return std::nullopt;
     digits.push_back(*digit);
   }
 
-  std::sort(digits.begin(), digits.end(), [](const Digit& a, const Digit& b) { return a.factor < b.factor; });
-  int64_t covered = 1;
+  std::sort(digits.begin(), digits.end(),
+            [](const Digit& a, const Digit& b) { return SizeOrder{}(a.factor, b.factor); });
+  Size covered = 1;
   for (const Digit& digit : digits) {
-    if (digit.factor != covered) return std::nullopt;
+    if (!is_same(digit.factor, covered)) return std::nullopt;
     covered *= digit.radix;
   }
-  if (covered != element_count) return std::nullopt;
+  if (!is_same(covered, element_count)) return std::nullopt;
 
   std::sort(digits.begin(), digits.end(), [](const Digit& a, const Digit& b) {
-    return std::tie(a.variable, a.place) < std::tie(b.variable, b.place);
+    return a.variable != b.variable ? a.variable < b.variable : SizeOrder{}(a.place, b.place);
   });
   const auto overlap = [](const Digit& low, const Digit& high) {
-    return low.variable == high.variable && high.place % (low.place * low.radix) != 0;
+    return low.variable == high.variable && !is_multiple(high.place, low.place * low.radix);
   };
   if (std::adjacent_find(digits.begin(), digits.end(), overlap) != digits.end()) return std::nullopt;
   return map;
 }
 
-int64_t DigitMap::repeats(Variable variable) const {
-  int64_t count = extents_[variable];
+Size DigitMap::repeats(Variable variable) const {
+  Size count = extents_[variable];
   for (const Digit& digit : digits_) {
     if (digit.variable == variable) count /= digit.radix;
   }
@@ -60,10 +61,10 @@ int64_t DigitMap::repeats(Variable variable) const {
 
 Index DigitMap::solve(Variable variable, const Index& element, const Index& repeat) const {
   Index value;
-  int64_t place = 1;
-  int64_t repeat_place = 1;
-  const auto fill_gap_up_to = [&](int64_t next_place) {
-    const int64_t radix = next_place / place;
+  Size place = 1;
+  Size repeat_place = 1;
+  const auto fill_gap_up_to = [&](Size next_place) {
+    const Size radix = next_place / place;
     value = value + repeat / repeat_place % radix * place;
     repeat_place *= radix;
   };

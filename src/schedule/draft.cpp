@@ -36,10 +36,10 @@ std::vector<Loop> matrices(int rank, Variable second_last, Variable last) {
 }
 
 /// Sets the kernel's extents to cover `shape`, and returns the coordinates that its variables reach.
-Coordinates cover(Kernel& kernel, const Shape& shape, const std::vector<Loop>& loops) {
+Coordinates cover(Kernel& kernel, const Sizes& shape, const std::vector<Loop>& loops) {
   Coordinates at(shape.size());
   for (const Loop& loop : loops) {
-    Shape extents;
+    Sizes extents;
     for (const int dim : loop.dims) extents.push_back(shape[dim]);
     kernel.extents[loop.variable] = element_count(extents);
     const Coordinates part = unflatten(kernel.variable(loop.variable), extents);
@@ -48,7 +48,7 @@ Coordinates cover(Kernel& kernel, const Shape& shape, const std::vector<Loop>& l
   return at;
 }
 
-Coordinates cover(Kernel& kernel, const Shape& shape) {
+Coordinates cover(Kernel& kernel, const Sizes& shape) {
   return cover(kernel, shape, {{kRow, dims_between(0, static_cast<int>(shape.size()))}});
 }
 
@@ -71,12 +71,12 @@ class Drafter {
 
  private:
   bool is_empty(ir::NodeId id) const { return graph_[id].type.element_count() == 0; }
-  const Shape& shape_of(ir::NodeId id) const { return graph_[id].type.shape; }
+  const Sizes& shape_of(ir::NodeId id) const { return graph_[id].type.shape; }
   /// The states' buffers are made first.
   static BufferId state_buffer(std::size_t slot) { return static_cast<BufferId>(slot); }
 
-  BufferId add_buffer(Buffer::Kind kind, std::size_t slot, const TensorType& type) {
-    draft_.buffers.push_back({kind, static_cast<int>(slot), 0, type.dtype, type.element_count()});
+  BufferId add_buffer(Buffer::Kind kind, std::size_t slot, const ValueType& type) {
+    draft_.buffers.push_back({kind, static_cast<int>(slot), type.dtype, type.element_count()});
     draft_.fillings.push_back(kind == Buffer::Kind::State ? Filling::Updates : Filling::Whole);
     return static_cast<BufferId>(draft_.buffers.size() - 1);
   }
@@ -129,7 +129,7 @@ class Drafter {
   void concatenate(ir::NodeId id, BufferId buffer) {
     const int dim = graph_[id].as<ir::op::Concat>()->dim;
     draft_.fillings[buffer] = Filling::Pieces;
-    int64_t start = 0;
+    Size start = 0;
     for (const ir::NodeId piece : graph_[id].operands) {
       Kernel& kernel = add_kernel(Map{});
       Coordinates at = cover(kernel, shape_of(piece));
@@ -167,7 +167,7 @@ class Drafter {
     return inliner.element(id, cover(kernel, shape_of(id), matrices(graph_[id].type.rank(), rows, columns)));
   }
 
-  void store_matrix_result(Kernel& kernel, const TensorType& type, BufferId buffer) {
+  void store_matrix_result(Kernel& kernel, const ValueType& type, BufferId buffer) {
     const Coordinates at = cover(kernel, type.shape, matrices(type.rank(), kRow, kColumn));
     const ExprId value = kernel.body.cast(kernel.body.result(DType::Float32), type.dtype);
     kernel.stores.push_back({buffer, flatten(at, type.shape), value});
@@ -196,15 +196,15 @@ class Drafter {
 
   void multiply_and_reduce(ir::NodeId id, BufferId buffer) {
     const ir::Node& node = graph_[id];
-    const Shape& shape = node.type.shape;
+    const Sizes& shape = node.type.shape;
     const int rank = node.type.rank();
     DraftKernel& kernel = add_kernel(Reduction{});
     // Neighbouring rows share a row of the larger operand, so that it is read from memory once.
     std::vector<int> order = dims_between(0, rank);
-    if (shape[rank - 2] < shape[rank - 1]) std::swap(order[rank - 2], order[rank - 1]);
+    if (shape[rank - 2].typical() < shape[rank - 1].typical()) std::swap(order[rank - 2], order[rank - 1]);
     const Coordinates at = cover(kernel, shape, {{kRow, order}});
     kernel.extents[kColumn] = shape_of(node.operands[0]).back();
-    kernel.is_matrix_vector = kernel.extents[kRow] == shape.back();
+    kernel.is_matrix_vector = is_same(kernel.extents[kRow], shape.back());
 
     Coordinates left_at = at;
     Coordinates right_at = at;
@@ -236,7 +236,7 @@ class Drafter {
 
   /// The dims of a scatter's updates along which two updates might hit one element.
   std::vector<int> colliding_dims(const ir::Node& node) const {
-    const Shape& shape = shape_of(node.operands[1]);
+    const Sizes& shape = shape_of(node.operands[1]);
     std::vector<int> dims = dims_between(0, static_cast<int>(shape.size()));
     for (std::size_t position = 2; position < node.operands.size(); ++position) {
       Kernel scratch;

@@ -40,7 +40,7 @@ void fuse_kernels(Draft& draft, const Capabilities& device);
 /// Sets each kernel's stage and sorts by it.
 void assign_stages(Draft& draft);
 
-/// Sets the offsets of temporaries and the plan's memory figures.
-void plan_memory(Plan& plan, std::size_t max_allocation_bytes);
+/// Sets Plan::memory and Plan::stacking.
+void plan_memory(Plan& plan);
 
 }  // namespace ingot::schedule

@@ -197,7 +197,7 @@ class Fuser {
     std::vector<std::pair<int, DraftKernel>> replacements;
     for (const int reader : readers_[vector]) {
       const DraftKernel& product = kernels_[reader];
-      if (!product.is_matrix_vector || product.extents[kRow] > kMaxRowsToRepeatVector) return;
+      if (!product.is_matrix_vector || product.extents[kRow].typical() > kMaxRowsToRepeatVector) return;
       std::optional<DraftKernel> merged = absorb_vector(product, kernels_[producer]);
       if (!merged || !is_manageable(*merged)) return;
       replacements.emplace_back(reader, std::move(*merged));

@@ -12,17 +12,17 @@ using ir::Node;
 using ir::NodeId;
 namespace op = ir::op;
 
-Coordinates unflatten(const Index& position, std::span<const int64_t> shape) {
+Coordinates unflatten(const Index& position, std::span<const Size> shape) {
   Coordinates coordinates(shape.size());
-  int64_t stride = 1;
+  Size stride = 1;
   for (std::size_t dim = shape.size(); dim-- > 0;) {
-    if (shape[dim] > 1) coordinates[dim] = position / stride % shape[dim];
+    if (!is_same(shape[dim], 1)) coordinates[dim] = position / stride % shape[dim];
     stride *= shape[dim];
   }
   return coordinates;
 }
 
-Index flatten(const Coordinates& coordinates, const Shape& shape) {
+Index flatten(const Coordinates& coordinates, const Sizes& shape) {
   Index position;
   for (std::size_t dim = 0; dim < shape.size(); ++dim) position = position * shape[dim] + coordinates[dim];
   return position;
@@ -50,6 +50,7 @@ ExprId Inliner::element(NodeId id, const Coordinates& at) {
 ExprId Inliner::compute(NodeId id, const Coordinates& at) {
   const Node& node = graph_[id];
   if (const auto* full = node.as<op::Full>()) return body_.literal(node.type.dtype, full->value);
+  if (const auto* extent = node.as<op::Extent>()) return body_.position(extent->value);
   if (const auto* iota = node.as<op::Iota>()) return body_.position(at[iota->dim]);
   if (node.is<op::Pad>()) return pad(node, at);
   if (ir::is_view(node)) return element(node.operands[0], through_view(node, at));
@@ -71,7 +72,7 @@ ExprId Inliner::compute(NodeId id, const Coordinates& at) {
 }
 
 Coordinates Inliner::through_view(const Node& view, const Coordinates& at) const {
-  const Shape& source = graph_[view.operands[0]].type.shape;
+  const Sizes& source = graph_[view.operands[0]].type.shape;
   if (view.is<op::Reshape>()) return unflatten(flatten(at, view.type.shape), source);
   Coordinates inner = at;
   if (const auto* permute = view.as<op::Permute>()) {
@@ -83,7 +84,7 @@ Coordinates Inliner::through_view(const Node& view, const Coordinates& at) const
     inner.pop_back();
   } else {
     for (std::size_t dim = 0; dim < at.size(); ++dim) {
-      if (source[dim] == 1) inner[dim] = 0;
+      if (is_same(source[dim], 1)) inner[dim] = 0;
     }
   }
   return inner;
@@ -107,11 +108,11 @@ ExprId Inliner::masked_load(NodeId id, Coordinates at, ExprId mask) {
 ExprId Inliner::pad(const Node& node, const Coordinates& at) {
   const op::Pad& padding = *node.as<op::Pad>();
   const NodeId source = node.operands[0];
-  const Shape& shape = graph_[source].type.shape;
+  const Sizes& shape = graph_[source].type.shape;
   Coordinates inner = at;
   ExprId inside = body_.literal(DType::Bool, true);
   for (std::size_t dim = 0; dim < at.size(); ++dim) {
-    if (shape[dim] == node.type.shape[dim]) continue;
+    if (is_same(shape[dim], node.type.shape[dim])) continue;
     inner[dim] = at[dim] - padding.before[dim];
     inside = body_.both(inside, body_.in_range(inner[dim], shape[dim]));
   }
@@ -121,7 +122,7 @@ ExprId Inliner::pad(const Node& node, const Coordinates& at) {
   if (value == kNoExpr) {
     // Wrapping keeps the unused reads in range, and unlike clamping it keeps vectors contiguous.
     for (std::size_t dim = 0; dim < at.size(); ++dim) {
-      if (shape[dim] != node.type.shape[dim]) inner[dim] = inner[dim] % shape[dim];
+      if (!is_same(shape[dim], node.type.shape[dim])) inner[dim] = inner[dim] % shape[dim];
     }
     value = element(source, inner);
   }
@@ -131,9 +132,9 @@ ExprId Inliner::pad(const Node& node, const Coordinates& at) {
 ExprId Inliner::concat(const Node& node, const Coordinates& at) {
   const int dim = node.as<op::Concat>()->dim;
   ExprId value = kNoExpr;
-  int64_t start = 0;
+  Size start = 0;
   for (const NodeId piece : node.operands) {
-    const int64_t extent = graph_[piece].type.shape[dim];
+    const Size extent = graph_[piece].type.shape[dim];
     Coordinates inner = at;
     inner[dim] = (at[dim] - start) % extent;
     const ExprId candidate = element(piece, inner);
@@ -145,7 +146,7 @@ ExprId Inliner::concat(const Node& node, const Coordinates& at) {
   return value;
 }
 
-Coordinates Inliner::indexed(std::span<const NodeId> indices, const Coordinates& at, const Shape& shape,
+Coordinates Inliner::indexed(std::span<const NodeId> indices, const Coordinates& at, const Sizes& shape,
                              ExprId* valid) {
   Coordinates coordinates(shape.size());
   for (std::size_t dim = 0; dim < shape.size(); ++dim) {

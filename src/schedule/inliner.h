@@ -11,8 +11,8 @@ namespace ingot::schedule {
 
 using Coordinates = std::vector<Index>;
 
-Coordinates unflatten(const Index& position, std::span<const int64_t> shape);
-Index flatten(const Coordinates& coordinates, const Shape& shape);
+Coordinates unflatten(const Index& position, std::span<const Size> shape);
+Index flatten(const Coordinates& coordinates, const Sizes& shape);
 
 /// Writes the formula for one element of a node into a kernel, down to the nodes that have buffers.
 class Inliner {
@@ -25,7 +25,7 @@ class Inliner {
 
   /// The coordinates that the index operands of a gather or scatter give, each checked against `shape`.
   /// `valid` receives the condition under which they all were in range.
-  Coordinates indexed(std::span<const ir::NodeId> indices, const Coordinates& at, const Shape& shape,
+  Coordinates indexed(std::span<const ir::NodeId> indices, const Coordinates& at, const Sizes& shape,
                       ExprId* valid = nullptr);
 
   void note_origin(ir::NodeId id);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/overloaded.h"
+#include "schedule/merge.h"
 
 namespace ingot::schedule {
 namespace {
@@ -80,6 +81,29 @@ std::vector<BufferId> Kernel::buffers_written() const {
   buffers.reserve(stores.size());
   for (const Store& store : stores) buffers.push_back(store.buffer);
   return sorted_set(std::move(buffers));
+}
+
+bool Kernel::has_constant_sizes() const {
+  for (ExprId id = 0; id < body.size(); ++id) {
+    if (!body[id].extent.is_constant() || !body[id].index.has_constant_sizes()) return false;
+  }
+  return are_constant(extents) && std::all_of(stores.begin(), stores.end(), [](const Store& store) {
+           return store.index.has_constant_sizes();
+         });
+}
+
+Kernel Kernel::at(SizeValues values) const {
+  Kernel sized{.algorithm = algorithm, .stage = stage, .origins = origins};
+  for (int id = 0; id < kVariableCount; ++id) sized.extents[id] = extents[id].at(values);
+  Substitution copy(body, sized.body);
+  copy.sizes = values;
+  for (const Operand& operand : operands_of(sized.algorithm)) *operand.expr = copy(*operand.expr);
+  for (const Store& store : stores)
+    sized.stores.push_back({store.buffer, copy(store.index), copy(store.value), copy(store.mask)});
+  // Folding may have left expressions unused.
+  compact(sized);
+  sized.quantization = find_quantization(sized.body, sized.operands());
+  return sized;
 }
 
 }  // namespace ingot::schedule

@@ -91,7 +91,7 @@ struct Store {
 /// One loop nest. It never loads from a buffer that it stores to.
 struct Kernel {
   Algorithm algorithm;
-  std::array<int64_t, kVariableCount> extents{1, 1, 1, 1, 1};
+  std::array<Size, kVariableCount> extents{1, 1, 1, 1, 1};
   Body body;
   std::vector<Store> stores;
   /// Filled in once the kernel has its final form.
@@ -119,6 +119,9 @@ struct Kernel {
   /// Sorted, without repeats.
   std::vector<BufferId> buffers_read() const;
   std::vector<BufferId> buffers_written() const;
+  bool has_constant_sizes() const;
+  /// The same kernel with constant sizes, simplified as they allow.
+  Kernel at(SizeValues values) const;
 };
 
 std::string to_string(const Kernel& kernel);

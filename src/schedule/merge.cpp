@@ -83,10 +83,10 @@ std::optional<Index> row_implied_by(const Draft& draft, const Kernel& producer, 
   const Store* store = store_to(producer, load.buffer);
   const auto map = DigitMap::of(load.index, consumer, draft.buffers[load.buffer].element_count);
   if (store == nullptr || !map) return std::nullopt;
-  if (map->repeats(kRow) == 1) return map->solve(kRow, store->index);
+  if (is_same(map->repeats(kRow), 1)) return map->solve(kRow, store->index);
   // A row's result broadcast back over the row, as in the last step of a norm.
   const bool spreads_over_columns = producer.is<Reduction>() && !(store->index.variables() >> kColumn & 1U) &&
-                                    map->repeats(kRow) == producer.extents[kColumn];
+                                    is_same(map->repeats(kRow), producer.extents[kColumn]);
   if (!spreads_over_columns) return std::nullopt;
   return map->solve(kRow, store->index, producer.variable(kColumn));
 }
@@ -111,10 +111,11 @@ std::optional<DraftKernel> append_reduction_to_map(const Draft& draft, const Dra
     const Expr& load = consumer.body[id];
     const Store* store = load.kind == Expr::Kind::Load ? store_to(producer, load.buffer) : nullptr;
     if (store == nullptr) continue;
-    const int64_t count = draft.buffers[load.buffer].element_count;
+    const Size count = draft.buffers[load.buffer].element_count;
     const auto written = DigitMap::of(store->index, producer, count);
     const auto read = DigitMap::of(load.index, consumer, count);
-    if (!written || !read || read->repeats(kRow) != 1 || read->repeats(kColumn) != 1) return std::nullopt;
+    if (!written || !read || !is_same(read->repeats(kRow), 1) || !is_same(read->repeats(kColumn), 1))
+      return std::nullopt;
     DraftKernel merged = hollow_copy(consumer);
     merged.origins = producer.origins;
     Substitution substitute(producer.body, merged.body);
@@ -125,11 +126,11 @@ std::optional<DraftKernel> append_reduction_to_map(const Draft& draft, const Dra
 }
 
 /// Makes each row do the work of two that lie `distance` apart.
-DraftKernel pair_rows(const DraftKernel& kernel, int64_t distance) {
+DraftKernel pair_rows(const DraftKernel& kernel, Size distance) {
   DraftKernel paired = hollow_copy(kernel);
   paired.extents[kRow] /= 2;
   const Index row = paired.variable(kRow);
-  for (const int64_t offset : {int64_t{0}, distance}) {
+  for (const Size offset : {Size(0), distance}) {
     Substitution substitute(kernel.body, paired.body);
     copy_stores(kernel, substitute.bind(kRow, row / distance * (2 * distance) + row % distance + offset),
                 paired);
@@ -137,8 +138,8 @@ DraftKernel pair_rows(const DraftKernel& kernel, int64_t distance) {
   return paired;
 }
 
-std::set<int64_t> divisors_in_loads(const Body& body) {
-  std::set<int64_t> divisors{1};
+std::set<Size, SizeOrder> divisors_in_loads(const Body& body) {
+  std::set<Size, SizeOrder> divisors{1};
   for (ExprId id = 0; id < body.size(); ++id) {
     body[id].index.for_each_atom([&](const Atom& atom) { divisors.insert(atom.divisor); });
   }
@@ -153,7 +154,7 @@ std::optional<DraftKernel> append_consumer(const Draft& draft, const DraftKernel
   if (consumer.is<Map>()) return append_map(draft, producer, consumer);
   if (!consumer.is<Reduction>() || consumer.is_matrix_vector) return std::nullopt;
   if (producer.is<Map>()) return append_reduction_to_map(draft, producer, consumer);
-  if (!producer.is<Reduction>() || producer.extents != consumer.extents) return std::nullopt;
+  if (!producer.is<Reduction>() || !are_same(producer.extents, consumer.extents)) return std::nullopt;
   return forward_into(draft, producer, consumer, std::nullopt);
 }
 
@@ -161,9 +162,9 @@ std::optional<DraftKernel> absorb_products(const DraftKernel& consumer,
                                            std::span<const DraftKernel* const> products) {
   DraftKernel merged = hollow_copy(*products[0]);
   merged.extents[kRow] = consumer.extents[kRow];
-  int64_t needed = 0;
+  Size needed = 0;
   for (const DraftKernel* product : products) {
-    if (product->extents[kColumn] != merged.extents[kColumn] || product->stores.size() != 1 ||
+    if (!is_same(product->extents[kColumn], merged.extents[kColumn]) || product->stores.size() != 1 ||
         !(product->stores[0].index == product->variable(kRow))) {
       return std::nullopt;
     }
@@ -187,21 +188,21 @@ std::optional<DraftKernel> absorb_products(const DraftKernel& consumer,
   if (!plain) return std::nullopt;
 
   const auto wastes_nothing = [&](const Kernel& kernel) {
-    return count_reductions(kernel) * kernel.extents[kRow] <= needed;
+    return is_always_less(count_reductions(kernel) * kernel.extents[kRow], needed + 1);
   };
   if (wastes_nothing(merged)) return merged;
-  for (const int64_t distance : divisors_in_loads(consumer.body)) {
-    if (merged.extents[kRow] % (2 * distance) != 0) continue;
+  for (const Size distance : divisors_in_loads(consumer.body)) {
+    if (!is_multiple(merged.extents[kRow], 2 * distance)) continue;
     if (DraftKernel paired = pair_rows(merged, distance); wastes_nothing(paired)) return paired;
   }
   return std::nullopt;
 }
 
 std::optional<DraftKernel> absorb_vector(const DraftKernel& product, const DraftKernel& producer) {
-  const int64_t length = product.extents[kColumn];
-  const bool is_map = producer.is<Map>() && producer.extents[kRow] == length;
-  const bool is_one_row =
-      producer.is<Reduction>() && producer.extents[kRow] == 1 && producer.extents[kColumn] == length;
+  const Size length = product.extents[kColumn];
+  const bool is_map = producer.is<Map>() && is_same(producer.extents[kRow], length);
+  const bool is_one_row = producer.is<Reduction>() && is_same(producer.extents[kRow], 1) &&
+                          is_same(producer.extents[kColumn], length);
   if (!is_map && !is_one_row) return std::nullopt;
   const Variable along = is_map ? kRow : kColumn;
 

@@ -21,13 +21,14 @@ constexpr int kMaxRepeatedStaticCost = 48;
 
 bool needs_own_kernel(const Node& node) {
   // An inlined concatenation reads all of its pieces for each element.
-  if (node.is<op::Concat>()) return node.operands.size() > (node.type.element_count() <= 1 << 16 ? 4 : 2);
+  if (node.is<op::Concat>())
+    return node.operands.size() > (node.type.element_count().typical() <= 1 << 16 ? 4 : 2);
   return node.is<op::Reduce, op::Scan, op::ArgSort, op::Scatter, op::MatMul, op::Attention>();
 }
 
-int innermost_dim(const Shape& shape) {
+int innermost_dim(const Sizes& shape) {
   int dim = static_cast<int>(shape.size()) - 1;
-  while (dim > 0 && shape[dim] == 1) --dim;
+  while (dim > 0 && is_same(shape[dim], 1)) --dim;
   return dim;
 }
 
@@ -39,6 +40,8 @@ struct InlineCost {
   int index_growth = 1;
   bool is_rearranged = false;
   bool only_cheap = true;
+  /// Takes a function that is worth a table, as opposed to a lookup.
+  bool is_table = false;
   bool reads_product = false;
   int64_t largest_load = 0;  // among what changes from call to call
 };
@@ -46,7 +49,11 @@ struct InlineCost {
 class Placer {
  public:
   explicit Placer(const Graph& graph)
-      : graph_(graph), static_(ir::static_nodes(graph)), repeats_(graph.size()), costs_(graph.size()) {
+      : graph_(graph),
+        static_(ir::static_nodes(graph)),
+        depends_on_sizes_(ir::size_dependent_nodes(graph)),
+        repeats_(graph.size()),
+        costs_(graph.size()) {
     placement_.live = ir::live_nodes(graph);
     placement_.stored.resize(graph.size());
     placement_.users.resize(graph.size());
@@ -67,7 +74,7 @@ class Placer {
     if (node.is<op::Attention>()) return position < 3;
     if (node.is<op::Gather>() && position > 0) return false;
     return node.is<op::Expand, op::Window, op::Gather>() &&
-           node.type.element_count() > graph_[node.operands[0]].type.element_count();
+           node.type.element_count().typical() > graph_[node.operands[0]].type.element_count().typical();
   }
 
   void count_uses() {
@@ -94,12 +101,13 @@ class Placer {
     const Node& node = graph_[id];
     if (!placement_.stored[id]) return costs_[id];
     return {.reads_product = node.is<op::MatMul>(),
-            .largest_load = static_[id] ? 0 : node.type.element_count()};
+            .largest_load = static_[id] ? 0 : node.type.element_count().typical()};
   }
 
   InlineCost inline_cost(const Node& node) const {
     const bool is_free = ir::is_view(node) || node.operands.empty();
     InlineCost cost{.operations = is_free ? 0 : 1, .only_cheap = is_free || ir::is_cheap_arithmetic(node)};
+    cost.is_table = node.is<op::Elementwise>() && !cost.only_cheap;
     for (const NodeId operand : node.operands) {
       const InlineCost read = cost_of_reading(operand);
       cost.operations += read.operations;
@@ -107,15 +115,17 @@ class Placer {
       cost.index_growth = std::max(cost.index_growth, read.index_growth);
       cost.is_rearranged |= read.is_rearranged;
       cost.only_cheap &= read.only_cheap;
+      cost.is_table |= read.is_table;
       cost.reads_product |= read.reads_product;
       cost.largest_load = std::max(cost.largest_load, read.largest_load);
     }
     if (!node.is<op::Reshape>()) {
       cost.is_rearranged |= ir::is_view(node) || node.is<op::Concat>();
     } else if (std::exchange(cost.is_rearranged, false)) {
-      const Shape& source = graph_[node.operands[0]].type.shape;
-      cost.index_growth *=
-          std::max(static_cast<int>(source.size() - std::count(source.begin(), source.end(), 1)), 1);
+      const Sizes& source = graph_[node.operands[0]].type.shape;
+      const auto long_dims =
+          std::count_if(source.begin(), source.end(), [](Size extent) { return !is_same(extent, 1); });
+      cost.index_growth *= std::max(static_cast<int>(long_dims), 1);
     }
     return cost;
   }
@@ -124,6 +134,8 @@ class Placer {
     const Node& node = graph_[id];
     const InlineCost& cost = costs_[id];
     // What constant folding left is smaller as a formula: masks, indices and quantised weights.
+    // Tables that depend on a size, such as rotary angles, could not be folded and are computed once a call.
+    if (static_[id] && depends_on_sizes_[id] && cost.is_table) return false;
     if (static_[id]) return cost.operations <= kMaxRepeatedStaticCost;
     if (!cost.only_cheap || cost.operations > kMaxRepeatedCost) return false;
     const bool only_widens = cost.operations == 1 && node.is<op::Cast>() && !narrows(node);
@@ -161,7 +173,7 @@ class Placer {
     for (; !placement_.stored[id]; id = graph_[id].operands[0]) {
       const Node& node = graph_[id];
       if (!ir::is_view(node)) return static_[id];
-      const Shape& source = graph_[node.operands[0]].type.shape;
+      const Sizes& source = graph_[node.operands[0]].type.shape;
       if (const auto* permute = node.as<op::Permute>()) {
         dim = permute->order[dim];
       } else if (const auto* slice = node.as<op::Slice>()) {
@@ -171,7 +183,7 @@ class Placer {
       } else if (node.is<op::Reshape>()) {
         if (dim != innermost_dim(node.type.shape)) return false;
         dim = innermost_dim(source);
-      } else if (dim < 0 || source[dim] != node.type.shape[dim]) {
+      } else if (dim < 0 || !is_same(source[dim], node.type.shape[dim])) {
         return false;
       }
       if (dim < 0) return true;
@@ -189,7 +201,8 @@ class Placer {
       if (!graph_[id].is<op::Window>()) continue;
       copy = graph_[id].operands[0];
       const Node& source = graph_[copy];
-      if (source.is<op::Pad>() && source.type.shape.back() == graph_[source.operands[0]].type.shape.back()) {
+      if (source.is<op::Pad>() &&
+          is_same(source.type.shape.back(), graph_[source.operands[0]].type.shape.back())) {
         copy = source.operands[0];
       }
     }
@@ -199,6 +212,7 @@ class Placer {
   const Graph& graph_;
   Placement placement_;
   std::vector<bool> static_;
+  std::vector<bool> depends_on_sizes_;
   /// How often each element would be computed if the node were inlined: 0, 1, or 2 for more.
   std::vector<int> repeats_;
   std::vector<InlineCost> costs_;
@@ -209,10 +223,11 @@ class Placer {
 Placement place_nodes(const Graph& graph) { return Placer(graph).run(); }
 
 bool is_tiled_product(const Graph& graph, const Node& product) {
-  const TensorType& left = graph[product.operands[0]].type;
-  const Shape& shape = product.type.shape;
+  const ValueType& left = graph[product.operands[0]].type;
+  const Sizes& shape = product.type.shape;
   return (left.dtype == DType::Float32 || is_half(left.dtype)) &&
-         std::min({shape[shape.size() - 2], shape.back(), left.shape.back()}) > ir::kMostUntiledRows;
+         std::min({shape[shape.size() - 2].typical(), shape.back().typical(), left.shape.back().typical()}) >
+             ir::kMostUntiledRows;
 }
 
 }  // namespace ingot::schedule

@@ -16,17 +16,20 @@ Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
   }
   assign_stages(draft);
 
-  Plan plan{.inputs = graph.inputs,
-            .states = graph.states,
-            .constants = std::move(draft.constants),
-            .buffers = std::move(draft.buffers),
-            .origins = graph.origins};
+  // GCC 12 would destroy `memory` twice if a later member of an initialiser list threw.
+  Plan plan;
+  plan.inputs = graph.inputs;
+  plan.states = graph.states;
+  plan.constants = std::move(draft.constants);
+  plan.buffers = std::move(draft.buffers);
+  plan.max_allocation_bytes = device.max_allocation_bytes;
+  plan.origins = graph.origins;
   for (const ir::NodeId output : graph.outputs) plan.outputs.push_back(graph[output].type);
   for (Kernel& kernel : draft.kernels) {
     kernel.quantization = find_quantization(kernel.body, kernel.operands());
     plan.kernels.push_back(std::move(kernel));
   }
-  plan_memory(plan, device.max_allocation_bytes);
+  plan_memory(plan);
   if (is_dumping()) dump("plan.txt", to_string(plan));
   return plan;
 }

@@ -10,12 +10,13 @@ std::string describe(const Expr& expr) {
   switch (expr.kind) {
     case Expr::Kind::Literal: return to_string(expr.literal);
     case Expr::Kind::Position: return to_string(expr.index);
-    case Expr::Kind::InRange: return fmt::format("0 <= {} < {}", to_string(expr.index), expr.extent);
+    case Expr::Kind::InRange:
+      return fmt::format("0 <= {} < {}", to_string(expr.index), formula_of(expr.extent));
     case Expr::Kind::Result: return std::array{"result", "peak", "total"}.at(expr.extent);
     case Expr::Kind::Load: text = fmt::format("b{}[{}]", expr.buffer, to_string(expr.index)); break;
     case Expr::Kind::Apply: text = ir::name_of(expr.op); break;
     case Expr::Kind::Cast: text = "cast"; break;
-    case Expr::Kind::Checked: text = fmt::format("checked<{}>", expr.extent); break;
+    case Expr::Kind::Checked: text = fmt::format("checked<{}>", formula_of(expr.extent)); break;
     case Expr::Kind::Reduce: text = fmt::format("reduce<{}>", ir::name_of(expr.reduction)); break;
   }
   for (const ExprId operand : expr.operands) {
@@ -30,8 +31,8 @@ std::string to_string(const Kernel& kernel) {
   constexpr std::array kVariables{"batch", "row", "column", "depth", "key"};
   std::string text(name_of(kernel.algorithm));
   for (int variable = 0; variable < kVariableCount; ++variable) {
-    if (kernel.extents[variable] == 1) continue;
-    text += fmt::format(" {} v{}<{}", kVariables[variable], variable, kernel.extents[variable]);
+    if (is_same(kernel.extents[variable], 1)) continue;
+    text += fmt::format(" {} v{}<{}", kVariables[variable], variable, formula_of(kernel.extents[variable]));
   }
   text += '\n';
   for (ExprId id = 0; id < kernel.body.size(); ++id) {
@@ -52,9 +53,9 @@ std::string to_string(const Plan& plan) {
   std::string text;
   for (std::size_t id = 0; id < plan.buffers.size(); ++id) {
     const Buffer& buffer = plan.buffers[id];
-    text += fmt::format("b{}: {}[{}] {} {}\n", id, name_of(buffer.dtype), buffer.element_count,
+    text += fmt::format("b{}: {}[{}] {} {}\n", id, name_of(buffer.dtype), formula_of(buffer.element_count),
                         kKinds[static_cast<int>(buffer.kind)],
-                        buffer.kind == Buffer::Kind::Temporary ? buffer.offset : buffer.slot);
+                        buffer.kind == Buffer::Kind::Temporary ? plan.memory.offsets[id] : buffer.slot);
   }
   for (const Kernel& kernel : plan.kernels)
     text += fmt::format("\nstage {}: {}", kernel.stage, to_string(kernel));

@@ -14,12 +14,11 @@ constexpr int64_t kFewestKeysToSplit = 1536;
 /// The parts take turns along the keys, so that all have work when only the start of a cache is filled.
 constexpr int64_t kKeysPerTurn = 32;
 
-/// The count stays the same over wide ranges, so that a cache that grows keeps its kernels.
 int64_t part_count(const Kernel& kernel, const Capabilities& device) {
-  const int64_t keys = kernel.extents[kKey];
-  const int64_t queries = kernel.extents[kBatch] * kernel.extents[kRow];
-  if (!kernel.is<Attention>() || kernel.extents[kRow] > ir::kMostUntiledRows || keys < kFewestKeysToSplit ||
-      queries > 4 * int64_t{device.processor_count}) {
+  const int64_t keys = kernel.extents[kKey].typical();
+  const int64_t queries = (kernel.extents[kBatch] * kernel.extents[kRow]).typical();
+  if (!kernel.is<Attention>() || kernel.extents[kRow].typical() > ir::kMostUntiledRows ||
+      keys < kFewestKeysToSplit || queries > 4 * int64_t{device.processor_count}) {
     return 1;
   }
   return keys < 8192 ? 16 : 32;
@@ -33,8 +32,8 @@ struct PartBuffers {
 };
 
 DraftKernel attend_in_parts(const DraftKernel& whole, int64_t parts, const PartBuffers& buffers) {
-  const int64_t batches = whole.extents[kBatch];
-  const int64_t keys = whole.extents[kKey];
+  const Size batches = whole.extents[kBatch];
+  const Size keys = whole.extents[kKey];
   DraftKernel kernel = whole;
   Attention& attention = std::get<Attention>(kernel.algorithm);
   attention.is_partial = true;
@@ -61,8 +60,8 @@ DraftKernel attend_in_parts(const DraftKernel& whole, int64_t parts, const PartB
 }
 
 DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffers& buffers) {
-  const int64_t columns = whole.extents[kColumn];
-  const int64_t queries = whole.extents[kBatch] * whole.extents[kRow];
+  const Size columns = whole.extents[kColumn];
+  const Size queries = whole.extents[kBatch] * whole.extents[kRow];
   DraftKernel kernel;
   kernel.algorithm = Reduction{};
   kernel.origins = whole.origins;
@@ -71,7 +70,7 @@ DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffe
   Body& body = kernel.body;
   const Index element = kernel.variable(kRow);
   const Index query = element / columns;
-  const auto part_of = [&](BufferId buffer, const Index& index, int64_t count) {
+  const auto part_of = [&](BufferId buffer, const Index& index, Size count) {
     return body.load(buffer, DType::Float32, kernel.variable(kColumn) * count + index);
   };
   const auto zero_where = [&](ExprId value, Scalar equals, ExprId otherwise) {
@@ -105,7 +104,7 @@ DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffe
 }  // namespace
 
 void split_long_attention(Draft& draft, const Capabilities& device) {
-  const auto add_buffer = [&](int64_t count) {
+  const auto add_buffer = [&](Size count) {
     draft.buffers.push_back({.element_count = count});
     draft.fillings.push_back(Filling::Pieces);
     return static_cast<BufferId>(draft.buffers.size() - 1);
@@ -116,7 +115,7 @@ void split_long_attention(Draft& draft, const Capabilities& device) {
       draft.kernels.push_back(std::move(kernel));
       continue;
     }
-    const int64_t count = parts * kernel.extents[kBatch] * kernel.extents[kRow];
+    const Size count = parts * kernel.extents[kBatch] * kernel.extents[kRow];
     const PartBuffers buffers{add_buffer(count * kernel.extents[kColumn]), add_buffer(count),
                               add_buffer(count)};
     draft.kernels.push_back(attend_in_parts(kernel, parts, buffers));

@@ -12,6 +12,7 @@ struct Work {
   double flops;
 };
 
-Work work_of(const Plan& plan, const Kernel& kernel);
+/// At these sizes, or else at the typical ones.
+Work work_of(const Plan& plan, const Kernel& kernel, std::optional<SizeValues> sizes = {});
 
 }  // namespace ingot::schedule

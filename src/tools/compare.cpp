@@ -76,8 +76,8 @@ class Comparer {
       : function_(routine.function),
         options_(options),
         default_tolerance_(runtime::tolerance_for(routine, options.precision)),
-        call_(routine.function, inputs),
-        runner_(routine, options.device, options.precision, call_.shapes_vary),
+        call_(routine.function, inputs, options.device),
+        runner_(routine, options.device, options.precision, call_.trace),
         tracer_(graph_) {
     // The device gives these in a real call, so it could get them wrong too.
     graph_.outputs.insert(graph_.outputs.end(), call_.probed.begin(), call_.probed.end());

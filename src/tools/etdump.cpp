@@ -26,7 +26,7 @@ std::vector<formats::etdump::Timing> kernel_timings(std::span<const KernelProfil
 std::vector<formats::etdump::Intermediate> intermediate_results(const formats::Routine& routine,
                                                                 std::span<const Tensor> inputs,
                                                                 Device device) {
-  FirstCall call(routine.function, inputs);
+  FirstCall call(routine.function, inputs, device);
   const std::vector<bool> is_static = ir::static_nodes(call.graph);
   call.graph.outputs.clear();
   for (FirstCall::Operator& step : call.operators) {
@@ -35,8 +35,8 @@ std::vector<formats::etdump::Intermediate> intermediate_results(const formats::R
     call.graph.outputs.insert(call.graph.outputs.end(), step.results.begin(), step.results.end());
   }
 
-  std::vector<ir::Array> values = GraphRunner(routine, device, Precision::Default, call.shapes_vary)
-                                      .run(call.graph, call.inputs, call.states);
+  std::vector<ir::Array> values =
+      GraphRunner(routine, device, Precision::Default, call.trace).run(call.graph, call.inputs, call.states);
   auto next = std::make_move_iterator(values.begin());
   std::vector<formats::etdump::Intermediate> intermediates;
   for (const FirstCall::Operator& step : call.operators) {

@@ -1,9 +1,10 @@
 #include "tools/first_call.h"
 
+#include "core/backend.h"
 #include "core/fail.h"
 #include "ingot_internal/text.h"
-#include "ops/lower.h"
 #include "runtime/constants.h"
+#include "runtime/symbols.h"
 
 namespace ingot::tools {
 namespace {
@@ -21,7 +22,7 @@ void complete_states(std::vector<ir::Array>& states, const ir::Graph& graph) {
 
 }  // namespace
 
-FirstCall::FirstCall(const ops::Function& function, std::span<const Tensor> arguments) {
+FirstCall::FirstCall(const ops::Function& function, std::span<const Tensor> arguments, Device device) {
   std::vector<TensorType> types;
   for (const Tensor& argument : arguments) types.push_back(inputs.emplace_back(as_array(argument)).type);
   for (const ops::VariableId id : function.states) {
@@ -30,20 +31,25 @@ FirstCall::FirstCall(const ops::Function& function, std::span<const Tensor> argu
                                   : ir::Array::zeros(state.type));
   }
 
-  const auto probe = [&](ir::Graph prefix, ir::NodeId node) {
-    probed.push_back(node);
-    prefix.outputs = {node};
+  const auto probe = [&](const runtime::CallSymbols& /*symbols*/, ir::Graph prefix,
+                         ops::Question /*question*/) {
+    probed.push_back(prefix.outputs.front());
     prefix.next_states.clear();
     complete_states(states, prefix);
-    return ir::interpret(prefix, inputs, states).front().get(0);
+    return ir::interpret(prefix, inputs, states).front().get(0).bits();
   };
   const auto note_operator = [&](const ops::Call& call, int origin, std::span<const ir::NodeId> results) {
     if (!call.name.starts_with("ingot::")) operators.push_back({origin, {results.begin(), results.end()}});
   };
-  graph = ops::lower(function, types, probe, note_operator);
+  const auto forget = [&] {
+    probed.clear();
+    operators.clear();
+  };
+  runtime::LoweredCall lowered = runtime::lower_for_range(function, types, device.backend().capabilities(),
+                                                          probe, {.observer = note_operator}, forget);
+  trace = lowered.symbols.trace();
+  graph = std::move(lowered.graph);
   complete_states(states, graph);
-  shapes_vary = !probed.empty();
-  for (const ops::VariableId id : function.inputs) shapes_vary |= function.variables[id.index].dynamic;
 }
 
 std::string FirstCall::describe(int origin) const {
@@ -51,7 +57,7 @@ std::string FirstCall::describe(int origin) const {
 }
 
 std::vector<Tensor> interpret_function(const ops::Function& function, std::span<const Tensor> arguments) {
-  FirstCall call(function, arguments);
+  FirstCall call(function, arguments, Device::cpu());
   std::vector<Tensor> outputs;
   for (ir::Array& output : ir::interpret(call.graph, call.inputs, call.states))
     outputs.push_back(into_tensor(std::move(output)));

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/sizes/trace.h"
 #include "ingot_internal/exporting.h"
 #include "ir/interpreter.h"
 
@@ -18,11 +19,13 @@ struct FirstCall {
     std::vector<ir::NodeId> results;
   };
 
-  FirstCall(const ops::Function& function, std::span<const Tensor> arguments);
+  /// Its sizes are symbols, as they would be in a method on `device`.
+  FirstCall(const ops::Function& function, std::span<const Tensor> arguments, Device device);
 
   /// As "#12 aten::tanh (encoder.act)". The page of `ingot inspect --html` has the same numbers.
   std::string describe(int origin) const;
 
+  std::shared_ptr<const SizeTrace> trace;
   ir::Graph graph;
   std::vector<ir::Array> inputs;
   std::vector<ir::Array> states;
@@ -30,8 +33,6 @@ struct FirstCall {
   std::vector<Operator> operators;
   /// The numbers that decided a shape.
   std::vector<ir::NodeId> probed;
-  /// A method would expect other shapes to follow.
-  bool shapes_vary = false;
 };
 
 ir::Array as_array(const Tensor& tensor);

@@ -8,17 +8,18 @@
 namespace ingot::tools {
 
 GraphRunner::GraphRunner(const formats::Routine& routine, Device device, Precision precision,
-                         bool shapes_vary)
+                         std::shared_ptr<const SizeTrace> trace)
     : precision_(runtime::precision_on(device, routine, precision)),
-      shapes_vary_(shapes_vary),
+      trace_(std::move(trace)),
       constants_(device) {}
 
 std::vector<ir::Array> GraphRunner::run(ir::Graph graph, std::span<const ir::Array> inputs,
                                         std::span<const ir::Array> states) {
-  const runtime::CompiledGraph compiled =
-      runtime::compile_graph(std::move(graph), constants_, runtime::pass_options_for(precision_),
-                             {.allow_tf32 = precision_ == Precision::TF32, .shapes_vary = shapes_vary_});
-  if (weights_.empty()) weights_ = compiled.constants;
+  const runtime::SizedGraph compiled(
+      runtime::compile_graph(std::move(graph), trace_, constants_, runtime::pass_options_for(precision_),
+                             {.allow_tf32 = precision_ == Precision::TF32}),
+      trace_->traced_values());
+  if (weights_.empty()) weights_ = compiled.graph->constants;
 
   // Inputs, outputs and states, in that order.
   std::vector<Tensor> tensors;
@@ -32,7 +33,7 @@ std::vector<ir::Array> GraphRunner::run(ir::Graph graph, std::span<const ir::Arr
   for (const TensorType& type : compiled.outputs) allocate(type);
   for (const ir::Array& state : states) allocate(state.type).copy_from(as_tensor(state));
 
-  const runtime::Arena arena(device.backend(), compiled.arena_blocks);
+  const runtime::Arena arena(device.backend(), compiled.memory.blocks);
   const std::span bound(addresses);
   compiled.executable->run({bound.first(inputs.size()), bound.subspan(inputs.size(), compiled.outputs.size()),
                             bound.last(states.size()), arena.addresses()});

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "core/sizes/trace.h"
 #include "formats/common/routine.h"
 #include "ir/interpreter.h"
 #include "runtime/constants.h"
@@ -12,7 +13,8 @@ namespace ingot::tools {
 /// Runs graphs that were made from a routine on a device, compiled as its method would be.
 class GraphRunner {
  public:
-  GraphRunner(const formats::Routine& routine, Device device, Precision precision, bool shapes_vary);
+  GraphRunner(const formats::Routine& routine, Device device, Precision precision,
+              std::shared_ptr<const SizeTrace> trace);
 
   /// Returns the outputs, then the next states.
   std::vector<ir::Array> run(ir::Graph graph, std::span<const ir::Array> inputs,
@@ -20,7 +22,7 @@ class GraphRunner {
 
  private:
   Precision precision_;
-  bool shapes_vary_;
+  std::shared_ptr<const SizeTrace> trace_;
   runtime::ConstantCache constants_;
   /// Keeps the first graph's weights on the device for those that follow.
   std::vector<std::shared_ptr<const Storage>> weights_;

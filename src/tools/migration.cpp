@@ -73,8 +73,11 @@ class MigrationChecker {
   }
 
   Method instantiate(const formats::Routine& routine) const {
-    return runtime::make_method("", "running it", routine, std::make_shared<runtime::ConstantCache>(device_),
-                                Precision::Default);
+    return runtime::make_method(
+        "", "running it",
+        std::make_shared<runtime::Planner>(routine, std::make_shared<runtime::ConstantCache>(device_),
+                                           Precision::Default),
+        {});
   }
 
   std::optional<std::string> compare(const formats::Routine& before, const formats::Routine& after,

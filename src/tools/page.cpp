@@ -32,12 +32,13 @@ struct PlannedMethod {
 };
 
 PlannedMethod plan_method(const formats::Routine& routine, Device device) {
-  std::vector<TensorType> types;
-  for (const TensorSpec& spec : runtime::input_specs(routine)) types.push_back({spec.dtype, spec.shape});
+  std::vector<ValueType> types;
+  for (const TensorSpec& spec : runtime::input_specs(routine)) types.emplace_back(spec.dtype, spec.shape);
   PlannedMethod planned;
-  ir::Graph graph = ops::lower(
-      routine.function, types, {},
-      [&](const ops::Call& call, int origin, auto /*results*/) { planned.origins[&call] = origin; });
+  ir::Graph graph = ops::lower(routine.function, types,
+                               {.observer = [&](const ops::Call& call, int origin, auto /*results*/) {
+                                 planned.origins[&call] = origin;
+                               }});
   const Precision precision = runtime::precision_on(device, routine, Precision::Default);
   const Capabilities& capabilities = device.backend().capabilities();
   graph = passes::optimize(std::move(graph), capabilities, runtime::pass_options_for(precision));
@@ -110,8 +111,8 @@ Json plan_json(const schedule::Plan& plan) {
     Json& item = buffers.emplace_back();
     item["kind"] = kKinds[static_cast<int>(buffer.kind)];
     item["type"] = to_string(TensorType{buffer.dtype, {buffer.element_count}});
-    item["bytes"] = buffer.byte_count();
-    item["offset"] = buffer.offset;
+    item["bytes"] = buffer.byte_count().traced();
+    item["offset"] = plan.memory.offsets[buffers.size() - 1];
   }
   Json kernels = Json::array();
   for (const schedule::Kernel& kernel : plan.kernels) {
@@ -129,8 +130,8 @@ Json plan_json(const schedule::Plan& plan) {
   Json json;
   json["buffers"] = std::move(buffers);
   json["kernels"] = std::move(kernels);
-  json["arena_bytes"] = plan.arena_bytes;
-  json["peak_live_bytes"] = plan.peak_live_bytes;
+  json["arena_bytes"] = plan.memory.arena_bytes;
+  json["peak_live_bytes"] = plan.memory.peak_live_bytes;
   return json;
 }
 

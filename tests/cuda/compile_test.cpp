@@ -1,20 +1,25 @@
 // NVRTC needs no GPU, so these run everywhere.
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <deque>
 #include <set>
 
+#include "core/disk_cache.h"
+#include "core/fail.h"
+#include "core/sizes/trace.h"
 #include "devices/cuda/compiler.h"
 #include "devices/cuda/nvrtc.h"
 #include "devices/cuda/printer.h"
 #include "gpu/launch_groups.h"
-#include "gpu/specializer.h"
 #include "gpu/writers/tiled_product.h"
 #include "ingot/error.h"
 #include "passes/optimize.h"
 #include "support/architectures.h"
 #include "support/corpus.h"
 #include "support/device_cases.h"
+#include "support/scoped_variable.h"
+#include "support/scratch.h"
 
 namespace ingot::testing {
 namespace {
@@ -71,7 +76,7 @@ class NvrtcCompiles : public ::testing::Test {
 
 TEST_F(NvrtcCompiles, EveryKernelOfTheCorpus) {
   KernelSet kernels(hopper());
-  for (const ProgramCase& program : program_cases()) kernels.add(program.lower());
+  for (const ProgramCase& program : program_cases()) kernels.add(program.lower().graph);
   kernels.expect_compiles();
 }
 
@@ -96,27 +101,62 @@ TEST_F(NvrtcCompiles, AttentionOverLongCaches) {
 
 TEST_F(NvrtcCompiles, SumsOfNarrowProductsWhoseSizesVary) {
   const cuda::Target target = hopper();
-  gpu::Specializer specializer;
-  for (const int64_t depth : {192, 200}) {
+  SizeTrace trace;
+  const Size depth = 8 * trace.add_symbol(25, {5, 512});
+  ir::Graph graph;
+  const ir::Value left = ir::input(graph, {DType::Int8, {depth, depth}});
+  graph.outputs = {ir::matmul_transposed(left, ir::input(graph, {DType::Int8, {depth, depth}})).id};
+  const schedule::Plan plan =
+      schedule::make_plan(passes::optimize(graph, target.capabilities), target.capabilities);
+  const gpu::Context context{plan, target};
+  const gpu::LaunchGroups launches = gpu::group_launches(context, false);
+  const gpu::Code code =
+      gpu::write_launch(context, launches.sites[0].kernels, launches.groups[0].variants[0]).code;
+  // NVRTC 13.0 crashed on a wrap after each addition.
+  const auto wraps_a_sum = [&](const gpu::Node& node) {
+    return node.op == gpu::Op::Narrow && code[node.operands[0]].op == gpu::Op::Binary &&
+           code[node.operands[0]].immediate == static_cast<int>(ir::ElementOp::Add);
+  };
+  EXPECT_EQ(std::count_if(code.nodes.begin(), code.nodes.end(), wraps_a_sum), 0);
+  const gpu::Source source(code, "", cuda::print_kernel);
+  EXPECT_EQ(cuda::Compiler(target).compile(std::array{&source})[0]->errors, "");
+}
+
+TEST_F(NvrtcCompiles, TensorCoreKernelsWhoseSizesVary) {
+  KernelSet kernels(hopper());
+  SizeTrace trace;
+  const Size batch = trace.add_symbol(3, {2, 4});
+  kernels.add(encoder_layer(DType::Float16, batch, trace.add_symbol(100, {33, 128})));
+  kernels.expect_compiles();
+}
+
+TEST_F(NvrtcCompiles, NothingThatAPreparedFolderHolds) {
+  const ScratchFolder folder;
+  const ScopedVariable cache("INGOT_CACHE_DIR", folder.path("cache"));
+  const auto without_nvrtc = []([[maybe_unused]] int architecture) -> const cuda::Nvrtc& {
+    fail_device("no NVRTC was found");
+  };
+  const auto source_for = [](int64_t count) {
     ir::Graph graph;
-    const ir::Value left = ir::input(graph, {DType::Int8, {depth, depth}});
-    graph.outputs = {ir::matmul_transposed(left, ir::input(graph, {DType::Int8, {depth, depth}})).id};
-    const schedule::Plan plan =
-        schedule::make_plan(passes::optimize(graph, target.capabilities), target.capabilities);
-    const gpu::Context context = specializer.context_for(plan, target);
-    const gpu::LaunchGroups launches = gpu::group_launches(context, false);
-    gpu::Code code =
-        gpu::write_launch(context, launches.sites[0].kernels, launches.groups[0].variants[0]).code;
-    // NVRTC 13.0 crashed on a wrap after each addition.
-    const auto wraps_a_sum = [&](const gpu::Node& node) {
-      return node.op == gpu::Op::Narrow && code[node.operands[0]].op == gpu::Op::Binary &&
-             code[node.operands[0]].immediate == static_cast<int>(ir::ElementOp::Add);
-    };
-    EXPECT_EQ(std::count_if(code.nodes.begin(), code.nodes.end(), wraps_a_sum), 0);
-    specializer.mark_arguments(code, 0);
-    const gpu::Source source(code, "", cuda::print_kernel);
-    EXPECT_EQ(cuda::Compiler(target).compile(std::array{&source})[0]->errors, "");
-  }
+    graph.outputs = {(-ir::input(graph, {DType::Float32, {count}})).id};
+    const cuda::Target target = hopper();
+    const schedule::Plan plan = schedule::make_plan(graph, target.capabilities);
+    const gpu::LaunchGroups launches = gpu::group_launches({plan, target}, false);
+    return gpu::Source(
+        gpu::write_launch({plan, target}, launches.sites[0].kernels, launches.groups[0].variants[0]).code,
+        "negation", cuda::print_kernel);
+  };
+  const gpu::Source held = source_for(6);
+  const gpu::Source other = source_for(10);
+  const std::string code = cuda::Compiler(hopper()).compile(std::array{&held})[0]->code;
+  EXPECT_THROW(cuda::Compiler(hopper(), without_nvrtc), Error);
+
+  disk_cache::mark_prepared("a GPU", "a GPU");
+  const cuda::Compiler compiler(hopper(), without_nvrtc);
+  EXPECT_EQ(compiler.compile(std::array{&held})[0]->code, code);
+  EXPECT_THAT(
+      [&] { compiler.compile(std::array{&other}); },
+      ::testing::ThrowsMessage<Error>(::testing::HasSubstr("lacks the kernel 'negation', and no NVRTC")));
 }
 
 TEST_F(NvrtcCompiles, WideTilesWithTheirSumsInRegisters) {
@@ -149,7 +189,7 @@ TEST_F(NvrtcCompiles, KernelsForOlderGpus) {
        {cuda::Target::describe(75, 40, 64 << 10), cuda::Target::describe(86, 82, 99 << 10)}) {
     KernelSet kernels(target);
     kernels.add(miniature("bert_base"));
-    kernels.add(frozen_case("mps/conv2d").lower(), 0, /*allow_tf32=*/true);
+    kernels.add(frozen_case("mps/conv2d").lower().graph, 0, /*allow_tf32=*/true);
     kernels.expect_compiles();
   }
 }

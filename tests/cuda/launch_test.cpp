@@ -4,10 +4,10 @@
 
 #include <set>
 
+#include "core/sizes/trace.h"
 #include "devices/cuda/printer.h"
 #include "gpu/launch_groups.h"
 #include "gpu/source.h"
-#include "gpu/specializer.h"
 #include "ir/build.h"
 #include "passes/optimize.h"
 #include "support/architectures.h"
@@ -39,7 +39,7 @@ TEST(Launches, NoArchitectureLosesAFusion) {
     EXPECT_EQ(plan.kernels.size(), pinned.kernels) << pinned.architecture;
     EXPECT_EQ(gpu::group_launches({plan, h100()}, false).sites.size(), pinned.launches)
         << pinned.architecture;
-    EXPECT_LE(plan.arena_bytes, plan.peak_live_bytes * 13 / 10) << pinned.architecture;
+    EXPECT_LE(plan.memory.arena_bytes, plan.memory.peak_live_bytes * 13 / 10) << pinned.architecture;
   }
 }
 
@@ -72,54 +72,31 @@ TEST(Launches, ALongCacheIsSharedAmongWorkgroups) {
   EXPECT_EQ(plan.kernels[0].extents[schedule::kBatch], 128);
 }
 
-/// An encoder layer with a padding mask, and a mean over the tokens.
-ir::Graph encoder(DType dtype, int64_t batch, int64_t length) {
-  constexpr int64_t kHeads = 4;
-  constexpr int64_t kWidth = 256;
-  ir::Graph graph;
-  const ir::Value x = ir::input(graph, {dtype, {batch, length, kWidth}});
-  const ir::Value present = ir::input(graph, {DType::Bool, {batch, 1, 1, length}});
-  const auto linear = [&](ir::Value rows) {
-    return ir::matmul_transposed(rows, ir::input(graph, {dtype, {kWidth, kWidth}}));
-  };
-  const auto heads = [&] {
-    return ir::transpose(ir::reshape(linear(x), {batch, length, kHeads, kWidth / kHeads}), 1, 2);
-  };
-  const ir::Value zero = ir::full(graph, {DType::Float32, {}}, 0);
-  const ir::Value bias = ir::select(present, zero, ir::full_like(zero, lowest_value(DType::Float32)));
-  const ir::Value attended = ir::attention(heads(), heads(), heads(),
-                                           ir::full(graph, {DType::Bool, {}}, true), bias, {0.125, false});
-  const ir::Value y = ir::softmax(x + linear(ir::reshape(ir::transpose(attended, 1, 2), x.shape())), 2);
-  graph.outputs = {y.id, (ir::reduce(ir::ReduceOp::Sum, y, {1}) / length).id};
-  return graph;
-}
-
 class VaryingShapes : public ::testing::TestWithParam<DType> {};
 
-TEST_P(VaryingShapes, NeedNoNewKernelAfterAFewSizes) {
-  gpu::Specializer specializer;
-  std::set<Digest> compiled;
-  const auto new_kernels = [&](int64_t batch, int64_t length) {
-    const schedule::Plan plan = plan_on_h100(encoder(GetParam(), batch, length));
-    const gpu::Context context = specializer.context_for(plan, h100());
+TEST_P(VaryingShapes, TakeOnePlanForARangeAndFuseAsFixedOnesDo) {
+  const auto sources_at = [&](int64_t batch, int64_t length) {
+    SizeTrace trace;
+    const Size batches = trace.add_symbol(batch, {2, 4});
+    const schedule::Plan plan =
+        plan_on_h100(encoder_layer(GetParam(), batches, trace.add_symbol(length, {129, 512})));
+    const cuda::Target target = h100();
+    const gpu::Context context{plan, target};
     const gpu::LaunchGroups launches = gpu::group_launches(context, false);
-    std::string texts;
-    for (std::size_t i = 0; i < launches.sites.size(); ++i) {
-      const gpu::LaunchSite& site = launches.sites[i];
-      gpu::Code code = gpu::write_launch(context, site.kernels, launches.groups[site.group].variants[0]).code;
-      specializer.mark_arguments(code, i);
-      if (compiled.insert(gpu::Source(code, "", cuda::print_kernel).digest).second)
-        texts += fmt::format("launch {} ", i);
+    std::vector<std::string> texts;
+    for (const gpu::LaunchGroup& group : launches.groups) {
+      for (const gpu::Variant& variant : group.variants)
+        texts.push_back(
+            gpu::Source(gpu::write_launch(context, launches.sites[group.first_site].kernels, variant).code,
+                        "", cuda::print_kernel)
+                .text);
     }
+    EXPECT_TRUE(trace.domain().guards.empty()) << to_string(trace.domain());
+    EXPECT_EQ(plan.kernels.size(), plan_on_h100(encoder_layer(GetParam(), 4, 512)).kernels.size());
     return texts;
   };
-  // The first round shows which sizes vary, and the second compiles for that.
-  for (const int64_t batch : {1, 2, 1, 2}) {
-    for (const int64_t length : {512, 5, 100, 37}) new_kernels(batch, length);
-  }
-  for (int64_t length = 5; length <= 512; length += length < 12 ? 1 : 29) {
-    for (const int64_t batch : {1, 2}) EXPECT_EQ(new_kernels(batch, length), "") << batch << " by " << length;
-  }
+  // Whichever call comes first, a prepared folder has its kernels.
+  EXPECT_TRUE(sources_at(2, 129) == sources_at(4, 256));
 }
 
 INSTANTIATE_TEST_SUITE_P(Launches, VaryingShapes, ::testing::Values(DType::Float16, DType::Float32),

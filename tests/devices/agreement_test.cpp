@@ -7,13 +7,16 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <list>
+
 #include "core/os.h"
 #include "gpu/gpu_backend.h"
 #include "gpu/launch_groups.h"
-#include "gpu/specializer.h"
+#include "runtime/symbols.h"
 #include "support/device_cases.h"
 #include "support/device_run.h"
 #include "support/scoped_variable.h"
+#include "support/varying_graph.h"
 
 namespace ingot::testing {
 namespace {
@@ -60,21 +63,6 @@ INSTANTIATE_TEST_SUITE_P(Devices, Cases,
                            return std::get<0>(info.param) + "_" + std::get<1>(info.param);
                          });
 
-/// What a method would know after other shapes: some of each kernel's extents vary, and so does every size.
-std::unique_ptr<PlanHistory> history_of_other_shapes(schedule::Plan plan, const gpu::Target& target,
-                                                     Random& random) {
-  auto specializer = std::make_unique<gpu::Specializer>();
-  for (schedule::Kernel& kernel : plan.kernels) {
-    for (int64_t& extent : kernel.extents) extent = random.pick({extent, extent + 1, extent + 8, 2 * extent});
-  }
-  specializer->context_for(plan, target);
-  for (std::size_t site = 0; site < plan.kernels.size(); ++site) {
-    gpu::Code without_sizes;
-    specializer->mark_arguments(without_sizes, site);
-  }
-  return specializer;
-}
-
 std::size_t most_variants(const schedule::Plan& plan, const gpu::Target& target) {
   std::size_t most = 1;
   for (const gpu::LaunchGroup& group : gpu::group_launches({plan, target}, false).groups)
@@ -95,43 +83,27 @@ TEST_P(Variants, MatchTheInterpreterWithFixedAndVaryingShapes) {
   int count = 0;
   for (std::size_t i = std::get<1>(GetParam()); i < cases.size(); i += kVariantShards) {
     if (cases[i].name.find(os::environment("INGOT_CASE")) == std::string::npos) continue;
-    Sample sample;
-    cases[i].build(sample);
-    if (!can_run(sample.graph, backend.capabilities())) continue;
-    const schedule::Plan plan = plan_for(sample.graph, backend.capabilities());
-    const std::size_t variants = most_variants(plan, backend.target());
-    for (std::size_t run = 0; run < 2 * variants; ++run) {
-      Random random(setting("INGOT_RANDOM_SEED", 1) << 32 | i << 8 | run);
-      if (!random.one_in(share)) continue;
-      const bool varies = run >= variants;
-      std::unique_ptr<PlanHistory> history = history_of_other_shapes(plan, backend.target(), random);
-      const ScopedVariable variant("INGOT_VARIANT", std::to_string(run % variants));
-      const std::string report = disagreement(sample, *device, {.shapes_vary = varies, .history = &history});
-      EXPECT_TRUE(report.empty()) << fmt::format("case '{}', variant {}, {} shapes: {}", cases[i].name,
-                                                 run % variants, varies ? "varying" : "fixed", report);
-      ++count;
+    for (const bool varies : {false, true}) {
+      SizeTrace trace;
+      Sample sample;
+      cases[i].build(sample);
+      if (!can_run(sample.graph, backend.capabilities())) continue;
+      Random random(setting("INGOT_RANDOM_SEED", 1) << 32 | i << 1 | (varies ? 1 : 0));
+      if (varies) sample.graph = with_symbols(sample.graph, trace, random);
+      const std::size_t variants =
+          most_variants(plan_for(sample.graph, backend.capabilities()), backend.target());
+      for (std::size_t rank = 0; rank < variants; ++rank) {
+        if (!random.one_in(share)) continue;
+        const ScopedVariable variant("INGOT_VARIANT", std::to_string(rank));
+        const std::string report = disagreement(sample, *device, &trace);
+        EXPECT_TRUE(report.empty()) << fmt::format("case '{}', variant {}, {} shapes: {}", cases[i].name,
+                                                   rank, varies ? "varying" : "fixed", report);
+        ++count;
+      }
     }
   }
   RecordProperty("runs", count);
   if (count == 0) GTEST_SKIP() << "none of this shard's variants was chosen";
-}
-
-TEST(VariantsOnVulkan, KeepTwoVaryingExtentsApart) {
-  std::string reason;
-  const std::optional<Device> device = find_device("vulkan", reason);
-  if (!device) GTEST_SKIP() << reason;
-  std::unique_ptr<PlanHistory> history;
-  // The same lanes reach past the end of the keys' heads and of the values'.
-  for (const int64_t width : {36, 37}) {
-    Sample sample;
-    const ir::Value keys = sample.input(DType::Float32, {3, 45, width - 14});
-    sample.expect(ir::attention(sample.input(DType::Float32, {3, 1, width - 14}), keys,
-                                sample.input(DType::Float32, {3, 45, width}),
-                                ir::full(sample.graph, {DType::Bool, {}}, true),
-                                sample.input(DType::Float32, {45}), {0.25, false}),
-                  accumulated(DType::Float32));
-    EXPECT_EQ(disagreement(sample, *device, {.shapes_vary = true, .history = &history}), "") << width;
-  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Variants,
@@ -158,6 +130,82 @@ TEST_P(RandomGraphs, MatchTheInterpreter) {
     EXPECT_TRUE(report.empty()) << "INGOT_RANDOM_SEED=" << seed << " INGOT_RANDOM_GRAPHS=1: " << report;
     failures += report.empty() ? 0 : 1;
   }
+}
+
+TEST_P(RandomGraphs, MatchItWithSymbolsForTheirExtents) {
+  std::string reason;
+  const std::optional<Device> device = find_device(GetParam(), reason);
+  if (!device) GTEST_SKIP() << reason;
+  const std::uint64_t first = setting("INGOT_RANDOM_SEED", 1);
+  const std::uint64_t end = first + setting("INGOT_RANDOM_GRAPHS", GetParam() == "cpu" ? 300 : 40);
+  for (std::uint64_t seed = first; seed < end; ++seed) {
+    SizeTrace trace;
+    Sample sample(seed);
+    build_random_graph(sample, device->backend().capabilities().has_float64);
+    sample.graph = with_symbols(sample.graph, trace, sample.random);
+    ASSERT_EQ(disagreement(sample, *device, &trace), "") << "INGOT_RANDOM_SEED=" << seed;
+  }
+}
+
+/// A graph of two sizes, traced at one call.
+struct TracedGraph {
+  TracedGraph(std::uint64_t seed, SizeValues sizes) : sample(seed) {
+    const Size n = trace.add_symbol(sizes[0], runtime::range_around(sizes[0], {0, 140}));
+    build_varying_graph(sample, seed, n, trace.add_symbol(sizes[1], runtime::range_around(sizes[1], {0, 9})));
+  }
+  SizeTrace trace;
+  Sample sample;
+  schedule::Plan plan;
+  std::shared_ptr<const CompiledPlan> compiled;
+};
+
+TEST_P(RandomGraphs, MatchItAtEverySizeThatTheirGuardsAdmit) {
+  // 0, 1, and the edges of ranges and tiles.
+  constexpr auto kCalls = std::to_array<std::array<int64_t, 2>>({{0, 3},
+                                                                 {1, 1},
+                                                                 {3, 0},
+                                                                 {2, 2},
+                                                                 {3, 4},
+                                                                 {4, 3},
+                                                                 {17, 6},
+                                                                 {5, 5},
+                                                                 {16, 8},
+                                                                 {31, 9},
+                                                                 {32, 5},
+                                                                 {8, 8},
+                                                                 {100, 2},
+                                                                 {33, 3},
+                                                                 {63, 4},
+                                                                 {64, 2},
+                                                                 {65, 3},
+                                                                 {127, 2},
+                                                                 {128, 4}});
+  std::string reason;
+  const std::optional<Device> device = find_device(GetParam(), reason);
+  if (!device) GTEST_SKIP() << reason;
+  const std::uint64_t first = setting("INGOT_RANDOM_SEED", 1);
+  const std::uint64_t count = setting("INGOT_RANDOM_GRAPHS", GetParam() == "cpu" ? 60 : 10);
+  std::size_t plan_count = 0;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    std::list<TracedGraph> plans;
+    for (const std::array<int64_t, 2>& sizes : kCalls) {
+      auto serving = std::find_if(plans.begin(), plans.end(), [&](const TracedGraph& known) {
+        return known.trace.domain().admits(sizes);
+      });
+      if (serving == plans.end()) {
+        serving = plans.emplace(plans.end(), seed, sizes);
+        serving->plan = plan_for(serving->sample.graph, device->backend().capabilities());
+        serving->compiled = compile_for(serving->plan, *device, &serving->trace);
+      }
+      DeviceRun run(serving->plan, *serving->compiled, *device, sizes);
+      ASSERT_EQ(disagreement(TracedGraph(seed, sizes).sample, run), "") << fmt::format(
+          "INGOT_RANDOM_SEED={} at {} and {}:\n{}{}\n{}", seed, sizes[0], sizes[1],
+          to_string(serving->trace.domain()), to_string(serving->sample.graph), to_string(serving->plan));
+    }
+    plan_count += plans.size();
+  }
+  // The calls lie in six boxes of ranges.
+  EXPECT_LT(plan_count, 9 * count + 10);
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, RandomGraphs, ::testing::ValuesIn(device_kinds()),

@@ -24,10 +24,10 @@ void read_and_lower(const ByteVector& bytes) {
   const formats::pte::File file({bytes, nullptr});
   if (formats::pte::is_bundle(bytes)) formats::pte::bundled_test_cases(bytes);
   const formats::Routine routine = formats::pte::read_method(file, formats::pte::NamedWeights(file), 0);
-  std::vector<TensorType> types;
+  std::vector<ValueType> types;
   types.reserve(routine.function.inputs.size());
   for (const ops::VariableId input : routine.function.inputs)
-    types.push_back(routine.function.variables[input.index].type);
+    types.emplace_back(routine.function.variables[input.index].type);
   ops::lower(routine.function, types);
 }
 

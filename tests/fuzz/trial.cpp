@@ -27,7 +27,7 @@ double work_of(const ir::Graph& graph) {
     const ir::Node& node = graph[id];
     int64_t terms = 1;
     if (node.is<ir::op::MatMul, ir::op::Conv, ir::op::Attention>()) {
-      const TensorType& right = graph[node.operands[1]].type;
+      const TensorType right = graph[node.operands[1]].type;
       terms = node.is<ir::op::MatMul>() ? right.shape.back() : right.element_count() / right.shape[0];
     }
     work += static_cast<double>(node.type.element_count()) * static_cast<double>(terms);
@@ -57,20 +57,20 @@ struct Lowered {
 
 Lowered lower_for_samples(const formats::Routine& routine) {
   const std::vector<TensorSpec> specs = runtime::input_specs(routine);
-  std::vector<TensorType> types;
+  std::vector<ValueType> types;
   double input_elements = 0;
   for (const TensorSpec& spec : specs) {
-    input_elements +=
-        static_cast<double>(types.emplace_back(TensorType{spec.dtype, spec.shape}).element_count());
+    input_elements += static_cast<double>(types.emplace_back(spec.dtype, spec.shape).element_count());
   }
   std::optional<std::vector<Tensor>> inputs;
   if (input_elements <= kMostWork / 16) inputs = runtime::sample_inputs(specs);
 
   int probes = 0;
-  ir::Graph graph = ops::lower(routine.function, types, [&](const ir::Graph& prefix, ir::NodeId node) {
+  const auto probe = [&](const ir::Graph& prefix, ir::NodeId node, ops::Question /*question*/) {
     if (!inputs || ++probes > kMostProbes) fail("its shapes take too much work to find");
-    return interpret_probe(prefix, node, *inputs);
-  });
+    return interpret_probe(prefix, node, *inputs).bits();
+  };
+  ir::Graph graph = ops::lower(routine.function, types, {.probe = probe});
   if (work_of(graph) > kMostWork) inputs.reset();
   return {std::move(graph), std::move(inputs)};
 }
@@ -90,7 +90,9 @@ void try_routine(const formats::Routine& routine, const std::function<Method()>&
   }
   const auto constants = std::make_shared<runtime::ConstantCache>(Device::cpu());
   Method method =
-      instantiate ? instantiate() : runtime::make_method("", "", routine, constants, Precision::Default);
+      instantiate ? instantiate()
+                  : runtime::make_method(
+                        "", "", std::make_shared<runtime::Planner>(routine, constants, Precision::Default));
   method.run(*inputs);
 }
 

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "large/program_writer.h"
+#include "ops/lower.h"
 #include "support/each_device.h"
 #include "support/scoped_variable.h"
 #include "support/scratch.h"
@@ -119,7 +120,11 @@ std::vector<std::byte> nested_program(const char* control, int depth) {
 TEST(Limits, OfNestingAndLoops) {
   run_once(nested_program("ingot::if", 64));
   expect_refusal(nested_program("ingot::if", 65), "more than 64 deep");
-  expect_refusal(nested_program("ingot::do_while", 3), "runs more than 4096 times");
+  const std::vector<std::byte> loops = nested_program("ingot::do_while", 3);
+  Method endless = Program::load(loops, nullptr, {.device = Device::cpu(), .max_trips = 500}).method();
+  EXPECT_THAT([&] { endless.run(runtime::sample_inputs(endless.inputs())); },
+              ThrowsMessage<Error>(HasSubstr("loops ran more than 500 times")));
+  if (kIsOptimised) expect_refusal(loops, "loops ran more than 1000000 times");
 }
 
 TEST(Limits, OfCallsWithLoopsUnrolled) {
@@ -130,7 +135,10 @@ TEST(Limits, OfCallsWithLoopsUnrolled) {
   ops::Call loop = formats::make_call("ingot::do_while", {{true}}, {});
   loop.blocks.emplace_back(2'000, formats::make_call("ingot::assign", {x}, graph.function().inputs));
   graph.function().body = {loop};
-  expect_refusal(graph.as_delegate(), "more than 4000000 calls and primitives");
+  const std::vector<ValueType> inputs{{DType::Float32, {2}}};
+  EXPECT_THAT([&] { ops::lower(graph.function(), inputs); },
+              ThrowsMessage<Error>(HasSubstr("more than 4000000 calls and primitives")));
+  expect_refusal(graph.as_delegate(), "loops ran more than 1000000 times");
 }
 
 TEST(Limits, OfADelegateThatIsCalledOverAndOver) {

@@ -78,14 +78,15 @@ class FunctionTest : public ::testing::Test {
 
   std::vector<double> run(VariableId result) {
     function.outputs = {{result}};
-    std::vector<TensorType> types;
-    for (const ir::Array& array : inputs) types.push_back(array.type);
-    graph = lower(function, types, [&](ir::Graph partial, ir::NodeId node) {
+    std::vector<ValueType> types;
+    for (const ir::Array& array : inputs) types.emplace_back(array.type);
+    const auto probe = [&](ir::Graph partial, ir::NodeId node, Question /*question*/) {
       ++probes;
       partial.outputs = {node};
       auto scratch = states_for(partial);
-      return interpret(partial, inputs, scratch).front().get(0);
-    });
+      return interpret(partial, inputs, scratch).front().get(0).bits();
+    };
+    graph = lower(function, types, {.probe = probe});
     states = states_for(graph);
     const ir::Array output = interpret(graph, inputs, states).front();
     std::vector<double> values(output.type.element_count());

@@ -4,8 +4,8 @@
 #include <future>
 
 #include "core/cancellation.h"
-#include "runtime/method.h"
 #include "support/each_device.h"
+#include "support/methods.h"
 
 namespace ingot::testing {
 namespace {
@@ -38,8 +38,7 @@ std::optional<ErrorKind> error_from(const Event& event) {
 class Events : public EachDevice {
  protected:
   static Method method_of(const formats::Routine& routine) {
-    return runtime::make_method("f", "f", routine, std::make_shared<runtime::ConstantCache>(device()),
-                                Precision::Default);
+    return instance_of(planner_for(routine, device()));
   }
 
   /// table[indices], for three of each.

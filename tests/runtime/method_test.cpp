@@ -1,4 +1,3 @@
-#include "runtime/method.h"
 
 #include <gmock/gmock.h>
 
@@ -6,8 +5,8 @@
 
 #include "formats/pte/file.h"
 #include "ir/build.h"
-#include "runtime/plan_cache.h"
 #include "support/corpus.h"
+#include "support/methods.h"
 
 namespace ingot::testing {
 namespace {
@@ -58,8 +57,7 @@ class MethodOn : public ::testing::TestWithParam<std::string> {
     function.body = {formats::make_call("aten::permute_copy",
                                         {{ops::VariableId{0}}, formats::list_argument({1, 0})}, {{1}})};
     function.outputs = {{ops::VariableId{1}}};
-    return runtime::make_method("t", "t", routine, std::make_shared<runtime::ConstantCache>(device()),
-                                Precision::Default);
+    return instance_of(planner_for(routine, device()));
   }
 };
 
@@ -282,17 +280,6 @@ TEST(Program, TakesWeightsByName) {
 
   options.weights.begin()->second = Tensor::empty(DType::Float32, {1, 1, 7});
   EXPECT_THAT(run, ThrowsMessage<Error>(HasSubstr("is float32[1, 1, 7], but the program needs")));
-}
-
-TEST(PlanCache, DropsThePlanUsedLongestAgo) {
-  runtime::PlanCache cache;
-  const auto has = [&](Scalar value) { return cache.find({}, {&value, 1}) != nullptr; };
-  for (std::size_t i = 0; i <= runtime::PlanCache::kCapacity; ++i) {
-    cache.add({.probed = {i}});
-    EXPECT_TRUE(has(0));
-  }
-  EXPECT_FALSE(has(1));
-  EXPECT_TRUE(has(2));
 }
 
 TEST(Recipes, SmallAndLargeOnesAreComputed) {

@@ -41,13 +41,13 @@ class Fusion : public ::testing::Test {
 TEST_F(Fusion, BiasActivationAndPermuteJoinAProduct) {
   const Value y = silu(ir::matmul_transposed(input({7, 33}), input({10, 33})) + input({10}));
   EXPECT_EQ(kernels_for({ir::permute(ir::reshape(y, {7, 2, 5}), {1, 0, 2})}), Kinds{"contraction"});
-  EXPECT_EQ(plan.arena_bytes, 0);
+  EXPECT_EQ(plan.memory.arena_bytes, 0);
 }
 
 TEST_F(Fusion, ResidualNormAndSoftmaxAreOneKernel) {
   const Value sum = input({6, 40}) + input({6, 40});
   EXPECT_EQ(kernels_for({sum, ir::softmax(rms_norm(sum), 1)}), Kinds{"reduce"});
-  EXPECT_EQ(plan.arena_bytes, 0);
+  EXPECT_EQ(plan.memory.arena_bytes, 0);
 }
 
 TEST_F(Fusion, NormGateAndValueOfOneTokenAreOneKernel) {
@@ -65,7 +65,7 @@ TEST_F(Fusion, RotatedProjectionGoesStraightIntoItsCache) {
       ir::scatter(cache, rotated, {input({1, 1}, DType::Int64), ir::iota(graph, {1, 32}, 1)}).id;
   EXPECT_EQ(kernels_for({}), Kinds{"reduce"});
   EXPECT_EQ(plan.kernels[0].extents[kRow], 16) << "each row of the weight is read once";
-  EXPECT_EQ(plan.arena_bytes, 0);
+  EXPECT_EQ(plan.memory.arena_bytes, 0);
 }
 
 TEST_F(Fusion, AttentionIsRecoveredFromItsParts) {
@@ -83,7 +83,7 @@ TEST_F(Fusion, AChainNeedsOnlyTwoBuffers) {
   Value x = input({32, 32});
   for (int layer = 0; layer < 10; ++layer) x = silu(ir::matmul_transposed(x, input({32, 32})));
   EXPECT_EQ(kernels_for({x}).size(), 10);
-  EXPECT_EQ(plan.arena_bytes, 2 * x.type().byte_count());
+  EXPECT_EQ(plan.memory.arena_bytes, 2 * x.type().byte_count());
 }
 
 }  // namespace

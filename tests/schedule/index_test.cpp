@@ -60,14 +60,14 @@ TEST(Index, SimplifyingKeepsEveryValueAndRange) {
 
 TEST(Index, ReshapesCancel) {
   const Index position = Index::variable(0, 360);
-  const Shape first{3, 4, 5, 6};
-  const Shape second{10, 36};
+  const Sizes first{3, 4, 5, 6};
+  const Sizes second{10, 36};
   EXPECT_EQ(flatten(unflatten(flatten(unflatten(position, first), first), second), second), position);
 }
 
 TEST(Index, SplittingAVariableShowsContiguousLanes) {
   const Index lane = Index::variable(1, 8);
-  const Coordinates at = unflatten(Index::variable(0, 45) * 8 + lane, Shape{5, 3, 24});
+  const Coordinates at = unflatten(Index::variable(0, 45) * 8 + lane, Sizes{5, 3, 24});
   const Index transposed = flatten({at[1], at[0], at[2]}, {3, 5, 24});
   EXPECT_EQ(transposed.stride_of(1), 1);
   EXPECT_EQ((transposed - lane).common_factor() % 8, 0);

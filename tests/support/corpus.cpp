@@ -57,7 +57,7 @@ formats::Routine ProgramCase::read() const {
   return tools::read_routine(model(), method, {.data_files = data_files});
 }
 
-ir::Graph ProgramCase::lower() const { return tools::FirstCall(read().function, inputs()).graph; }
+tools::FirstCall ProgramCase::lower() const { return {read().function, inputs(), Device::cpu()}; }
 
 const std::vector<ProgramCase>& program_cases() {
   static const std::vector<ProgramCase> cases = find_cases();

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "formats/common/routine.h"
-#include "ir/graph.h"
 #include "runtime/checking.h"
 #include "tools/first_call.h"
 
@@ -26,7 +25,7 @@ struct ProgramCase {
   std::vector<Tensor> expected() const;
   formats::Routine read() const;
   /// The method as primitives, for the case's inputs.
-  ir::Graph lower() const;
+  tools::FirstCall lower() const;
 };
 
 inline std::ostream& operator<<(std::ostream& stream, const ProgramCase& test) { return stream << test.name; }

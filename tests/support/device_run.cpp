@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "passes/optimize.h"
+#include "runtime/constants.h"
 
 namespace ingot::testing {
 namespace {
@@ -13,14 +14,11 @@ constexpr std::size_t kGuardBytes = 256;
 /// A NaN in every float type, so that a stray read shows too.
 constexpr std::byte kGuardPattern{0xff};
 
-std::shared_ptr<const Storage> upload_weight(const ir::Weight& weight, Backend& backend) {
-  const std::size_t size = weight.type.byte_count();
-  auto storage = backend.allocate(size);
-  if (weight.recipe) {
-    backend.upload(storage->address, ir::interpret(*weight.recipe, {}).front().bytes.data(), size);
-  } else {
-    backend.upload(storage->address, weight.bytes, size);
-  }
+std::shared_ptr<const Storage> upload_weight(const std::shared_ptr<const ir::Weight>& weight, Device device) {
+  if (!weight->recipe) return runtime::ConstantCache(device).acquire({&weight, 1}).front();
+  auto storage = device.backend().allocate(weight->type.byte_count());
+  device.backend().upload(storage->address, ir::interpret(*weight->recipe, {}).front().bytes.data(),
+                          weight->type.byte_count());
   return storage;
 }
 
@@ -47,6 +45,11 @@ std::string differences(std::string_view what, const std::vector<ir::Array>& act
   std::string text;
   for (std::size_t index = 0; index < expected.size(); ++index) {
     const ir::Array& wanted = expected[index];
+    if (actual[index].type != wanted.type) {
+      text += fmt::format("{} {} is {}, not {}\n", what, index, to_string(actual[index].type),
+                          to_string(wanted.type));
+      continue;
+    }
     if (actual[index].bytes == wanted.bytes) continue;
     const Tolerance& tolerance = tolerances[index];
     const double absolute = tolerance.absolute + tolerance.of_largest * largest_finite(wanted);
@@ -109,14 +112,23 @@ schedule::Plan plan_for(const ir::Graph& graph, const Capabilities& device) {
   return schedule::make_plan(passes::optimize(graph, device), device);
 }
 
-DeviceRun::DeviceRun(const schedule::Plan& plan, Device device, const CompileOptions& options)
-    : backend_(device.backend()), types_{plan.inputs, plan.outputs, plan.states, {}} {
+std::shared_ptr<const CompiledPlan> compile_for(const schedule::Plan& plan, Device device,
+                                                const SizeTrace* trace) {
   std::vector<std::shared_ptr<const Storage>> constants;
   constants.reserve(plan.constants.size());
-  for (const auto& weight : plan.constants) constants.push_back(upload_weight(*weight, backend_));
-  executable_ = backend_.compile(plan, std::move(constants), options);
+  for (const auto& weight : plan.constants) constants.push_back(upload_weight(weight, device));
+  return device.backend().compile(plan, std::move(constants), {.trace = trace});
+}
 
-  for (const std::size_t size : plan.arena_blocks)
+DeviceRun::DeviceRun(const schedule::Plan& plan, const CompiledPlan& compiled, Device device,
+                     SizeValues sizes)
+    : backend_(device.backend()) {
+  const schedule::MemoryLayout memory = plan.memory_at(sizes);
+  executable_ = compiled.instantiate(sizes, memory);
+  for (const ValueType& type : plan.inputs) types_[0].push_back(type.at(sizes));
+  for (const ValueType& type : plan.outputs) types_[1].push_back(type.at(sizes));
+  types_[2] = plan.states;
+  for (const std::size_t size : memory.blocks)
     types_[3].push_back({DType::UInt8, {static_cast<int64_t>(size)}});
   for (std::size_t group = 0; group < types_.size(); ++group) {
     for (const TensorType& type : types_[group]) {
@@ -165,15 +177,20 @@ bool can_run(const ir::Graph& graph, const Capabilities& device) {
   return true;
 }
 
-std::string disagreement(const Sample& sample, Device device, const CompileOptions& options) {
+std::string disagreement(const Sample& sample, DeviceRun& run) {
+  run.load(sample);
+  const std::string text = sample.has_bad_index ? check_refusal(run) : check_results(sample, run);
+  return run.guards_are_whole() ? text : text + "memory beside a tensor was overwritten\n";
+}
+
+std::string disagreement(const Sample& sample, Device device, const SizeTrace* trace) {
   schedule::Plan plan;
   std::string text;
   try {
     plan = plan_for(sample.graph, device.backend().capabilities());
-    DeviceRun run(plan, device, options);
-    run.load(sample);
-    text = sample.has_bad_index ? check_refusal(run) : check_results(sample, run);
-    if (!run.guards_are_whole()) text += "memory beside a tensor was overwritten\n";
+    DeviceRun run(plan, *compile_for(plan, device, trace), device,
+                  trace != nullptr ? trace->traced_values() : std::vector<int64_t>{});
+    text = disagreement(sample, run);
   } catch (const std::exception& error) {
     text = fmt::format("it threw: {}\n", error.what());
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "core/sizes/trace.h"
 #include "schedule/plan.h"
 #include "support/sample.h"
 
@@ -17,10 +18,16 @@ std::optional<Device> find_device(const std::string& kind, std::string& reason);
 /// The graph as the passes and the scheduler leave it for such a device.
 schedule::Plan plan_for(const ir::Graph& graph, const Capabilities& device);
 
+/// `trace` is where the plan's sizes come from, if they vary.
+std::shared_ptr<const CompiledPlan> compile_for(const schedule::Plan& plan, Device device,
+                                                const SizeTrace* trace = nullptr);
+
 /// A plan compiled for a device, with memory for one call and guard bytes around each part of it.
 class DeviceRun {
  public:
-  DeviceRun(const schedule::Plan& plan, Device device, const CompileOptions& options = {});
+  DeviceRun(const schedule::Plan& plan, Device device)
+      : DeviceRun(plan, *compile_for(plan, device), device, {}) {}
+  DeviceRun(const schedule::Plan& plan, const CompiledPlan& compiled, Device device, SizeValues sizes);
 
   void load(const Sample& sample);
   void run() { executable_->run({addresses_[0], addresses_[1], addresses_[2], addresses_[3]}); }
@@ -45,6 +52,8 @@ bool can_run(const ir::Graph& graph, const Capabilities& device);
 
 /// Runs the sample on the device, twice, and in the interpreter. Returns what went wrong, with the graph and
 /// the plan; empty if nothing did.
-std::string disagreement(const Sample& sample, Device device, const CompileOptions& options = {});
+std::string disagreement(const Sample& sample, Device device, const SizeTrace* trace = nullptr);
+/// The same on a run that has been set up, without the graph and the plan.
+std::string disagreement(const Sample& sample, DeviceRun& run);
 
 }  // namespace ingot::testing

@@ -212,7 +212,7 @@ class GraphGrower {
     const int dim = any_dim(x);
     const auto step = random_.pick<int64_t>({1, 1, 1, 2, 3, -1, -2});
     const int64_t start = random_.below(x.value.size(dim));
-    const int64_t most = (step > 0 ? x.value.size(dim) - 1 - start : start) / std::abs(step) + 1;
+    const int64_t most = (step > 0 ? x.value.size(dim) - 1 - start : Size(start)) / std::abs(step) + 1;
     return like(x, ir::slice(x.value, dim, start, random_.between((most + 1) / 2, most), step));
   }
 
@@ -352,7 +352,7 @@ class GraphGrower {
 
   Term matmul(const Term& x) {
     if (x.value.rank() < 2 || x.value.dtype() == DType::Bool) return x;
-    Shape shape = random_.one_in(3) ? x.value.shape() : Shape{0, x.value.size(-1)};
+    Shape shape = random_.one_in(3) ? x.value.shape() : Sizes{0, x.value.size(-1)};
     shape[shape.size() - 2] = any_extent();
     if (element_count(shape) > kMostElements) return x;
     const Term y = random_.one_in(5) ? x : fresh(x.value.dtype(), shape);

@@ -39,9 +39,9 @@ class RemoteMemory final : public Backend {
   }
   MemoryUse memory_use() const override { return {}; }
   void empty_cache() override {}
-  std::unique_ptr<Executable> compile(const schedule::Plan& /*plan*/,
-                                      std::vector<std::shared_ptr<const Storage>> /*constants*/,
-                                      const CompileOptions& /*options*/) override {
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& /*plan*/,
+                                              std::vector<std::shared_ptr<const Storage>> /*constants*/,
+                                              const CompileOptions& /*options*/) override {
     fail_unsupported("this device has only memory");
   }
 

@@ -35,9 +35,9 @@ class FaultyDevice final : public Backend {
   MemoryUse memory_use() const override { return {}; }
   void empty_cache() override {}
 
-  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
-                                      std::vector<std::shared_ptr<const Storage>> constants,
-                                      const CompileOptions& options) override {
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
+                                              std::vector<std::shared_ptr<const Storage>> constants,
+                                              const CompileOptions& options) override {
     ++compilations;
     schedule::Plan faulty = plan;
     for (schedule::Kernel& kernel : faulty.kernels) {

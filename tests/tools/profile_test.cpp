@@ -1,8 +1,8 @@
 #include "tools/profile.h"
+#include "support/methods.h"
 
 #include "chain.h"
 #include "formats/common/module_names.h"
-#include "runtime/method.h"
 
 namespace ingot::testing {
 namespace {
@@ -12,8 +12,7 @@ using ::testing::ElementsAre;
 class Profile : public Chain {
  protected:
   std::vector<KernelProfile> profile(const std::vector<Tensor>& arguments, int runs = 1) {
-    Method method = runtime::make_method(
-        "", "", routine, std::make_shared<runtime::ConstantCache>(Device::cpu()), Precision::Default);
+    Method method = instance_of(planner_for(routine, Device::cpu()));
     return tools::median_profile(method, arguments, runs);
   }
 

@@ -174,8 +174,8 @@ TEST_F(Vulkan, FollowsItsTensorsFromCallToCall) {
   sample.expect(total + x);
   sample.update(total, total * x);
   const schedule::Plan plan = plan_for(sample.graph, device.capabilities());
-  const std::unique_ptr<Executable> executable = device.compile(plan, {}, {});
-  const auto arena = device.allocate(plan.arena_bytes);
+  const std::unique_ptr<Executable> executable = device.compile(plan, {}, {})->instantiate({}, plan.memory);
+  const auto arena = device.allocate(plan.memory.arena_bytes);
 
   constexpr std::size_t kSlot = kBindingAlignment / sizeof(int);
   std::vector<int> slots(8 * kSlot);

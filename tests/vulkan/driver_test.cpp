@@ -121,7 +121,7 @@ TEST_F(VulkanDriver, HoldsActivationsThatExceedOneAllocation) {
           ir::transpose(ir::scan(ir::ReduceOp::Sum, x + i, 1), 0, 1) * ir::scan(ir::ReduceOp::Sum, x - i, 1);
   sample.expect(sum);
   const std::vector<std::size_t> blocks =
-      plan_for(sample.graph, device.backend().capabilities()).arena_blocks;
+      plan_for(sample.graph, device.backend().capabilities()).memory.blocks;
   EXPECT_GT(blocks.size(), 2);
   EXPECT_THAT(blocks, ::testing::Each(::testing::Le(kLimit)));
   EXPECT_EQ(disagreement(sample, device), "");

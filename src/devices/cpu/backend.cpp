@@ -106,10 +106,10 @@ class CpuBackend final : public Backend {
   MemoryUse memory_use() const override { return meter_.read(); }
   void empty_cache() override {}
 
-  std::unique_ptr<Executable> compile(const schedule::Plan& plan,
-                                      std::vector<std::shared_ptr<const Storage>> constants,
-                                      const CompileOptions& options) override {
-    return compile_plan(plan, std::move(constants), options);
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
+                                              std::vector<std::shared_ptr<const Storage>> constants,
+                                              const CompileOptions& /*options*/) override {
+    return compile_plan(plan, std::move(constants));
   }
 
  private:

@@ -22,7 +22,7 @@ std::optional<DigitSplit> find_split(const std::vector<Digit>& digits, const std
     for (const Index::Term& term : atom.dividend.terms()) {
       for (std::size_t digit = 0; digit < digits.size() && !found; ++digit) {
         if (term.atom->kind != Atom::Kind::Variable || term.atom->id != digits[digit].variable) continue;
-        const int64_t period = atom.divisor / std::gcd(term.factor, atom.divisor);
+        const int64_t period = atom.divisor / common_divisor(term.factor, atom.divisor);
         const int64_t base = std::gcd(period, digits[digit].extent);
         if (base > 1 && base < digits[digit].extent) found = {digit, base};
       }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <mutex>
 
 #include "core/cancellation.h"
 #include "core/fail.h"
@@ -14,45 +15,102 @@ namespace {
 
 using schedule::Buffer;
 
+/// One for each of a plan's kernels.
+using CompiledKernels = std::vector<std::shared_ptr<const CompiledKernel>>;
+
+/// Bytecode is quick to build and quickest with constant sizes, so the kernels whose sizes vary are built for
+/// each call's own.
+class CpuPlan final : public CompiledPlan {
+ public:
+  CpuPlan(schedule::Plan plan, std::vector<std::shared_ptr<const Storage>> constants)
+      : plan_(std::move(plan)), constants_(std::move(constants)), addresses_(plan_.buffers.size()) {
+    for (std::size_t id = 0; id < addresses_.size(); ++id) {
+      if (plan_.buffers[id].kind != Buffer::Kind::Constant) continue;
+      addresses_[id] = static_cast<std::byte*>(constants_[plan_.buffers[id].slot]->address);
+    }
+    for (const schedule::Kernel& kernel : plan_.kernels) is_fixed_.push_back(has_fixed_sizes(kernel));
+  }
+
+  std::unique_ptr<Executable> instantiate(SizeValues sizes,
+                                          const schedule::MemoryLayout& memory) const override;
+
+  const schedule::Plan& plan() const { return plan_; }
+  /// Of each buffer that is a constant.
+  const std::vector<std::byte*>& addresses() const { return addresses_; }
+
+  CompiledKernels kernels_at(SizeValues sizes) const {
+    std::unique_lock lock(mutex_);
+    CompiledKernels kernels = latest_;
+    if (!kernels.empty() && std::ranges::equal(sizes, latest_sizes_)) return kernels;
+    lock.unlock();
+    kernels.resize(plan_.kernels.size());
+    const CompileContext context{plan_, sizes, addresses_, simd_, ThreadPool::shared().thread_count()};
+    for (std::size_t i = 0; i < kernels.size(); ++i) {
+      if (is_fixed_[i] && kernels[i]) continue;
+      kernels[i] = is_fixed_[i] ? compile_kernel(plan_.kernels[i], context)
+                                : compile_kernel(plan_.kernels[i].at(sizes), context);
+    }
+    std::vector<int64_t> own_sizes(sizes.begin(), sizes.end());
+    CompiledKernels kept = kernels;
+    lock.lock();
+    latest_sizes_.swap(own_sizes);
+    latest_.swap(kept);
+    return kernels;
+  }
+
+ private:
+  bool has_fixed_sizes(const schedule::Kernel& kernel) const {
+    const std::vector<schedule::BufferId> read = kernel.buffers_read();
+    return kernel.has_constant_sizes() && std::all_of(read.begin(), read.end(), [&](schedule::BufferId id) {
+             return plan_.buffers[id].element_count.is_constant();
+           });
+  }
+
+  schedule::Plan plan_;
+  std::vector<std::shared_ptr<const Storage>> constants_;
+  std::vector<std::byte*> addresses_;
+  std::vector<bool> is_fixed_;
+  const Simd& simd_ = select_simd();
+  mutable std::mutex mutex_;
+  /// These also keep the packed weights, which the next sizes will ask for again.
+  mutable CompiledKernels latest_;
+  mutable std::vector<int64_t> latest_sizes_;
+};
+
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const schedule::Plan& plan, std::vector<std::shared_ptr<const Storage>> constants,
-                const CompileOptions& options)
-      : buffers_(plan.buffers), addresses_(buffers_.size()), constants_(std::move(constants)) {
-    for (std::size_t id = 0; id < buffers_.size(); ++id) {
-      if (buffers_[id].kind != Buffer::Kind::Constant) continue;
-      addresses_[id] = static_cast<std::byte*>(constants_[buffers_[id].slot]->address);
-    }
-    const CompileContext context{plan, addresses_, select_simd(), pool_.thread_count()};
+  CpuExecutable(std::shared_ptr<const CpuPlan> compiled, SizeValues sizes,
+                const schedule::MemoryLayout& memory)
+      : compiled_(std::move(compiled)),
+        plan_(compiled_->plan()),
+        kernels_(compiled_->kernels_at(sizes)),
+        offsets_(memory.offsets),
+        addresses_(compiled_->addresses()) {
     std::size_t scratch_bytes = 0;
-    for (const schedule::Kernel& kernel : plan.kernels) {
-      std::unique_ptr<CompiledKernel> compiled = compile_kernel(kernel, context);
-      const int64_t workers = std::min<int64_t>(compiled->task_count(), context.thread_count);
-      scratch_bytes = std::max<std::size_t>(scratch_bytes, workers * compiled->scratch_bytes());
-      steps_.push_back({std::move(compiled), checking_operators(plan, kernel)});
+    for (const auto& kernel : kernels_) {
+      const int64_t workers = std::min<int64_t>(kernel->task_count(), pool_.thread_count());
+      scratch_bytes = std::max<std::size_t>(scratch_bytes, workers * kernel->scratch_bytes());
     }
     scratch_ = open(0).allocate(scratch_bytes);
-    // The next plan of a method will ask for the same constants, which would have to be made again.
-    if (!options.shapes_vary) release_packed_constants(plan);
   }
 
   void run(const Bindings& bindings) override {
     bind(bindings);
-    for (const Step& step : steps_) {
-      if (&step != steps_.data()) stop_if_cancelled();
-      run_step(step);
+    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+      if (i > 0) stop_if_cancelled();
+      run_kernel(i);
     }
   }
 
-  int launch_count() const override { return static_cast<int>(steps_.size()); }
+  int launch_count() const override { return static_cast<int>(kernels_.size()); }
 
   std::vector<double> profile(const Bindings& bindings) override {
     bind(bindings);
     std::vector<double> times;
-    times.reserve(steps_.size());
-    for (const Step& step : steps_) {
+    times.reserve(kernels_.size());
+    for (std::size_t i = 0; i < kernels_.size(); ++i) {
       const auto start = std::chrono::steady_clock::now();
-      run_step(step);
+      run_kernel(i);
       times.push_back(
           std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
     }
@@ -60,44 +118,16 @@ class CpuExecutable final : public Executable {
   }
 
  private:
-  struct Step {
-    std::unique_ptr<CompiledKernel> compiled;
-    std::string operators;  // for the message about an index out of range
-  };
-
-  static std::string checking_operators(const schedule::Plan& plan, const schedule::Kernel& kernel) {
-    bool checks = false;
-    for (schedule::ExprId id = 0; id < kernel.body.size(); ++id) {
-      checks = checks || kernel.body[id].kind == schedule::Expr::Kind::Checked;
-    }
-    std::string names;
-    for (const int origin : kernel.origins) {
-      if (checks && origin >= 0) names += (names.empty() ? " in " : ", ") + plan.origins[origin];
-    }
-    return names;
-  }
-
-  void release_packed_constants(const schedule::Plan& plan) {
-    std::vector<std::shared_ptr<const Storage>> still_read(constants_.size());
-    for (std::size_t i = 0; i < steps_.size(); ++i) {
-      for (const schedule::BufferId id : steps_[i].compiled->buffers_read(plan.kernels[i])) {
-        const Buffer& buffer = buffers_[id];
-        if (buffer.kind == Buffer::Kind::Constant) still_read[buffer.slot] = constants_[buffer.slot];
-      }
-    }
-    constants_ = std::move(still_read);
-  }
-
   void bind(const Bindings& bindings) {
-    for (std::size_t id = 0; id < buffers_.size(); ++id) {
-      const Buffer& buffer = buffers_[id];
+    for (std::size_t id = 0; id < addresses_.size(); ++id) {
+      const Buffer& buffer = plan_.buffers[id];
       void* address = addresses_[id];
       switch (buffer.kind) {
         case Buffer::Kind::Input: address = bindings.inputs[buffer.slot]; break;
         case Buffer::Kind::Output: address = bindings.outputs[buffer.slot]; break;
         case Buffer::Kind::State: address = bindings.states[buffer.slot]; break;
         case Buffer::Kind::Temporary:
-          address = static_cast<std::byte*>(bindings.arena.front()) + buffer.offset;
+          address = static_cast<std::byte*>(bindings.arena.front()) + offsets_[id];
           break;
         case Buffer::Kind::Constant: break;
       }
@@ -105,33 +135,42 @@ class CpuExecutable final : public Executable {
     }
   }
 
-  void run_step(const Step& step) {
-    const CompiledKernel& compiled = *step.compiled;
+  void run_kernel(std::size_t index) {
+    const CompiledKernel& kernel = *kernels_[index];
     auto* const scratch = static_cast<std::byte*>(scratch_->address);
     LaunchState launch{.buffers = addresses_};
-    pool_.run(compiled.task_count(), [&](int64_t task, int worker) {
-      compiled.run(launch, task, scratch + worker * compiled.scratch_bytes());
+    pool_.run(kernel.task_count(), [&](int64_t task, int worker) {
+      kernel.run(launch, task, scratch + worker * kernel.scratch_bytes());
     });
-    if (launch.has_fault) {
-      fail("index {} is out of range for a dimension of size {}{}; check the indices among the inputs",
-           launch.faulty_index, launch.faulty_extent, step.operators);
+    if (!launch.has_fault) return;
+    std::string operators;
+    for (const int origin : plan_.kernels[index].origins) {
+      if (origin >= 0) operators += (operators.empty() ? " in " : ", ") + plan_.origins[origin];
     }
+    fail("index {} is out of range for a dimension of size {}{}; check the indices among the inputs",
+         launch.faulty_index, launch.faulty_extent, operators);
   }
 
   ThreadPool& pool_ = ThreadPool::shared();
-  std::vector<Buffer> buffers_;
+  std::shared_ptr<const CpuPlan> compiled_;
+  const schedule::Plan& plan_;
+  CompiledKernels kernels_;
+  std::vector<std::size_t> offsets_;
   std::vector<std::byte*> addresses_;
-  std::vector<std::shared_ptr<const Storage>> constants_;
-  std::vector<Step> steps_;
   std::shared_ptr<const Storage> scratch_;
 };
 
+std::unique_ptr<Executable> CpuPlan::instantiate(SizeValues sizes,
+                                                 const schedule::MemoryLayout& memory) const {
+  return std::make_unique<CpuExecutable>(std::static_pointer_cast<const CpuPlan>(shared_from_this()), sizes,
+                                         memory);
+}
+
 }  // namespace
 
-std::unique_ptr<Executable> compile_plan(const schedule::Plan& plan,
-                                         std::vector<std::shared_ptr<const Storage>> constants,
-                                         const CompileOptions& options) {
-  return std::make_unique<CpuExecutable>(plan, std::move(constants), options);
+std::shared_ptr<const CompiledPlan> compile_plan(const schedule::Plan& plan,
+                                                 std::vector<std::shared_ptr<const Storage>> constants) {
+  return std::make_shared<const CpuPlan>(plan, std::move(constants));
 }
 
 }  // namespace ingot::cpu

@@ -5,8 +5,7 @@
 namespace ingot::cpu {
 
 /// As Backend::compile.
-std::unique_ptr<Executable> compile_plan(const schedule::Plan& plan,
-                                         std::vector<std::shared_ptr<const Storage>> constants,
-                                         const CompileOptions& options);
+std::shared_ptr<const CompiledPlan> compile_plan(const schedule::Plan& plan,
+                                                 std::vector<std::shared_ptr<const Storage>> constants);
 
 }  // namespace ingot::cpu

@@ -52,10 +52,9 @@ std::string describe_hardware(int device) {
                      target_of(device).name(), version / 1000, version % 1000 / 10);
 }
 
-/// Throws unless some NVRTC serves the GPU.
+/// Throws unless some NVRTC serves the GPU, or the cache folder is prepared for it.
 std::string describe_device(int device) {
-  const Nvrtc& nvrtc = Nvrtc::for_architecture(target_of(device).architecture);
-  return fmt::format("{}, NVRTC {}", describe_hardware(device), nvrtc.version());
+  return fmt::format("{}, NVRTC {}", describe_hardware(device), Compiler(target_of(device)).version());
 }
 
 DeviceInfo info_of_gpu(int index) {

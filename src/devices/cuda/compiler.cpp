@@ -45,11 +45,22 @@ std::vector<Sources> batches_of(Sources kernels, int64_t cores) {
 
 }  // namespace
 
-Compiler::Compiler(const Target& target)
-    : nvrtc_(Nvrtc::for_architecture(target.architecture)),
-      architecture_(target.name()),
-      prelude_(kernel_prelude(target)),
-      fingerprint_(Digest::of(architecture_ + nvrtc_.version() + prelude_).hex()) {}
+Compiler::Compiler(const Target& target, NvrtcFinder find_nvrtc)
+    : architecture_(target.name()), prelude_(kernel_prelude(target)) {
+  constexpr std::string_view kVersionShelf = "cuda-compilers";
+  const Digest key = Digest::of(architecture_ + prelude_);
+  const std::optional<std::string> prepared = disk_cache::find(kVersionShelf, key);
+  try {
+    nvrtc_ = &find_nvrtc(target.architecture);
+    version_ = nvrtc_->version();
+  } catch (const Error& error) {
+    if (!prepared) throw;
+    why_no_nvrtc_ = error.what();
+    version_ = *prepared;
+  }
+  disk_cache::keep_for_preparing(kVersionShelf, key, version_);
+  fingerprint_ = Digest::of(architecture_ + version_ + prelude_).hex();
+}
 
 Digest Compiler::key_of(Digest kernel) const { return Digest::of(fingerprint_ + kernel.hex()); }
 
@@ -63,7 +74,7 @@ std::shared_ptr<const Binary> Compiler::compile_batch(std::span<const gpu::Sourc
   const std::string name = key_of(Digest::of(source)).hex();
   auto binary = std::make_shared<Binary>(Binary{Digest::of(name)});
   try {
-    binary->code = nvrtc_.compile(source, architecture_);
+    binary->code = nvrtc_->compile(source, architecture_);
   } catch (const Error& error) {
     binary->errors = error.what();
     return binary;
@@ -89,6 +100,13 @@ std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const gpu
       entry->second = binary;
     }
     if (entry->second == nullptr) missing.push_back(kernel);
+  }
+
+  if (nvrtc_ == nullptr && !missing.empty()) {
+    if (deadline == gpu::Deadline::max())
+      fail_device("{} lacks the kernel '{}', and {}", disk_cache::folder(), missing.front()->title,
+                  why_no_nvrtc_);
+    missing.clear();
   }
 
   const auto count = static_cast<int64_t>(missing.size());

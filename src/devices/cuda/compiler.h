@@ -24,7 +24,12 @@ inline std::string function_name(const gpu::Source& source) { return "ingot_" + 
 /// Turns kernels into machine code, through the disk cache. It needs no GPU.
 class Compiler {
  public:
-  explicit Compiler(const Target& target);
+  using NvrtcFinder = const Nvrtc& (*)(int architecture);
+  /// Throws what `find_nvrtc` does, unless the cache folder was prepared for this architecture.
+  explicit Compiler(const Target& target, NvrtcFinder find_nvrtc = Nvrtc::for_architecture);
+
+  /// Of the NVRTC that compiles, or that compiled the prepared kernels.
+  const std::string& version() const { return version_; }
 
   /// Stands for the architecture, NVRTC's version and the prelude.
   const std::string& fingerprint() const { return fingerprint_; }
@@ -37,7 +42,10 @@ class Compiler {
   Digest key_of(Digest kernel) const;
   std::shared_ptr<const Binary> compile_batch(std::span<const gpu::Source* const> kernels) const;
 
-  const Nvrtc& nvrtc_;
+  /// Null if there is none, for the reason in `why_no_nvrtc_`.
+  const Nvrtc* nvrtc_ = nullptr;
+  std::string why_no_nvrtc_;
+  std::string version_;
   std::string architecture_;
   std::string prelude_;
   std::string fingerprint_;

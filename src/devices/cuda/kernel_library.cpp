@@ -1,5 +1,8 @@
 #include "devices/cuda/kernel_library.h"
 
+#include <utility>
+
+#include "core/disk_cache.h"
 #include "core/fail.h"
 
 namespace ingot::cuda {
@@ -51,6 +54,9 @@ std::vector<gpu::Loading> KernelLibrary::load(std::span<const gpu::Source* const
   std::vector<std::shared_ptr<ModuleTag>> modules;
   std::vector<const gpu::Source*> missing;
   std::unique_lock lock(mutex_);
+  // A kernel that is loaded already must still reach a new folder.
+  if (const std::string folder = disk_cache::folder(); std::exchange(folder_, folder) != folder)
+    by_kernel_.clear();
   for (const gpu::Source* source : sources) {
     if (modules.emplace_back(by_kernel_[source->digest].lock()) == nullptr) missing.push_back(source);
   }

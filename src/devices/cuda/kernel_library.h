@@ -32,6 +32,7 @@ class KernelLibrary {
   ContextHandle context_;
   Compiler compiler_;
   std::mutex mutex_;
+  std::string folder_;
   std::map<Digest, std::weak_ptr<ModuleTag>> by_binary_;
   std::map<Digest, std::weak_ptr<ModuleTag>> by_kernel_;
 };

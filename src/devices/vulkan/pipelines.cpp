@@ -1,6 +1,7 @@
 #include "devices/vulkan/pipelines.h"
 
 #include <atomic>
+#include <utility>
 
 #include "core/disk_cache.h"
 #include "core/fail.h"
@@ -94,6 +95,9 @@ std::shared_ptr<const Pipeline> Pipelines::build(const gpu::Source& source) cons
 
 std::shared_ptr<const gpu::LoadedKernel> Pipelines::find(Digest digest) {
   const std::scoped_lock lock(mutex_);
+  // A kernel that is loaded already must still reach a new folder.
+  if (const std::string folder = disk_cache::folder(); std::exchange(folder_, folder) != folder)
+    alive_.clear();
   const auto found = alive_.find(digest);
   return found == alive_.end() ? nullptr : found->second.lock();
 }

@@ -36,6 +36,7 @@ class Pipelines {
   /// Names the device and the driver.
   std::string driver_;
   std::mutex mutex_;
+  std::string folder_;
   std::map<Digest, std::weak_ptr<const gpu::LoadedKernel>> alive_;
 };
 

@@ -275,18 +275,9 @@ class MethodReader {
     if (arguments.size() != 3 || listing_.tensor(arguments[0]) == nullptr) fail("the call is damaged");
     const ops::VariableId stack = variables_.target(arguments[0]);
     routine_.function.variables[stack.index].dynamic = true;
-    const ops::VariableId row =
-        add_variable(routine_.function, {.type = listing_.tensor(arguments[0])->type, .dynamic = true});
-    const ops::VariableId is_first = add_flag();
-    const ops::Argument zero{int64_t{0}};
-    const ops::Argument source = variables_.read(arguments[1], block);
+    const ops::Argument row = variables_.read(arguments[1], block);
     const ops::Argument position = variables_.read(arguments[2], block);
-    block.push_back(make_call("aten::unsqueeze_copy", {source, zero}, {row}));
-    block.push_back(make_call("executorch_prim::eq.Scalar", {position, zero}, {is_first}));
-    block.push_back(make_call("ingot::if", {{is_first}}, {}));
-    const ops::Argument both{std::vector<ops::Argument>{{stack}, {row}}};
-    block.back().blocks = {{make_call("ingot::assign", {{row}}, {stack})},
-                           {make_call("aten::cat", {both, zero}, {stack})}};
+    block.push_back(make_call(ops::kAppendRow, {row, position}, {stack}));
     variables_.written(arguments[0], block);
   }
 

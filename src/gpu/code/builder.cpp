@@ -122,10 +122,16 @@ Value Builder::real(double value, Type type) {
   return make(Op::Literal, {}, std::bit_cast<int64_t>(value), type);
 }
 
-Value Builder::size(int64_t value) {
-  if (value != static_cast<std::int32_t>(value)) widen_indices();
-  code_.sizes.push_back({value});
-  return make(Op::Size, {}, code_.sizes.size() - 1);
+Value Builder::size(Size value) {
+  if (value.lowest() < INT32_MIN || value.highest() > INT32_MAX) widen_indices();
+  std::vector<Size>& sizes = code_.sizes;
+  // An argument is passed once, however often it is used.
+  const auto known = value.is_constant() ? sizes.end()
+                                         : std::find_if(sizes.begin(), sizes.end(),
+                                                        [&](Size other) { return is_same(other, value); });
+  const auto slot = known - sizes.begin();
+  if (known == sizes.end()) sizes.push_back(value);
+  return make(Op::Size, {}, slot);
 }
 
 Value Builder::buffer(BufferUse use) {

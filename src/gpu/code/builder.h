@@ -83,8 +83,8 @@ class Builder {
 
   Value integer(Type type, int64_t value);
   Value real(double value, Type type = Type::Float);
-  /// See Size. Nothing is simplified with its value.
-  Value size(int64_t value);
+  /// An Index. Nothing is simplified with its value.
+  Value size(Size value);
   Value buffer(BufferUse use);
   Value thread() { return make(Op::Thread); }
   Value select(Value condition, Value if_true, Value if_false);

@@ -172,13 +172,6 @@ struct Variable {
   int64_t offset = 0;
 };
 
-/// A number that may be another in the next plan of the same method.
-struct Size {
-  int64_t value;
-  /// Otherwise it is printed as a literal; see Specializer.
-  bool is_argument = false;
-};
-
 struct BufferUse {
   schedule::BufferId id;
   schedule::Buffer::Kind kind;
@@ -197,6 +190,7 @@ struct Code {
   std::vector<Node> nodes;
   std::vector<NodeId> statements;
   std::vector<Variable> variables;
+  /// Those that are constant are printed as literals, and the others are arguments.
   std::vector<Size> sizes;
   std::vector<BufferUse> buffers;
   Geometry geometry;

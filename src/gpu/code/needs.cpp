@@ -91,7 +91,7 @@ std::vector<Parameter> parameters_of(const Code& code, const Needs& needs) {
         {Parameter::Kind::Buffer, slot, kind == BufferKind::Input || kind == BufferKind::Output});
   }
   for (std::size_t slot = 0; slot < code.sizes.size(); ++slot) {
-    if (code.sizes[slot].is_argument) parameters.push_back({Parameter::Kind::Size, slot});
+    if (!code.sizes[slot].is_constant()) parameters.push_back({Parameter::Kind::Size, slot});
   }
   if (needs.faults) parameters.push_back({Parameter::Kind::Faults, 0, true});
   return parameters;

@@ -176,8 +176,8 @@ std::string Printer::text_of(const Node& node) const {
   switch (node.op) {
     case Op::Literal: return literal(node.type, node.immediate);
     case Op::Size:
-      return code_.sizes[slot].is_argument ? parameter_name({Parameter::Kind::Size, slot})
-                                           : literal(Type::Index, code_.sizes[slot].value);
+      return !code_.sizes[slot].is_constant() ? parameter_name({Parameter::Kind::Size, slot})
+                                              : literal(Type::Index, code_.sizes[slot].traced());
     case Op::Variable: return variable_name(slot);
     case Op::Buffer: return parameter_name({Parameter::Kind::Buffer, slot});
     case Op::Faults: return parameter_name({Parameter::Kind::Faults});

@@ -49,7 +49,7 @@ class Ranking {
   Ranking(const Context& context, KernelList kernels)
       : context_(context), kernels_(kernels), dtype_(kernels[0]->body[kernels[0]->operands()[0]].dtype) {
     for (const schedule::Kernel* kernel : kernels)
-      steps_ = std::max(steps_, ceil_div(kernel->extents[kDepth], step_depth()));
+      steps_ = std::max(steps_, ceil_div(kernel->extents[kDepth].highest(), step_depth()));
   }
 
   DType dtype() const { return dtype_; }
@@ -111,8 +111,8 @@ class Ranking {
   int64_t workgroups(const ProductTiling& tiling) const {
     int64_t tiles = 0;
     for (const schedule::Kernel* kernel : kernels_) {
-      tiles += context_.typical(*kernel, kBatch) * ceil_div(context_.typical(*kernel, kRow), tiling.rows) *
-               ceil_div(context_.typical(*kernel, kColumn), tiling.columns);
+      tiles += kernel->extents[kBatch].typical() * ceil_div(kernel->extents[kRow].typical(), tiling.rows) *
+               ceil_div(kernel->extents[kColumn].typical(), tiling.columns);
     }
     return tiles * tiling.splits;
   }

@@ -1,9 +1,7 @@
 #include "gpu/writers/emitter.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
-#include <numeric>
 #include <set>
 
 namespace ingot::gpu {
@@ -13,12 +11,7 @@ using schedule::Expr;
 using schedule::Store;
 
 Emitter::Emitter(const Context& context, const schedule::Kernel& kernel, Builder& code, Value workgroup)
-    : context_(context), kernel_(kernel), code_(code), workgroup_(workgroup) {
-  for (const schedule::Variable variable : {kColumn, kDepth}) {
-    if (context.varies(kernel, variable))
-      widest_vector_ = std::gcd(widest_vector_, context.granule(kernel, variable));
-  }
-}
+    : context_(context), kernel_(kernel), code_(code), workgroup_(workgroup) {}
 
 schedule::Substitution Emitter::at(Point point, ExprId mask) {
   schedule::Substitution substitution(kernel_.body, body_);
@@ -55,14 +48,14 @@ ExprId Emitter::expr_for(DType dtype, Value variable, bool is_early) {
   return body_.add({.kind = Expr::Kind::Result, .dtype = dtype, .extent = std::ssize(stand_ins_) - 1});
 }
 
-Index Emitter::declare_index(Value value, int64_t extent) {
-  if (extent == 1 && !context_.shapes_vary) return 0;
+Index Emitter::declare_index(Value value, Size extent) {
+  if (is_same(extent, 1)) return 0;
   const Value declared = code_.let("i", code_.convert(Type::Index, value));
-  return Index::computed(expr_for(DType::Int64, declared, true), std::max<int64_t>(extent, 2));
+  return Index::computed(expr_for(DType::Int64, declared, true), extent);
 }
 
-Emitter::Guarded Emitter::clamp(const Index& wanted, int64_t extent) {
-  if (wanted.range().high < extent && (!context_.shapes_vary || wanted.is_constant())) return {wanted};
+Emitter::Guarded Emitter::clamp(const Index& wanted, Size extent) {
+  if (is_always_less(wanted.range().high, extent)) return {wanted};
   const Value position = index(wanted);
   const Value valid = code_.let("valid", position < code_.size(extent));
   const Value clamped = code_.let("i", code_.select(valid, position, 0));
@@ -70,21 +63,10 @@ Emitter::Guarded Emitter::clamp(const Index& wanted, int64_t extent) {
 }
 
 ExprId Emitter::is_inside(const Index& position, schedule::Variable variable) {
-  const int64_t extent = kernel_.extents[variable];
-  if (!context_.varies(kernel_, variable)) return body_.in_range(position, extent);
-  // A stand-in, so that nothing is simplified with this plan's extent. Lanes within a granule share one test.
-  const int64_t granule = std::gcd(context_.granule(kernel_, variable), position.common_factor());
-  const Index first = position / granule * granule;
-  const ExprId start = body_.position(first);
-  if (!is_visible(written(start).inside[variable])) {
-    const Value first_value = index(first);
-    const ExprId test = expr_for(DType::Bool, code_.let("inside", first_value < code_.size(extent)), true);
-    written(start).inside[variable] = {test, code_.current_block()};
-  }
-  return written(start).inside[variable].content;
+  return body_.in_range(position, kernel_.extents[variable]);
 }
 
-void Emitter::loop(int64_t count, const std::function<void(const Index&)>& body) {
+void Emitter::loop(Size count, const std::function<void(const Index&)>& body) {
   code_.loop(0, code_.size(count), 1,
              [&](Value counter) { body(Index::computed(expr_for(DType::Int64, counter, true), count)); });
 }
@@ -141,11 +123,6 @@ std::vector<Value> Emitter::values(std::span<const ExprId> ids) {
 }
 
 Value Emitter::literal_of(const Expr& expr) {
-  // A literal may be a size, or the reciprocal of one.
-  if (context_.shapes_vary && register_type(expr.dtype) == Type::Float) {
-    const auto bits = std::bit_cast<std::int32_t>(static_cast<float>(expr.literal.to_double()));
-    return code_.reinterpret(Type::Float, code_.convert(Type::UInt, code_.size(bits)));
-  }
   const int64_t integer = expr.literal.to_int();
   if (expr.dtype == DType::Int64 && integer == static_cast<std::int32_t>(integer))
     return code_.convert(Type::Long, code_.size(integer));
@@ -212,7 +189,7 @@ Value Emitter::sum_of_terms(const Index& position) {
       const Value divisor = code_.size(atom->divisor);
       term = atom->kind == Atom::Kind::Quotient ? dividend / divisor : dividend % divisor;
     }
-    sum = sum + (factor == 1 ? term : term * code_.size(factor));
+    sum = sum + (is_same(factor, 1) ? term : term * code_.size(factor));
   }
   return sum;
 }
@@ -220,7 +197,7 @@ Value Emitter::sum_of_terms(const Index& position) {
 Value Emitter::index(const Index& position) {
   if (position.is_constant()) return code_.size(position.constant());
   const schedule::Range range = position.range();
-  if (std::max(std::abs(range.low), std::abs(range.high)) >= int64_t{1} << 30) code_.widen_indices();
+  if (std::max(-range.low.lowest(), range.high.highest()) >= int64_t{1} << 30) code_.widen_indices();
 
   const Index terms = position - position.constant();
   const ExprId id = body_.position(terms);
@@ -229,7 +206,7 @@ Value Emitter::index(const Index& position) {
     written(id).index = {sum, code_.current_block()};
   }
   const Value sum = written(id).index.content;
-  return position.constant() == 0 ? sum : sum + code_.size(position.constant());
+  return is_same(position.constant(), 0) ? sum : sum + code_.size(position.constant());
 }
 
 std::vector<ExprId> roots_of(std::span<const Store> stores) {

@@ -49,18 +49,18 @@ class Emitter {
   /// already and does not depend on what earlier kernels wrote.
   ExprId expr_for(DType dtype, Value variable, bool is_early = false);
   /// An index for a value that lies in [0, extent).
-  Index declare_index(Value value, int64_t extent);
+  Index declare_index(Value value, Size extent);
   /// An index that stays below `extent`, and the condition under which it is the one that was asked for.
   struct Guarded {
     Index index;
     ExprId valid = kNoExpr;
   };
-  Guarded clamp(const Index& index, int64_t extent);
+  Guarded clamp(const Index& index, Size extent);
 
   /// Whether `index` is below the extent of `variable`.
   ExprId is_inside(const Index& index, schedule::Variable variable);
   /// Counts from 0.
-  void loop(int64_t count, const std::function<void(const Index& counter)>& body);
+  void loop(Size count, const std::function<void(const Index& counter)>& body);
 
   /// What is evaluated inside a block of the code is forgotten when that closes.
   void evaluate(std::span<const ExprId> roots);
@@ -115,8 +115,6 @@ class Emitter {
     Scoped<Value> value;
     Scoped<Loaded> loaded;
     Scoped<Value> index;  // of a Position, as an Index
-    /// Of a Position, whether it is below each varying extent.
-    std::array<Scoped<ExprId>, schedule::kVariableCount> inside;
   };
 
   template <class T>
@@ -142,8 +140,6 @@ class Emitter {
   Builder& code_;
   Value workgroup_;
   schedule::Body body_;
-  /// Caps vectors at what stays aligned when sizes change.
-  int64_t widest_vector_ = 16;
   /// By the `extent` of the Result that stands for each.
   std::vector<StandIn> stand_ins_;
   std::vector<Readiness> readiness_;

@@ -17,8 +17,8 @@ std::vector<Emitter::Vector> Emitter::group(std::span<const Access> accesses) {
   std::map<std::tuple<schedule::BufferId, ExprId, ExprId>, std::map<int64_t, std::size_t>> runs;
   for (std::size_t i = 0; i < accesses.size(); ++i) {
     const Index& position = accesses[i].index;
-    const ExprId terms = body_.position(position - position.constant());
-    runs[{accesses[i].buffer, terms, accesses[i].mask}][position.constant()] = i;
+    const ExprId terms = body_.position(position - position.constant().offset());
+    runs[{accesses[i].buffer, terms, accesses[i].mask}][position.constant().offset()] = i;
   }
   std::vector<Vector> vectors;
   for (const auto& entry : runs) {
@@ -30,7 +30,7 @@ std::vector<Emitter::Vector> Emitter::group(std::span<const Access> accesses) {
           kWidestBytes / static_cast<int64_t>(size_of(context_.plan.buffers[first.buffer].dtype));
       int64_t present = 1;
       while (present < most && run.contains(start + present)) ++present;
-      int64_t width = std::min(most, widest_vector_);
+      int64_t width = most;
       while (width > present || start % width != 0 || first.index.common_factor() % width != 0) width /= 2;
       // NVIDIA's Vulkan compiler stores zeros for two bytes that change places.
       if (width == 2 && most == kWidestBytes) width = 1;
@@ -121,7 +121,8 @@ void Emitter::prefetch(std::span<const ExprId> roots) {
 std::optional<Emitter::VectorLoad> Emitter::as_vector_load(std::span<const ExprId> lanes) {
   const Expr first = body_[lanes[0]];
   const auto width = static_cast<int64_t>(lanes.size());
-  if (first.index.constant() % width != 0 || first.index.common_factor() % width != 0) return std::nullopt;
+  if (first.index.constant().offset() % width != 0 || first.index.common_factor() % width != 0)
+    return std::nullopt;
   for (int64_t lane = 0; lane < width; ++lane) {
     const Expr& load = body_[lanes[lane]];
     if (load.kind != Expr::Kind::Load || load.buffer != first.buffer || load.operands != first.operands ||

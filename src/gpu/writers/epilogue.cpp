@@ -14,7 +14,7 @@ Epilogue::Epilogue(Emitter& emitter, int threads, Tile tile)
     : emitter_(emitter),
       threads_(threads),
       tile_(std::move(tile)),
-      vector_(static_cast<int>(std::gcd(emitter.context().granule(emitter.kernel(), kColumn), 8))),
+      vector_(static_cast<int>(std::gcd(emitter.kernel().extents[kColumn].granule(), 8))),
       thread_(emitter.declare_index(emitter.code().thread(), threads)) {
   // A small tile is done soonest when every thread has a part in it.
   while (vector_ > 2 && tile_.rows * tile_.columns < threads * vector_) vector_ /= 2;
@@ -30,9 +30,9 @@ void Epilogue::plan_round(const Index& round) {
   Read read{item / across % tile_.rows, item % across * vector_};
   const Emitter::Guarded row = emitter_.clamp(tile_.first_row + read.row, extents[kRow]);
   const Index wanted = (tile_.first_column + read.column) / vector_;
-  const int64_t vectors = extents[kColumn] / vector_;
-  // Wrapping lets the index simplify, but then the code depends on the extent.
-  const Emitter::Guarded place = emitter_.context().varies(emitter_.kernel(), kColumn)
+  const Size vectors = extents[kColumn] / vector_;
+  // Wrapping lets the index simplify, but by an extent that varies it would take a division.
+  const Emitter::Guarded place = !emitter_.kernel().extents[kColumn].is_constant()
                                      ? emitter_.clamp(wanted, vectors)
                                      : Emitter::Guarded{wanted % vectors, body.in_range(wanted, vectors)};
   const ExprId valid =

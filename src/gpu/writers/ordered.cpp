@@ -29,16 +29,16 @@ ExprId sorts_before(Emitter& emitter, const Index& row, ExprId a, ExprId b) {
 
 }  // namespace
 
-int64_t write_scan(Emitter& emitter, int threads) {
+Size write_scan(Emitter& emitter, int threads) {
   constexpr int64_t kShortRow = 64;
   const schedule::Kernel& kernel = emitter.kernel();
   const auto& scan = kernel.as<schedule::Scan>();
   Builder& code = emitter.code();
-  const int64_t columns = kernel.extents[kColumn];
+  const Size columns = kernel.extents[kColumn];
   const DType dtype = kernel.body[scan.term].dtype;
-  const int lanes = columns <= kShortRow ? 1 : threads;
-  const int64_t run = ceil_div(columns, lanes);
-  const int64_t workgroups = ceil_div(kernel.extents[kRow], threads / lanes);
+  const int lanes = columns.typical() <= kShortRow ? 1 : threads;
+  const Size run = ceil_div(columns, lanes);
+  const Size workgroups = ceil_div(kernel.extents[kRow], threads / lanes);
   const Value own_row = lanes == 1 ? emitter.workgroup() * threads + code.thread() : emitter.workgroup();
   const Emitter::Guarded row =
       emitter.clamp(emitter.declare_index(own_row, workgroups * threads / lanes), kernel.extents[kRow]);
@@ -69,11 +69,11 @@ int64_t write_scan(Emitter& emitter, int threads) {
   return workgroups;
 }
 
-int64_t write_sort(Emitter& emitter, int threads) {
+Size write_sort(Emitter& emitter, int threads) {
   const schedule::Kernel& kernel = emitter.kernel();
   Builder& code = emitter.code();
   schedule::Body& body = emitter.body();
-  const int64_t columns = kernel.extents[kColumn];
+  const Size columns = kernel.extents[kColumn];
   const schedule::BufferId buffer = kernel.stores[0].buffer;
   const Index row = emitter.declare_index(emitter.workgroup(), kernel.extents[kRow]);
   const auto slot = [&](const Index& column) {
@@ -112,10 +112,10 @@ int64_t write_sort(Emitter& emitter, int threads) {
   return kernel.extents[kRow];
 }
 
-int64_t write_accumulate(Emitter& emitter, int threads) {
+Size write_accumulate(Emitter& emitter, int threads) {
   const schedule::Kernel& kernel = emitter.kernel();
   schedule::Body& body = emitter.body();
-  const int64_t workgroups = ceil_div(kernel.extents[kRow], threads);
+  const Size workgroups = ceil_div(kernel.extents[kRow], threads);
   const Value own_row = emitter.workgroup() * threads + emitter.code().thread();
   const Emitter::Guarded row =
       emitter.clamp(emitter.declare_index(own_row, workgroups * threads), kernel.extents[kRow]);

@@ -73,7 +73,7 @@ class Pipeline {
     int threads;
     std::vector<TileStream> streams;
     /// No step's number reaches this.
-    int64_t step_limit;
+    Size step_limit;
     Ring ring;
     Value array;
     /// Where the first buffer starts in `array`.

@@ -46,18 +46,17 @@ class QueryAttentionWriter {
         heads_(heads) {
     const int64_t per_lane = ceil_div(shape_.vectors, shape_.lanes);
     keys_at_once_ = std::clamp<int64_t>((threads > 512 || heads > 2 ? 4 : 8) / per_lane, 1, 8);
-    if (!emitter.context().varies(kernel_, kKey))
-      keys_at_once_ = std::min(keys_at_once_, ceil_div(kernel_.extents[kKey], teams_));
+    keys_at_once_ = std::min(keys_at_once_, ceil_div(kernel_.extents[kKey].typical(), teams_));
   }
 
-  int64_t write() {
-    const int64_t workgroups = place_thread();
+  Size write() {
+    const Size workgroups = place_thread();
     // A cache is mostly older than the previous kernel, so it can start its way from memory now.
     code_.scope([&] { emitter_.prefetch(reads_of(keys_at(heads_.front(), positions_of_round(0)))); });
 
     for (Head& head : heads_) start(head);
-    const int64_t rounds = ceil_div(kernel_.extents[kKey], teams_ * keys_at_once_);
-    const bool may_skip = rounds > 1 || emitter_.context().varies(kernel_, kKey);
+    const Size rounds = ceil_div(kernel_.extents[kKey], teams_ * keys_at_once_);
+    const bool may_skip = rounds.highest() > 1;
     emitter_.loop(rounds, [&](const Index& round) { attend_to_round(round, may_skip); });
     merge_teams();
     return workgroups;
@@ -80,9 +79,9 @@ class QueryAttentionWriter {
     std::vector<ExprId> values;
   };
 
-  int64_t place_thread() {
+  Size place_thread() {
     const auto heads = static_cast<int64_t>(heads_.size());
-    const int64_t groups = kernel_.extents[kBatch] / heads;
+    const Size groups = kernel_.extents[kBatch] / heads;
     const Value rows = code_.size(kernel_.extents[kRow]);
     row_ = emitter_.declare_index(emitter_.workgroup() % rows, kernel_.extents[kRow]);
     first_batch_ = emitter_.declare_index(emitter_.workgroup() / rows, groups) * heads;
@@ -221,7 +220,7 @@ class QueryAttentionWriter {
     combine_lanes(emitter_, {threads_, teams_, shape_.lanes}, peaks);
     for (std::size_t i = 0; i < heads_.size(); ++i) rescale(heads_[i], old_peaks[i]);
     const Value subtotals = share_subtotals();
-    code_.loop(code_.thread(), std::ssize(heads_) * kernel_.extents[kColumn], threads_,
+    code_.loop(code_.thread(), std::ssize(heads_) * int64_t{kernel_.extents[kColumn]}, threads_,
                [&](Value item) { finish(subtotals, item); });
   }
 
@@ -298,7 +297,7 @@ class QueryAttentionWriter {
 /// How many consecutive batches, up to four, read the same keys.
 int heads_per_key(const schedule::Kernel& kernel) {
   for (const int heads : {4, 3, 2}) {
-    if (kernel.extents[kBatch] % heads != 0) continue;
+    if (!is_multiple(kernel.extents[kBatch], heads)) continue;
     schedule::Body body;
     const auto key_of = [&](int head) {
       const Index batch = Index::variable(kBatch, kernel.extents[kBatch] / heads) * heads + head;
@@ -327,8 +326,8 @@ std::vector<Variant> query_attention_variants(const Context& context, const sche
          }});
   };
   // Sharing saves loads but leaves fewer workgroups, so it is for kernels that have many.
-  const bool has_many =
-      kernel.as<schedule::Attention>().is_partial || context.typical(kernel, kBatch) > device.processor_count;
+  const bool has_many = kernel.as<schedule::Attention>().is_partial ||
+                        kernel.extents[kBatch].typical() > device.processor_count;
   if (const int heads = heads_per_key(kernel); has_many && heads > 1) {
     for (const int threads : {256, 128}) add(threads, heads);
     if (heads == 4) add(256, 2);

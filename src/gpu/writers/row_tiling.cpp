@@ -22,7 +22,9 @@ int64_t distance(const Index& index, schedule::Variable variable, int64_t steps)
         })
         .constant();
   };
-  return std::abs(at(steps) - at(0));
+  const Size step = at(steps) - at(0);
+  // A step that varies is a row's length or more.
+  return step.is_constant() ? std::abs(step.traced()) : kMaxElements;
 }
 
 /// The largest power of two up to `limit` that divides `extent`.
@@ -53,7 +55,7 @@ MainOperand main_operand(const Context& context, const schedule::Kernel& kernel)
     const schedule::Buffer& buffer = context.plan.buffers[load.buffer];
     // A table that is looked up, or a vector that all rows read, matters less than its size says.
     const bool is_walked = (load.index.variables() >> kRow & 1U) != 0;
-    const std::size_t weight = is_walked ? buffer.byte_count() + 1 : 1;
+    const std::size_t weight = is_walked ? buffer.byte_count().typical() + 1 : 1;
     if (weight <= largest) continue;
     largest = weight;
     const int64_t per_two_columns = distance(load.index, kColumn, 2);
@@ -73,11 +75,10 @@ void add_distinct(std::vector<RowTiling>& tilings, const RowTiling& tiling) {
 }
 
 std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
-  const int64_t rows = context.granule(kernel, kRow);
   const auto bytes = static_cast<int64_t>(size_of(context.plan.buffers[kernel.stores[0].buffer].dtype));
-  int vector = dividing(rows, std::min<int64_t>(16 / bytes, 8));
+  int vector = dividing(kernel.extents[kRow].granule(), std::min<int64_t>(16 / bytes, 8));
   // A small kernel is over soonest with little work in each thread.
-  if (!context.varies(kernel, kRow) && rows < context.device().processor_count * kThreadsPerProcessor)
+  if (kernel.extents[kRow].typical() < context.device().processor_count * kThreadsPerProcessor)
     vector = std::min(vector, 2);
   return {{.threads = threads, .rows = vector}};
 }
@@ -86,18 +87,17 @@ std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kerne
 std::vector<RowTiling> strided_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
                                        const MainOperand& main) {
   constexpr int64_t kShortRow = 32;
-  const int64_t rows = context.typical(kernel, kRow);
-  const int64_t columns = context.typical(kernel, kColumn);
+  const int64_t rows = kernel.extents[kRow].typical();
+  const int64_t columns = kernel.extents[kColumn].typical();
   const int64_t wanted = context.device().processor_count * kThreadsPerProcessor;
   const auto tiling_for = [&](int64_t vector) {
-    RowTiling tiling{.threads = threads, .rows = dividing(context.granule(kernel, kRow), vector)};
+    RowTiling tiling{.threads = threads, .rows = dividing(kernel.extents[kRow].granule(), vector)};
     if (columns > kShortRow) {
       tiling.lanes = covering(std::min(ceil_div(columns, 2), ceil_div(wanted, rows / tiling.rows)), threads);
     }
     return tiling;
   };
-  const bool fills_device =
-      context.varies(kernel, kRow) || rows * ceil_div(columns, kShortRow) >= wanted * main.vector_length / 2;
+  const bool fills_device = rows * ceil_div(columns, kShortRow) >= wanted * main.vector_length / 2;
   std::vector<RowTiling> tilings{tiling_for(fills_device ? main.vector_length : 2)};
   for (const int64_t vector : {main.vector_length, int64_t{4}, int64_t{2}, int64_t{1}}) {
     add_distinct(tilings, tiling_for(std::min(vector, main.vector_length)));
@@ -107,18 +107,17 @@ std::vector<RowTiling> strided_tilings(const Context& context, const schedule::K
 
 std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
                                           const MainOperand& main) {
-  const int64_t rows = context.typical(kernel, kRow);
-  const int vector = dividing(context.granule(kernel, kColumn), main.vector_length);
-  const int64_t vectors = context.typical(kernel, kColumn) / vector;
+  const int64_t rows = kernel.extents[kRow].typical();
+  const int vector = dividing(kernel.extents[kColumn].granule(), main.vector_length);
+  const int64_t vectors = kernel.extents[kColumn].typical() / vector;
   const auto tiling_for = [&](int64_t steps, int64_t rows_per_thread) {
     return RowTiling{.threads = threads,
                      .lanes = covering(ceil_div(vectors, steps), threads),
                      .columns = vector,
-                     .rows = dividing(context.granule(kernel, kRow), rows_per_thread),
+                     .rows = dividing(kernel.extents[kRow].granule(), rows_per_thread),
                      .rows_adjacent = false};
   };
-  const bool fills_device = !context.varies(kernel, kRow) &&
-                            rows * vectors >= 4 * kThreadsPerProcessor * context.device().processor_count;
+  const bool fills_device = rows * vectors >= 4 * kThreadsPerProcessor * context.device().processor_count;
   const int64_t shared_rows = main.shared_by_rows ? 4 : main.is_constant && fills_device ? 2 : 1;
   std::vector<RowTiling> tilings{tiling_for(fills_device ? 4 : 2, shared_rows)};
   for (const int64_t steps : {1, 2, 4, 8}) {
@@ -140,8 +139,8 @@ std::vector<RowTiling> quantized_tilings(const Context& context, const schedule:
     int64_t columns;
     int64_t weight_rows;
   };
-  const int64_t columns = context.typical(kernel, kColumn);
-  const int64_t weights = context.typical(kernel, kRow) * products * columns;
+  const int64_t columns = kernel.extents[kColumn].typical();
+  const int64_t weights = kernel.extents[kRow].typical() * products * columns;
   const bool fills_device = weights >= 256 * kThreadsPerProcessor * context.device().processor_count;
   std::vector<RowTiling> tilings;
   for (const Share& share :
@@ -150,8 +149,8 @@ std::vector<RowTiling> quantized_tilings(const Context& context, const schedule:
     const int64_t rows = ceil_div(share.weight_rows, products);
     add_distinct(tilings, {.threads = threads,
                            .lanes = covering(ceil_div(columns, share.columns), threads),
-                           .columns = dividing(context.granule(kernel, kColumn), share.adjacent_columns),
-                           .rows = dividing(context.granule(kernel, kRow), rows),
+                           .columns = dividing(kernel.extents[kColumn].granule(), share.adjacent_columns),
+                           .rows = dividing(kernel.extents[kRow].granule(), rows),
                            .rows_adjacent = false,
                            .residents = static_cast<int>(kThreadsPerProcessor / threads)});
   }
@@ -161,7 +160,7 @@ std::vector<RowTiling> quantized_tilings(const Context& context, const schedule:
 }  // namespace
 
 std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
-  if (kernel.extents[kColumn] == 1) return map_tilings(context, kernel, threads);
+  if (is_same(kernel.extents[kColumn], 1)) return map_tilings(context, kernel, threads);
   const MainOperand main = main_operand(context, kernel);
   if (const auto products = static_cast<int>(kernel.quantization.products.size());
       products > 0 && main.along_columns)

@@ -33,10 +33,10 @@ class RowWriter {
     find_phases();
   }
 
-  int64_t write() {
-    const int64_t workgroups = place_thread();
+  Size write() {
+    const Size workgroups = place_thread();
     reserve_totals();
-    if (is_unrolled()) slices_ = column_slices(0, steps_);
+    if (is_unrolled()) slices_ = column_slices(0, steps_.highest());
     const std::vector<Store> row_stores = stores_per_row();
     std::vector<ExprId> roots = roots_of(row_stores);
     if (is_unrolled()) {
@@ -91,8 +91,8 @@ class RowWriter {
     constexpr int64_t kMaxElements = 256;
     constexpr int64_t kMaxSteps = 49;
     const int64_t most_steps = tiling_.lanes == 1 ? kMaxSteps : 16;
-    return !emitter_.context().varies(kernel_, kColumn) && steps_ <= most_steps &&
-           steps_ * tiling_.columns * tiling_.rows <= kMaxElements;
+    return steps_.highest() <= most_steps &&
+           steps_.highest() * tiling_.columns * tiling_.rows <= kMaxElements;
   }
 
   /// A reduction's phase is the number of reductions that must finish, one after another, before it starts.
@@ -107,10 +107,10 @@ class RowWriter {
     }
   }
 
-  int64_t place_thread() {
+  Size place_thread() {
     const int sets = tiling_.threads / tiling_.lanes;
-    const int64_t groups = kernel_.extents[kRow] / tiling_.rows;
-    const int64_t workgroups = ceil_div(groups, sets);
+    const Size groups = kernel_.extents[kRow] / tiling_.rows;
+    const Size workgroups = ceil_div(groups, sets);
     const Value thread = code_.thread();
     const Value set = tiling_.rows_adjacent ? thread % sets : thread / tiling_.lanes;
     const Value lane = tiling_.rows_adjacent ? thread / sets : thread % tiling_.lanes;
@@ -147,9 +147,7 @@ class RowWriter {
     Slices slices;
     for (int64_t step = 0; step < count; ++step) {
       const Index wanted = (first_step + step) * tiling_.lanes + lane_;
-      const bool always_inside = is_unrolled() && wanted.range().high < vectors_;
-      const Emitter::Guarded vector =
-          always_inside ? Emitter::Guarded{wanted} : emitter_.clamp(wanted, vectors_);
+      const Emitter::Guarded vector = emitter_.clamp(wanted, vectors_);
       for (int row = 0; row < tiling_.rows; ++row) {
         for (int column = 0; column < tiling_.columns; ++column) {
           slices.push_back({row, point(row, vector.index * tiling_.columns + column), vector.valid});
@@ -258,8 +256,8 @@ class RowWriter {
   Builder& code_;
   const schedule::Kernel& kernel_;
   RowTiling tiling_;
-  int64_t vectors_;
-  int64_t steps_;
+  Size vectors_;
+  Size steps_;
   std::vector<std::pair<ExprId, int>> reductions_;
   int phases_ = 0;
   std::vector<Total> totals_;
@@ -271,6 +269,6 @@ class RowWriter {
 
 }  // namespace
 
-int64_t write_rows(Emitter& emitter, const RowTiling& tiling) { return RowWriter(emitter, tiling).write(); }
+Size write_rows(Emitter& emitter, const RowTiling& tiling) { return RowWriter(emitter, tiling).write(); }
 
 }  // namespace ingot::gpu

@@ -26,6 +26,6 @@ struct RowTiling {
 /// Tilings worth trying with `threads` per workgroup, the likeliest first. Never empty.
 std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kernel& kernel, int threads);
 /// As Variant::write.
-int64_t write_rows(Emitter& emitter, const RowTiling& tiling);
+Size write_rows(Emitter& emitter, const RowTiling& tiling);
 
 }  // namespace ingot::gpu

@@ -51,11 +51,10 @@ class TilingFitter {
  public:
   TilingFitter(const Context& context, const schedule::Kernel& kernel, Engine engine)
       : context_(context),
-        extents_(kernel.extents),
         dtype_(kernel.body[kernel.as<schedule::Contraction>().left].dtype),
         engine_(engine) {
     for (const auto variable : {kBatch, kRow, kColumn, kDepth})
-      extents_[variable] = context.typical(kernel, variable);
+      extents_[variable] = kernel.extents[variable].typical();
   }
 
   std::optional<ProductTiling> fit(ProductTiling tiling) const {
@@ -118,7 +117,7 @@ class TilingFitter {
   }
 
   const Context& context_;
-  std::array<int64_t, schedule::kVariableCount> extents_;
+  std::array<int64_t, schedule::kVariableCount> extents_{};
   DType dtype_;
   Engine engine_;
 };

@@ -36,7 +36,7 @@ struct AttentionLayout {
         keys{tiling.key_subgroups * tiling.keys, depth / 8},
         values{keys.rows, width / 8},
         result_pitch(width / 4 + 2) {
-    const bool takes_one_step = !context.varies(kernel, kKey) && kernel.extents[kKey] <= keys.rows;
+    const bool takes_one_step = kernel.extents[kKey].highest() <= keys.rows;
     if (context.target.has_async_copies) ring.stages = takes_one_step ? 1 : 2;
     scratch_start = queries.size() + std::max(ring.stages, 1) * (keys.size() + values.size());
     size = std::max(scratch_start + subgroups * MatrixRows::Deal(context.target).scratch,
@@ -72,7 +72,7 @@ class TiledAttentionWriter {
         place_(place_tile(emitter, emitter.workgroup(), layout_.queries.rows, layout_.width)),
         array_(code_.shared_array("tiles", Type::Words4, layout_.size)) {}
 
-  int64_t write() {
+  Size write() {
     place_subgroup();
     const std::unique_ptr<Pipeline> pipeline = make_pipeline();
     const auto query_of = [&](const Index& /*step*/, const Index& row) { return first_query() + row; };
@@ -89,7 +89,7 @@ class TiledAttentionWriter {
       // branch, the masks hide the keys that it would have skipped.
       const bool skips = units_.has_known_layout && tiling_.key_subgroups > 1;
       code_.when(skips ? turn * tiling_.keys < visible : true, [&] {
-        const int64_t turns =
+        const Size turns =
             round_up(ceil_div(kernel_.extents[kKey], tiling_.keys), skips ? 1 : tiling_.key_subgroups);
         attend(emitter_.declare_index(turn, turns) * tiling_.keys, tiles[0], tiles[1]);
       });
@@ -336,8 +336,7 @@ std::vector<Variant> tiled_attention_variants(const Context& context, const sche
                                                                    {1, 1, 16}});
   const Capabilities& device = context.device();
   const MatrixRows::Deal deal(context.target);
-  const int64_t row_tiles = context.typical(kernel, kBatch) *
-                            ceil_div(context.varies(kernel, kRow) ? 256 : kernel.extents[kRow], 16);
+  const int64_t row_tiles = kernel.extents[kBatch].typical() * ceil_div(kernel.extents[kRow].typical(), 16);
   const bool has_few = row_tiles < 4 * int64_t{device.processor_count};
   using Tilings = std::span<const AttentionTiling>;
   std::vector<Variant> variants;

@@ -19,18 +19,18 @@ class TiledProductWriter {
         tiling_(tiling),
         all_steps_(ceil_div(kernel_.extents[kDepth], tiling.depth)),
         own_steps_(ceil_div(all_steps_, tiling.splits)),
-        layout_(emitter.context().target, tiling, kernel_.body[product_.left].dtype, own_steps_),
+        layout_(emitter.context().target, tiling, kernel_.body[product_.left].dtype, own_steps_.highest()),
         array_(code_.shared_array("tiles", Type::Words4, layout_.size)),
         multiplier_(Multiplier::make(emitter, tiling)) {}
 
-  int64_t write() {
+  Size write() {
     if (tiling_.splits > 1) code_.emit(Op::ArriveInCluster);
     place_workgroup();
     const std::unique_ptr<Pipeline> pipeline = make_pipeline();
     std::optional<Epilogue> whole;
     if (tiling_.bands == 1) whole.emplace(epilogue_of(emitter_.declare_index(split_, tiling_.splits)));
     // What the stores read would otherwise be waited for at the very end, but it takes up registers.
-    const bool is_short = layout_.ring.stages > 0 && own_steps_ <= 4;
+    const bool is_short = layout_.ring.stages > 0 && own_steps_.typical() <= 4;
     const bool reads_ahead = whole && whole->rounds() <= (is_short ? 4 : 2);
 
     if (layout_.ring.stages > 0 && reads_only_constants(product_.right)) {
@@ -60,8 +60,7 @@ class TiledProductWriter {
     split_ = code_.let("split", emitter_.workgroup() % tiling_.splits);
     const Value each = code_.size(own_steps_);
     const Value first = code_.let("first_step", split_ * each);
-    const bool is_even =
-        tiling_.splits == 1 || (all_steps_ % tiling_.splits == 0 && !emitter_.context().shapes_vary);
+    const bool is_even = is_multiple(all_steps_, tiling_.splits);
     const Value count =
         is_even ? each : code_.make(Op::Binary, {each, code_.size(all_steps_) - first}, ir::ElementOp::Min);
     steps_ = {first, code_.let("steps", count)};
@@ -102,9 +101,8 @@ class TiledProductWriter {
   void prefetch_rest_of_weights() {
     constexpr int64_t kMostRowTiles = 16;
     const int ahead = layout_.ring.ahead;
-    const int64_t row_tiles = ceil_div(kernel_.extents[kRow], tiling_.rows);
-    const int64_t typical_tiles = ceil_div(emitter_.context().typical(kernel_, kRow), tiling_.rows);
-    if (own_steps_ == ahead || typical_tiles > kMostRowTiles) return;
+    const Size row_tiles = ceil_div(kernel_.extents[kRow], tiling_.rows);
+    if (own_steps_.highest() == ahead || row_tiles.typical() > kMostRowTiles) return;
     const Value first_line = emitter_.index(place_.row_tile) * layout_.threads + code_.thread();
     const Value lines = (steps_.count - ahead) * tiling_.columns;
     code_.loop(first_line, lines, code_.size(row_tiles * layout_.threads), [&](Value line) {
@@ -157,8 +155,8 @@ class TiledProductWriter {
   const schedule::Kernel& kernel_;
   const schedule::Contraction& product_;
   ProductTiling tiling_;
-  int64_t all_steps_;
-  int64_t own_steps_;
+  Size all_steps_;
+  Size own_steps_;
   ProductLayout layout_;
   Value array_;
   std::unique_ptr<Multiplier> multiplier_;
@@ -197,7 +195,7 @@ ProductLayout::ProductLayout(const Target& target, const ProductTiling& tiling, 
                   result_start + tiling.splits * tiling.depth_workers * tiling.own_rows() * result_pitch);
 }
 
-int64_t write_tiled_product(Emitter& emitter, const ProductTiling& tiling) {
+Size write_tiled_product(Emitter& emitter, const ProductTiling& tiling) {
   return TiledProductWriter(emitter, tiling).write();
 }
 

@@ -37,7 +37,7 @@ struct ProductTiling {
   int own_rows() const { return rows / bands / splits; }
 };
 
-/// What follows from a tiling, for a device and a product of `steps` in each workgroup.
+/// What follows from a tiling, for a device and a product of at most `steps` in each workgroup.
 struct ProductLayout {
   ProductLayout(const Target& target, const ProductTiling& tiling, DType dtype, int64_t steps);
 
@@ -51,7 +51,7 @@ struct ProductLayout {
   int size;
 };
 
-int64_t write_tiled_product(Emitter& emitter, const ProductTiling& tiling);
+Size write_tiled_product(Emitter& emitter, const ProductTiling& tiling);
 
 // Both rank tilings by a rough model, so that the tuner need only try a few.
 

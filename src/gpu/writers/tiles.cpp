@@ -4,8 +4,8 @@ namespace ingot::gpu {
 
 TilePlace place_tile(Emitter& emitter, Value tile, int64_t rows, int64_t columns) {
   const auto& extents = emitter.kernel().extents;
-  const int64_t row_tiles = ceil_div(extents[kRow], rows);
-  const int64_t column_tiles = ceil_div(extents[kColumn], columns);
+  const Size row_tiles = ceil_div(extents[kRow], rows);
+  const Size column_tiles = ceil_div(extents[kColumn], columns);
   const Value across = emitter.code().size(column_tiles);
   const Value down = emitter.code().size(row_tiles);
   const Value band = tile / across;

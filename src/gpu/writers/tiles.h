@@ -12,7 +12,7 @@ struct TilePlace {
   Index batch;
   Index row_tile;
   Index column_tile;
-  int64_t count;  // of tiles in all
+  Size count;  // of tiles in all
 };
 
 /// Tiles with neighbouring numbers share their rows.

@@ -47,7 +47,8 @@ std::vector<Variant> matrix_variants(const Context& context, KernelList kernels,
   const MatrixUnits& units = *context.target.matrices;
   const DType dtype = kernel.body[kernel.operands()[0]].dtype;
   if (kernel.is<schedule::Attention>()) {
-    const bool is_tiled = multiplies(units, dtype, false) && kernel.extents[kRow] > ir::kMostUntiledRows;
+    const bool is_tiled =
+        multiplies(units, dtype, false) && kernel.extents[kRow].typical() > ir::kMostUntiledRows;
     return is_tiled ? tiled_attention_variants(context, kernel) : std::vector<Variant>{};
   }
   if (!multiplies(units, dtype, allow_tf32)) return {};
@@ -57,7 +58,7 @@ std::vector<Variant> matrix_variants(const Context& context, KernelList kernels,
 
 std::vector<Variant> portable_variants(const Context& context, const schedule::Kernel& kernel) {
   const int threads = std::min(256, context.device().max_workgroup_size);
-  const auto only = [&](int64_t (*write)(Emitter&, int)) {
+  const auto only = [&](Size (*write)(Emitter&, int)) {
     return std::vector<Variant>{
         {"ordered", {threads}, [=](Emitter& emitter) { return write(emitter, threads); }}};
   };

@@ -16,7 +16,7 @@ struct Variant {
   Geometry geometry;
   /// Appends the statements and returns the number of workgroups. It also serves the other kernels of a
   /// launch.
-  std::function<int64_t(Emitter&)> write;
+  std::function<Size(Emitter&)> write;
 };
 
 /// The kernels of one launch: of one kind, and independent of each other.

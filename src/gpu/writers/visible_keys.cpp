@@ -27,13 +27,12 @@ ExprId sees_any_of_run(Emitter& emitter, const Index& batch, const Index& row, c
 Value count_visible_keys(Emitter& emitter, int threads, const TilePlace& place, int rows) {
   const schedule::Kernel& kernel = emitter.kernel();
   Builder& code = emitter.code();
-  const int64_t keys = kernel.extents[kKey];
+  const Size keys = kernel.extents[kKey];
   const bool has_mask = (kernel.body.variables(kernel.as<schedule::Attention>().bias) >> kKey & 1U) != 0;
-  if (!has_mask || (keys <= kMostKeysUnsearched && !emitter.context().varies(kernel, kKey)))
-    return code.size(keys);
+  if (!has_mask || keys.highest() <= kMostKeysUnsearched) return code.size(keys);
 
   // A few threads search each row from its end.
-  const int64_t runs = ceil_div(keys, kKeysInRun);
+  const Size runs = ceil_div(keys, kKeysInRun);
   const Value visible = code.variable("visible_keys", code.size(keys));
   code.when(visible > kMostKeysUnsearched, [&] {
     const Index row_in_tile = emitter.declare_index(code.thread() % rows, rows);

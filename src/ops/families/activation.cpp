@@ -38,7 +38,7 @@ Value prelu(Context& context, Value x, Value weight) {
 Value glu(Context& context, Value x, int64_t given_dim) {
   const int dim = wrap_dim(given_dim, x.rank());
   if (x.size(dim) % 2 != 0) fail("dim {} of {} cannot be halved", dim, to_string(x.type()));
-  const int64_t half = x.size(dim) / 2;
+  const Size half = x.size(dim) / 2;
   return context.wide_float(slice(x, dim, 0, half)) * sigmoid(context.wide_float(slice(x, dim, half, half)));
 }
 

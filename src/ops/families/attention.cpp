@@ -7,8 +7,8 @@ namespace ingot::ops {
 namespace {
 
 /// Repeats each key or value head, in dim -3, for the query heads that share it.
-Value shared_heads(Value x, int64_t heads) {
-  const int64_t own = x.size(-3);
+Value shared_heads(Value x, Size heads) {
+  const Size own = x.size(-3);
   if (own == heads) return x;
   if (own == 0 || heads % own != 0) fail("{} query heads cannot share {} key and value heads", heads, own);
   return repeat_each(x, x.rank() - 3, heads / own);
@@ -20,7 +20,7 @@ Value mask_bias(Value mask) {
 }
 
 /// Lets row `i` see the keys up to `first + i`.
-Value causal_bias(int64_t rows, int64_t keys, Value first) {
+Value causal_bias(Size rows, Size keys, Value first) {
   return mask_bias(iota(*first.graph, {rows, keys}, 1) <=
                    shifted(iota(*first.graph, {rows, keys}, 0), first));
 }
@@ -33,14 +33,14 @@ Value attend(Value query, Value key, Value value, Value bias, double dropout, st
     key = shared_heads(key, query.size(-3));
     value = shared_heads(value, query.size(-3));
   }
-  Shape batch;
+  Sizes batch;
   for (const Value x : {query, key, value, bias})
     batch = ir::broadcast_shapes(batch, extents(x, 0, x.rank() - 2));
   const auto batched = [&](Value x) {
     return expand(cast(x, query.dtype()), joined(batch, {x.size(-2), x.size(-1)}));
   };
   return attention(batched(query), batched(key), batched(value), full(*query.graph, {DType::Bool, {}}, true),
-                   bias, {scale.value_or(1 / std::sqrt(static_cast<double>(query.size(-1)))), true});
+                   bias, {scale ? *scale : 1 / std::sqrt(static_cast<double>(query.size(-1))), true});
 }
 
 Value scaled_dot_product_attention(Context& context, Value query, Value key, Value value, OptionalValue mask,
@@ -59,7 +59,7 @@ Value attend_to_cache(Value query, Value key, Value value, Operand start, Option
                       bool causal, std::optional<double> scale) {
   if (mask && causal) fail("it takes a mask or is causal, not both");
   const Value first = as_index(reshape(start.value, {}));
-  const int64_t rows = query.size(-2);
+  const Size rows = query.size(-2);
   Value bias = mask ? mask_bias(*mask) : causal_bias(1, key.size(-2), first + (rows - 1));
   if (causal) bias = causal_bias(rows, key.size(-2), first);
   return attend(query, key, value, bias, dropout, scale, true);
@@ -95,12 +95,12 @@ Value custom_quantized_sdpa(Context& context, Value query, Value key, Value valu
 Value written_to_cache(Context& context, Value cache, Value update, const Operand& start,
                        OptionalValue places) {
   expect_rank("the cache", cache, 2, kMaxRank);
-  Shape shape = cache.shape();
+  Sizes shape = cache.shape();
   shape[1] = update.size(1);
   if (shape != update.shape())
     fail("{} does not fit the cache {}", to_string(update.type()), to_string(cache.type()));
   const Value index =
-      places ? reshape(as_index(*places), joined(extents(update, 0, 2), Shape(cache.rank() - 2, 1)))
+      places ? reshape(as_index(*places), joined(extents(update, 0, 2), Sizes(cache.rank() - 2, 1)))
              : shifted(iota(context.graph(), shape, 1), as_index(reshape(start.value, {})));
   return context.scatter(cache, update, indices_along(1, expand(index, shape)));
 }

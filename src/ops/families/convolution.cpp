@@ -23,7 +23,7 @@ Conv conv_geometry(Value weight, const Shape& stride, const Shape& padding, cons
 /// Puts `step - 1` zeros between the elements along `dim`.
 Value spread_out(Value x, int dim, int64_t step) {
   if (step == 1) return x;
-  Shape shape = x.shape();
+  Sizes shape = x.shape();
   const Value padded = pad_dim(unsqueeze(x, dim + 1), dim + 1, 0, step - 1, 0);
   shape[dim] *= step;
   return pad_dim(reshape(padded, shape), dim, 0, 1 - step, 0);
@@ -53,7 +53,7 @@ Value phase_filters(Value weight, const Shape& phases, int64_t groups) {
 Value interleave_phases(Value x, const Shape& phases) {
   const int axes = static_cast<int>(phases.size());
   if (element_count(phases) == 1) return x;
-  Shape shape{x.size(0), x.size(1) / element_count(phases)};
+  Sizes shape{x.size(0), x.size(1) / element_count(phases)};
   const Value split = unflatten(x, 1, joined({shape[1]}, phases));
   Dims order{0, 1};
   for (int axis = 0; axis < axes; ++axis) {
@@ -132,7 +132,7 @@ Value convolution_with_named_padding(Context& context, Value x, Value weight, Op
 /// The gradient of the filters of an ordinary convolution: the input convolved with the output's gradient,
 /// with batch and channels in each other's roles.
 Value filter_gradient(Value x, Value gradient, const Shape& filters, const Conv& geometry) {
-  const Shape plane = extents(x, 2, x.rank());
+  const Sizes plane = extents(x, 2, x.rank());
   const Value grouped = transpose(unflatten(x, 1, {geometry.groups, filters[1]}), 0, 2);
   const Value swapped = reshape(grouped, joined({filters[1], geometry.groups * x.size(0)}, plane));
   const Conv roles{geometry.dilation, geometry.padding, geometry.stride, geometry.groups};
@@ -190,15 +190,15 @@ Value image_to_columns(Value x, const Shape& kernel, const Shape& dilation, cons
                                                       patches.size(-2) * patches.size(-1)}));
 }
 
-Value columns_to_image(Context& context, Value x, const Shape& size, const Shape& kernel,
+Value columns_to_image(Context& context, Value x, const Sizes& size, const Shape& kernel,
                        const Shape& dilation, const Shape& padding, const Shape& stride) {
   expect_rank("the input", x, 2, 3);
-  const Shape plane = per_axis("the output size", size, 2, 1);
+  const Sizes plane = per_axis("the output size", size, 2, 1);
   const int64_t pixels = element_count(plane);
   // The padding is summed into one spare pixel at the end.
   const Value targets =
       image_patches(linear_positions(context.graph(), plane), kernel, dilation, padding, stride, pixels);
-  const Shape leading =
+  const Sizes leading =
       joined(extents(x, 0, x.rank() - 2), {x.size(-2) / (targets.size(0) * targets.size(1))});
   const Value updates = widened(reshape(x, joined(leading, {targets.element_count()})));
   const Value zeros = full(context.graph(), {updates.dtype(), joined(leading, {pixels + 1})}, 0);

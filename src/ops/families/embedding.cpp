@@ -19,7 +19,7 @@ Values embedding_bag(Context& context, Value weight, Value indices, Value offset
   expect_rank("the offsets", offsets, 1, 1);
   if (given_mode < 0 || given_mode > 2) fail("{} is not a mode", given_mode);
   const auto mode = static_cast<BagMode>(given_mode);
-  const int64_t bags = offsets.size(0) - (has_last_offset ? 1 : 0);
+  const Size bags = offsets.size(0) - (has_last_offset ? 1 : 0);
   Value rows = widened(embedding(context, weight, indices, {}));
   if (factors) rows = rows * unsqueeze(cast(*factors, rows.dtype()), 1);
 

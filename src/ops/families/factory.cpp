@@ -6,12 +6,12 @@
 namespace ingot::ops {
 namespace {
 
-Value filled(Context& context, const Shape& shape, Operand value, UnusedRest /*options*/) {
+Value filled(Context& context, const Sizes& shape, Operand value, UnusedRest /*options*/) {
   return expand(value.to(context.result_dtype()), shape);
 }
 
 template <int value>
-Value filled_with(Context& context, const Shape& shape, UnusedRest /*options*/) {
+Value filled_with(Context& context, const Sizes& shape, UnusedRest /*options*/) {
   return full(context.graph(), {context.result_dtype(), shape}, value);
 }
 
@@ -21,31 +21,38 @@ Value filled_like(Context& context, Value like, UnusedRest /*options*/) {
 }
 
 template <int value>
-Value new_filled(Context& context, Unused /*like*/, const Shape& shape, UnusedRest /*options*/) {
+Value new_filled(Context& context, Unused /*like*/, const Sizes& shape, UnusedRest /*options*/) {
   return filled_with<value>(context, shape, {});
 }
 
-int64_t range_length(Context& context, Value start, Value end, Scalar step) {
+bool is_known_number(Value x) { return uniform_value(x) || uniform_size(x); }
+
+Size range_length(Context& context, Value start, Value end, Scalar step) {
   if (step.to_double() == 0) fail("the step must not be 0");
-  const bool is_known = uniform_value(start) && uniform_value(end);
+  const bool is_known = is_known_number(start) && is_known_number(end);
   const bool has_floats = is_float(start.dtype()) || is_float(end.dtype()) || step.is_float();
   // Whether fractions count towards the length of an int64 range depends on the PyTorch that exported it.
   const bool is_ambiguous = has_floats && context.result_dtype() == DType::Int64;
   if (const auto fixed = context.fixed_shape(); fixed && (!is_known || is_ambiguous))
     return element_count(*fixed);
 
-  double length = 0;
+  const auto refuse = [&] { fail("steps of {} do not lead from the start to the end", to_string(step)); };
   if (has_floats) {
-    length = (context.known(end).to_double() - context.known(start).to_double()) / step.to_double();
-  } else {
-    start = cast(start, DType::Int64);
-    end = cast(end, DType::Int64);
-    const auto distance = known_distance(start, end);
-    length = (distance ? Scalar(*distance) : context.known(end - start)).to_double() / step.to_double();
+    const double length =
+        (context.known(end).to_double() - context.known(start).to_double()) / step.to_double();
+    if (!(length >= 0 && length <= kMaxElements)) refuse();
+    return static_cast<int64_t>(std::ceil(length));
   }
-  if (!(length >= 0 && length <= 0x1p48))
-    fail("steps of {} do not lead from the start to the end", to_string(step));
-  return static_cast<int64_t>(std::ceil(length));
+  start = cast(start, DType::Int64);
+  end = cast(end, DType::Int64);
+  const std::optional<Size> known = known_distance(start, end);
+  const Size distance = known ? *known : context.known_size(end - start);
+  const int64_t stride = step.to_int();
+  if (stride > 0 ? distance < 0 : distance > 0) refuse();
+  if (distance == 0) return 0;
+  const Size whole_steps = (stride > 0 ? distance - 1 : distance + 1) / stride;
+  if (whole_steps >= kMaxElements) refuse();
+  return whole_steps + 1;
 }
 
 Value stepped_range(Context& context, Operand start, Operand end, Scalar step, UnusedRest /*options*/) {
@@ -54,7 +61,14 @@ Value stepped_range(Context& context, Operand start, Operand end, Scalar step, U
     return shifted(scaled(steps, step), start.to(DType::Int64));
   }
   const auto first = uniform_value(start.value);
-  if (first && steps.element_count() <= kMaxTableSize) {
+  // Small whole numbers are exact in any order, so a range of them whose length varies needs no table.
+  const auto is_small_and_whole = [](Scalar number) {
+    return std::fabs(number.to_double()) <= 4096 && number.to_double() == std::floor(number.to_double());
+  };
+  const bool needs_no_table =
+      first && !steps.size(0).is_constant() && is_small_and_whole(*first) && is_small_and_whole(step) &&
+      std::fabs(step.to_double()) * static_cast<double>(steps.size(0).highest()) < 0x1p23;
+  if (first && !needs_no_table && steps.element_count() <= kMaxTableSize) {
     // Rounded once, as PyTorch does, without asking the device for float64.
     return host_table(context.graph(), {context.result_dtype(), steps.shape()}, [&](int64_t i) {
       return first->to_double() + static_cast<double>(i) * step.to_double();
@@ -83,7 +97,7 @@ void add_factory_operators(Table& table) {
   });
   table.add("zeros_like empty_like zero", filled_like<0>);
   table.add("ones_like", filled_like<1>);
-  table.add("new_full", [](Context& context, Unused /*like*/, const Shape& shape, Operand value,
+  table.add("new_full", [](Context& context, Unused /*like*/, const Sizes& shape, Operand value,
                            UnusedRest /*options*/) { return filled(context, shape, value, {}); });
   table.add("new_zeros new_empty", new_filled<0>);
   table.add("new_ones", new_filled<1>);

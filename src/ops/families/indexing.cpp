@@ -14,7 +14,7 @@ Value rank_among_true(Value flags) { return scan(ReduceOp::Sum, cast(flags, DTyp
 /// The row-major positions of the true elements. Their number decides a shape.
 Value true_positions(Context& context, Value mask) {
   const Value flags = flattened(as_bool(mask));
-  const int64_t count = context.known(reduce(ReduceOp::Sum, cast(flags, DType::Int64), {0})).to_int();
+  const Size count = context.known_size(reduce(ReduceOp::Sum, cast(flags, DType::Int64), {0}));
   // The false elements all go to one spare place at the end.
   const Value places = full(context.graph(), {DType::Int64, {count + 1}}, 0);
   const Value positions = counter(context.graph(), flags.size(0));
@@ -25,7 +25,7 @@ Value true_positions(Context& context, Value mask) {
 /// One vector for each dim of the mask.
 Values true_coordinates(Context& context, Value mask) {
   const Value positions = true_positions(context, mask);
-  const Shape strides = row_major_strides(mask.shape());
+  const Sizes strides = row_major_strides(mask.shape());
   Values coordinates;
   for (int dim = 0; dim < mask.rank(); ++dim)
     coordinates.push_back(positions / strides[dim] % mask.size(dim));
@@ -72,8 +72,8 @@ IndexList index_per_dim(Context& context, Value x, const IndexList& given) {
 Values advanced_indices(Context& context, Value x, const IndexList& given) {
   const IndexList per_dim = index_per_dim(context, x, given);
   Dims indexed;
-  Shape block;
-  Shape shape;
+  Sizes block;
+  Sizes shape;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (per_dim[dim]) {
       indexed.push_back(dim);
@@ -84,7 +84,7 @@ Values advanced_indices(Context& context, Value x, const IndexList& given) {
   }
   const bool adjacent = !indexed.empty() && indexed.back() - indexed.front() + 1 == indexed.size();
   const int block_start = adjacent ? indexed.front() : 0;
-  const Shape trailing(shape.size() - block_start, 1);
+  const Sizes trailing(shape.size() - block_start, 1);
   shape.insert(shape.begin() + block_start, block.begin(), block.end());
 
   Values indices;
@@ -112,7 +112,7 @@ Value index_put(Context& context, Value x, const IndexList& given, Value values,
     const int dim = static_cast<int>(first - given.begin());
     check_mask_fits(x, mask, dim);
     const Value value = cast(reshape(values, {}), x.dtype());
-    return where(reshape(mask, joined(mask.shape(), Shape(x.rank() - dim - mask.rank(), 1))),
+    return where(reshape(mask, joined(mask.shape(), Sizes(x.rank() - dim - mask.rank(), 1))),
                  combine ? binary(combiner_of(*combine, x.dtype()), x, value) : value, x);
   }
   x = at_least_1d(x);
@@ -169,7 +169,7 @@ Value put_elements(Context& context, Value x, int64_t dim, Value index, Value so
   if (index.element_count() == 0) return x;
   x = at_least_1d(x);
   const Values indices = element_indices(x, dim, index);
-  const Shape shape = indices.front().shape();
+  const Sizes shape = indices.front().shape();
   if (source.rank() > 0) expect_rank("the source", source, x.rank(), x.rank());
   for (int other = 0; other < source.rank(); ++other) source = slice(source, other, 0, shape[other]);
   return context.scatter(x, source, indices, combine);
@@ -203,12 +203,12 @@ Value put_and_reduce(Context& context, Value x, int64_t dim, Value index, Value 
 }
 
 Value masked_select(Context& context, Value x, Value mask) {
-  const Shape shape = ir::broadcast_shapes(x.shape(), mask.shape());
+  const Sizes shape = ir::broadcast_shapes(x.shape(), mask.shape());
   return context.gather(flattened(expand(x, shape)), {true_positions(context, expand(mask, shape))});
 }
 
 Value masked_scatter(Context& context, Value x, Value mask, Value source) {
-  const Shape shape = ir::broadcast_shapes(x.shape(), mask.shape());
+  const Sizes shape = ir::broadcast_shapes(x.shape(), mask.shape());
   const Value flags = flattened(expand(as_bool(mask), shape));
   if (source.element_count() == 0) {
     if (true_positions(context, flags).size(0) > 0) fail("the source has no elements");

@@ -7,7 +7,7 @@ namespace {
 /// [.., K] times [N, K] as one matrix product, however many dims come before K.
 Value rows_times_transposed(Value x, Value weight, DType result) {
   expect_rank("the input", x, 1, kMaxRank);
-  const Shape leading = extents(x, 0, x.rank() - 1);
+  const Sizes leading = extents(x, 0, x.rank() - 1);
   const Value product = matmul_transposed(reshape(x, {element_count(leading), x.size(-1)}), weight, result);
   return reshape(product, joined(leading, {weight.size(0)}));
 }

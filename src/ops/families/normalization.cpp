@@ -33,7 +33,7 @@ OptionalValue per_channel(const OptionalValue& vector, Value x) {
   return vector ? OptionalValue(per_channel(*vector, x)) : std::nullopt;
 }
 
-Dims trailing_dims(Value x, const Shape& normalized) {
+Dims trailing_dims(Value x, const Sizes& normalized) {
   const int first = x.rank() - static_cast<int>(normalized.size());
   if (first < 0 || extents(x, first, x.rank()) != normalized) {
     fail("{} does not end in the shape {}", to_string(x.type()), to_string(normalized));
@@ -41,7 +41,7 @@ Dims trailing_dims(Value x, const Shape& normalized) {
   return dim_range(first, x.rank());
 }
 
-Values layer_norm(Context& context, Value x, const Shape& normalized, OptionalValue weight,
+Values layer_norm(Context& context, Value x, const Sizes& normalized, OptionalValue weight,
                   OptionalValue bias, double epsilon, Unused /*cudnn_enable*/) {
   x = context.wide_float(x);
   const auto [mean, variance] = moments_over(x, trailing_dims(x, normalized));
@@ -50,7 +50,7 @@ Values layer_norm(Context& context, Value x, const Shape& normalized, OptionalVa
           element_count(normalized) == 0 ? full_like(mean, 0) : mean, inverse_deviation};
 }
 
-Values rms_norm(Context& context, Value x, const Shape& normalized, OptionalValue weight,
+Values rms_norm(Context& context, Value x, const Sizes& normalized, OptionalValue weight,
                 std::optional<double> epsilon) {
   x = context.wide_float(x);
   const double least = x.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon()
@@ -111,7 +111,7 @@ Values batch_norm(Context& context, Value x, OptionalValue weight, OptionalValue
     const auto blend = [&](Value old, Value now) {
       return flattened(per_channel(old, x) * (1 - momentum) + now * momentum);
     };
-    const auto count = static_cast<double>(extent_of(x, dims));
+    const Value count = full_like(variance, extent_of(x, dims));
     results.push_back(blend(*running_mean, mean));
     results.push_back(blend(*running_variance, variance * (count / (count - 1))));
   }

@@ -8,16 +8,16 @@ namespace {
 enum class PadMode : std::uint8_t { Reflect, Replicate, Circular };
 
 struct PadAmounts {
-  Shape before;
-  Shape after;
+  Sizes before;
+  Sizes after;
 };
 
 /// PyTorch lists pairs of amounts from the last dim backwards.
-PadAmounts pad_amounts(Value x, const Shape& pairs) {
+PadAmounts pad_amounts(Value x, const Sizes& pairs) {
   if (pairs.size() % 2 != 0 || pairs.size() / 2 > x.rank()) {
     fail("{} is no padding for {}", to_string(pairs), to_string(x.type()));
   }
-  PadAmounts amounts{Shape(x.rank()), Shape(x.rank())};
+  PadAmounts amounts{Sizes(x.rank()), Sizes(x.rank())};
   for (std::size_t pair = 0; pair < pairs.size() / 2; ++pair) {
     const int dim = x.rank() - 1 - static_cast<int>(pair);
     amounts.before[dim] = bounded("the padding", pairs[2 * pair], -x.size(dim));
@@ -26,7 +26,7 @@ PadAmounts pad_amounts(Value x, const Shape& pairs) {
   return amounts;
 }
 
-Value pad_with_constant(Value x, const Shape& pairs, std::optional<Operand> given_fill) {
+Value pad_with_constant(Value x, const Sizes& pairs, std::optional<Operand> given_fill) {
   const auto [before, after] = pad_amounts(x, pairs);
   if (!given_fill) return pad(x, before, after, 0);
   const Value fill = given_fill->to(x.dtype());
@@ -36,13 +36,13 @@ Value pad_with_constant(Value x, const Shape& pairs, std::optional<Operand> give
 }
 
 template <PadMode mode>
-Value pad_from_edges(Context& context, Value x, const Shape& pairs) {
+Value pad_from_edges(Context& context, Value x, const Sizes& pairs) {
   const auto [before, after] = pad_amounts(x, pairs);
-  Shape shape = x.shape();
+  Sizes shape = x.shape();
   for (int dim = 0; dim < x.rank(); ++dim) shape[dim] += before[dim] + after[dim];
   Values indices;
   for (int dim = 0; dim < x.rank(); ++dim) {
-    const int64_t last = x.size(dim) - 1;
+    const Size last = x.size(dim) - 1;
     const Value position = shifted(iota(context.graph(), shape, dim), -before[dim]);
     if (before[dim] <= 0 && after[dim] <= 0) {
       indices.push_back(position);
@@ -50,8 +50,8 @@ Value pad_from_edges(Context& context, Value x, const Shape& pairs) {
       indices.push_back(clamp(position, 0, last));
     } else if (mode == PadMode::Circular) {
       // What a negative amount crops does not come round again.
-      const int64_t first = std::max<int64_t>(-before[dim], 0);
-      const int64_t period = x.size(dim) - first + std::min<int64_t>(after[dim], 0);
+      const Size first = std::max<Size>(-before[dim], 0);
+      const Size period = x.size(dim) - first + std::min<Size>(after[dim], 0);
       indices.push_back(shifted(floor_modulo(shifted(position, -first), full_like(position, period)), first));
     } else {
       if (before[dim] > last || after[dim] > last)
@@ -62,7 +62,7 @@ Value pad_from_edges(Context& context, Value x, const Shape& pairs) {
   return context.gather(x, indices);
 }
 
-Value pad_in_mode(Context& context, Value x, const Shape& pairs, std::string_view mode,
+Value pad_in_mode(Context& context, Value x, const Sizes& pairs, std::string_view mode,
                   std::optional<Operand> fill) {
   if (mode == "constant") return pad_with_constant(x, pairs, fill);
   if (mode == "reflect") return pad_from_edges<PadMode::Reflect>(context, x, pairs);

@@ -8,15 +8,16 @@ namespace {
 
 struct PoolAxis {
   int dim;
-  int64_t extent;
+  Size extent;
   int64_t kernel;
   int64_t stride;
   int64_t padding;
   int64_t dilation;
-  int64_t count;  // of windows
+  Size count;  // of windows
+  int64_t most_overhang;
 
   /// How far the last window reaches past the input.
-  int64_t overhang() const { return (count - 1) * stride + (kernel - 1) * dilation + 1 - padding - extent; }
+  Size overhang() const { return (count - 1) * stride + (kernel - 1) * dilation + 1 - padding - extent; }
 };
 
 using PoolAxes = std::vector<PoolAxis>;
@@ -25,7 +26,7 @@ PoolAxes pool_axes(Value x, int axes, const Shape& given_kernel, const Shape& gi
                    const Shape& given_padding, const Shape& given_dilation, bool ceil_mode) {
   expect_rank("the input", x, axes + 1, axes + 2);
   const Shape kernel = per_axis("the kernel size", given_kernel, axes, 1);
-  const Shape stride = given_stride.empty() ? kernel : per_axis("the stride", given_stride, axes, 1);
+  const Shape stride = per_axis("the stride", given_stride.empty() ? kernel : given_stride, axes, 1);
   const Shape padding = per_axis("the padding", given_padding, axes, 0);
   const Shape dilation = per_axis("the dilation", given_dilation, axes, 1);
   PoolAxes result;
@@ -33,32 +34,36 @@ PoolAxes pool_axes(Value x, int axes, const Shape& given_kernel, const Shape& gi
     const int dim = x.rank() - axes + i;
     const int64_t span = (kernel[i] - 1) * dilation[i] + 1;
     if (padding[i] > span / 2) fail("a padding of {} is more than half of a window of {}", padding[i], span);
-    const int64_t room = x.size(dim) + 2 * padding[i] - span + (ceil_mode ? stride[i] - 1 : 0);
+    const Size room = x.size(dim) + 2 * padding[i] - span + (ceil_mode ? stride[i] - 1 : 0);
     if (room < 0 || x.size(dim) == 0) fail("a window of {} does not fit into {} elements", span, x.size(dim));
-    int64_t count = room / stride[i] + 1;
+    Size count = room / stride[i] + 1;
     // No window may start beyond the input.
-    if (ceil_mode && (count - 1) * stride[i] >= x.size(dim) + padding[i]) --count;
-    result.push_back({dim, x.size(dim), kernel[i], stride[i], padding[i], dilation[i], count});
+    if (ceil_mode && (count - 1) * stride[i] >= x.size(dim) + padding[i]) count -= 1;
+    result.push_back({dim, x.size(dim), kernel[i], stride[i], padding[i], dilation[i], count,
+                      padding[i] + (ceil_mode ? stride[i] - 1 : 0)});
   }
   return result;
 }
 
 /// Appends one dim for each axis, which runs over a window.
 Value pool_windows(Value x, const PoolAxes& axes, Scalar fill) {
-  Shape before(x.rank());
-  Shape after(x.rank());
+  Sizes before(x.rank());
+  Sizes after(x.rank());
   for (const PoolAxis& axis : axes) {
     before[axis.dim] = axis.padding;
-    after[axis.dim] = std::max<int64_t>(axis.overhang(), 0);
+    // Whether the last window needs it can depend on the parity of an extent, so one that varies gets the
+    // most.
+    after[axis.dim] = axis.extent.is_constant() ? std::max<int64_t>(axis.overhang(), 0) : axis.most_overhang;
   }
   x = pad(x, before, after, fill);
-  for (const PoolAxis& axis : axes) x = window(x, axis.dim, axis.kernel, axis.stride, axis.dilation);
+  for (const PoolAxis& axis : axes)
+    x = slice(window(x, axis.dim, axis.kernel, axis.stride, axis.dilation), axis.dim, 0, axis.count);
   return x;
 }
 
 /// The position of each element within its plane, which is the last `axes` dims.
 Value plane_positions(Value x, int axes) {
-  return linear_positions(*x.graph, joined(Shape(x.rank() - axes, 1), extents(x, x.rank() - axes, x.rank())));
+  return linear_positions(*x.graph, joined(Sizes(x.rank() - axes, 1), extents(x, x.rank() - axes, x.rank())));
 }
 
 /// The greatest element of each window, and the position of the first such, or of the last NaN.
@@ -97,7 +102,7 @@ Value window_sizes(ir::Graph& graph, const PoolAxes& axes, int rank, bool includ
   Value sizes = full(graph, {DType::Int64, {}}, 1);
   for (const PoolAxis& axis : axes) {
     const int64_t margin = include_padding ? axis.padding : 0;
-    if (margin == axis.padding && axis.overhang() <= margin) {
+    if (margin == axis.padding && is_always_less(axis.overhang(), margin + 1)) {
       sizes = sizes * axis.kernel;
     } else {
       const Value start = counter(graph, axis.count, axis.dim, rank) * axis.stride - axis.padding;
@@ -120,13 +125,15 @@ Value average_pool(Context& context, Value x, const Shape& kernel, const Shape& 
 }
 
 /// The kernel of the ordinary pool that does the same, if there is one.
-std::optional<Shape> equal_windows(Value x, const Shape& size) {
+std::optional<Sizes> equal_windows(Value x, const Sizes& size) {
   expect_rank("the input", x, static_cast<int>(size.size()) + 1, static_cast<int>(size.size()) + 2);
-  Shape kernel = extents(x, x.rank() - static_cast<int>(size.size()), x.rank());
+  Sizes kernel = extents(x, x.rank() - static_cast<int>(size.size()), x.rank());
   for (std::size_t axis = 0; axis < size.size(); ++axis) {
     bounded("the size of the input", kernel[axis], 1);
-    if (size[axis] == 0 || kernel[axis] % size[axis] != 0) return std::nullopt;
-    kernel[axis] /= size[axis];
+    const std::optional<Size> length =
+        size[axis] == 0 ? std::nullopt : exact_quotient(kernel[axis], size[axis]);
+    if (!length || !length->is_constant()) return std::nullopt;
+    kernel[axis] = *length;
   }
   return kernel;
 }
@@ -137,27 +144,27 @@ struct UnevenWindows {
   Value lengths;  // [windows, 1]
 };
 
-UnevenWindows uneven_windows(ir::Graph& graph, int64_t extent, int64_t count) {
+UnevenWindows uneven_windows(ir::Graph& graph, Size extent, Size count) {
   const Value window = counter(graph, count, 0, 2);
   const Value start = window * extent / count;
   const Value end = (window * extent + (extent + count - 1)) / count;
   const Value positions =
-      start + counter(graph, std::min(extent, extent / std::max<int64_t>(count, 1) + 2), 1, 2);
+      start + counter(graph, std::min(extent, extent / std::max<Size>(count, 1) + 2), 1, 2);
   return {minimum(positions, end - 1), positions < end, end - start};
 }
 
 template <int axes>
-Value adaptive_average_pool(Context& context, Value x, const Shape& given_size) {
-  const Shape size = per_axis("the output size", given_size, axes, 0);
+Value adaptive_average_pool(Context& context, Value x, const Sizes& given_size) {
+  const Sizes size = per_axis("the output size", given_size, axes, 0);
   const auto kernel = equal_windows(x, size);
   const int first = x.rank() - axes;
-  if (size == Shape(axes, 1)) return mean_over(context.wide_float(x), dim_range(first, x.rank()));
+  if (size == Sizes(axes, 1)) return mean_over(context.wide_float(x), dim_range(first, x.rank()));
   if (kernel) return average_pool<axes>(context, x, *kernel, {}, {0}, false, true, {});
   x = context.wide_float(x);
   for (int dim = first; dim < first + axes; ++dim) {
     const UnevenWindows windows = uneven_windows(context.graph(), x.size(dim), size[dim - first]);
     const auto aligned = [&](Value y) {
-      return reshape(y, joined(y.shape(), Shape(first + axes - 1 - dim, 1)));
+      return reshape(y, joined(y.shape(), Sizes(first + axes - 1 - dim, 1)));
     };
     const Value elements = where(aligned(windows.is_inside), take(context, x, dim, windows.positions), 0);
     x = squeeze(reduce(ReduceOp::Sum, elements, {dim + 1}) / cast(aligned(windows.lengths), x.dtype()),
@@ -167,8 +174,8 @@ Value adaptive_average_pool(Context& context, Value x, const Shape& given_size) 
 }
 
 template <int axes>
-Values adaptive_max_pool(Context& context, Value x, const Shape& given_size) {
-  const Shape size = per_axis("the output size", given_size, axes, 0);
+Values adaptive_max_pool(Context& context, Value x, const Sizes& given_size) {
+  const Sizes size = per_axis("the output size", given_size, axes, 0);
   if (const auto kernel = equal_windows(x, size)) return max_pool<axes>(x, *kernel, {}, {0}, {1}, false);
   Value positions = plane_positions(x, axes);
   const int first = x.rank() - axes;

@@ -18,7 +18,7 @@ Value unpack_fields(Value packed, int bits, bool lowest_first) {
   const int fields = 8 / bits;
   const Value field = cast(counter(*packed.graph, fields), DType::Int32);
   const Value shifts = (lowest_first ? field : (fields - 1) - field) * bits;
-  Shape shape = packed.shape();
+  Sizes shape = packed.shape();
   shape.back() *= fields;
   return reshape((cast(unsqueeze(packed, -1), DType::Int32) >> shifts) & ((1 << bits) - 1), shape);
 }
@@ -44,14 +44,14 @@ Value packed_if_int4(Value x, std::optional<double> lowest, std::optional<double
 /// A tensor cut into blocks that each share a scale and a zero point.
 class QuantBlocks {
  public:
-  QuantBlocks(Value x, const Shape& block) : shape_(x.shape()) {
+  QuantBlocks(Value x, const Sizes& block) : shape_(x.shape()) {
     if (block.size() != shape_.size()) fail("{} is no block of {}", to_string(block), to_string(shape_));
     for (std::size_t dim = 0; dim < block.size(); ++dim) {
-      const int64_t size = std::min(block[dim], shape_[dim]);
+      const Size size = std::min(block[dim], shape_[dim]);
       if (size != shape_[dim] && (size < 1 || shape_[dim] % size != 0)) {
         fail("blocks of {} do not tile {}", to_string(block), to_string(shape_));
       }
-      const int64_t count = size == 0 ? static_cast<int64_t>(block[dim] == 0) : shape_[dim] / size;
+      const Size count = size == 0 ? Size(block[dim] == 0) : shape_[dim] / size;
       if (count != 1) {
         split_.push_back(count);
         parameters_.push_back(count);
@@ -70,38 +70,38 @@ class QuantBlocks {
   const Dims& inner_dims() const { return inner_dims_; }
   /// Shapes one value for each block, or one for all, to broadcast against the split tensor.
   Value parameter(Value values, DType dtype) const {
-    return reshape(cast(values, dtype), values.element_count() == 1 ? Shape{} : parameters_);
+    return reshape(cast(values, dtype), values.element_count() == 1 ? Sizes{} : parameters_);
   }
 
  private:
-  Shape shape_;
-  Shape split_;
-  Shape parameters_;
+  Sizes shape_;
+  Sizes split_;
+  Sizes parameters_;
   Dims inner_dims_;
 };
 
-Shape channel_block(Value x, int64_t axis) {
+Sizes channel_block(Value x, int64_t axis) {
   expect_rank("the input", x, 1, kMaxRank);
-  Shape block = x.shape();
+  Sizes block = x.shape();
   block[wrap_dim(axis, x.rank())] = 1;
   return block;
 }
 
-Shape group_block(Value x, int64_t group_size) {
+Sizes group_block(Value x, Size group_size) {
   expect_rank("the input", x, 1, kMaxRank);
-  return joined(Shape(x.rank() - 1, 1), {group_size});
+  return joined(Sizes(x.rank() - 1, 1), {group_size});
 }
 
 /// A matrix with a scale for each row, or a row of scales for each.
-Shape block_for_scales(Value x, Value scales) {
-  const int64_t groups = scales.rank() == x.rank() ? scales.size(-1) : 1;
-  return group_block(x, x.size(-1) / std::max<int64_t>(groups, 1));
+Sizes block_for_scales(Value x, Value scales) {
+  const Size groups = scales.rank() == x.rank() ? scales.size(-1) : Size(1);
+  return group_block(x, x.size(-1) / std::max<Size>(groups, 1));
 }
 
 /// The zero point is added before or after rounding, which settles ties differently.
 enum class ZeroPoint : std::uint8_t { BeforeRounding, AfterRounding };
 
-Value quantized(Value x, const Shape& block, Value scale, const OptionalValue& zero, Value lowest,
+Value quantized(Value x, const Sizes& block, Value scale, const OptionalValue& zero, Value lowest,
                 Value highest, ZeroPoint order) {
   const QuantBlocks blocks(x, block);
   const DType dtype = promote(x.dtype(), DType::Float32);
@@ -125,7 +125,7 @@ bool is_all_zero(Value x) {
 }
 
 /// The caller rounds the product to `result`.
-Value dequantized(Value x, const Shape& block, Value scale, const OptionalValue& zero, DType result) {
+Value dequantized(Value x, const Sizes& block, Value scale, const OptionalValue& zero, DType result) {
   const QuantBlocks blocks(x, block);
   // Half precision holds the difference of two bytes exactly, and its scales then need no wider copy.
   const bool is_exact = size_of(x.dtype()) == 1 && !(zero && is_float(zero->dtype()));
@@ -148,12 +148,12 @@ Value quantize_per_channel(Value x, Value scale, Value zero, int64_t axis, Value
 }
 
 Value quantize_per_group(Value x, Value scale, Value zero, Value lowest, Value highest, Unused /*dtype*/,
-                         std::optional<int64_t> group_size) {
+                         std::optional<Size> group_size) {
   return quantized(x, group_block(x, group_size.value_or(x.size(-1))), scale, zero, lowest, highest,
                    ZeroPoint::BeforeRounding);
 }
 
-Value quantize_affine(Value x, const Shape& block, Value scale, OptionalValue zero, DType dtype,
+Value quantize_affine(Value x, const Sizes& block, Value scale, OptionalValue zero, DType dtype,
                       std::optional<Scalar> lowest, std::optional<Scalar> highest) {
   if (!is_computable(dtype)) fail_unsupported("Ingot cannot quantise to {}", name_of(dtype));
   const auto number = [&](Scalar value) { return full(*x.graph, {DType::Float64, {}}, value); };
@@ -183,7 +183,7 @@ Value dequantize_per_group(Context& context, Value x, Value scale, OptionalValue
                      context.result_dtype());
 }
 
-Value dequantize_affine(Context& context, Value x, const Shape& block, Value scale, OptionalValue zero,
+Value dequantize_affine(Context& context, Value x, const Sizes& block, Value scale, OptionalValue zero,
                         Unused /*dtype*/, std::optional<double> lowest, std::optional<double> highest,
                         Unused /*result dtype*/) {
   return dequantized(packed_if_int4(x, lowest, highest), block, scale, zero, context.result_dtype());
@@ -194,7 +194,7 @@ struct BlockRange {
   Value least;
   Value greatest;
 
-  BlockRange(Value x, const Shape& block) {
+  BlockRange(Value x, const Sizes& block) {
     const QuantBlocks blocks(x, block);
     least = minimum(reduce(ReduceOp::Min, blocks.split(x), blocks.inner_dims()), 0);
     greatest = maximum(reduce(ReduceOp::Max, blocks.split(x), blocks.inner_dims()), 0);
@@ -210,7 +210,7 @@ struct BlockRange {
   }
 };
 
-Values each_reshaped(Values values, const Shape& shape) {
+Values each_reshaped(Values values, const Sizes& shape) {
   for (Value& value : values) value = reshape(value, shape);
   return values;
 }
@@ -234,7 +234,7 @@ double smallest_normal(DType dtype) {
   return dtype == DType::Float64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
 }
 
-Values choose_affine(Value x, std::string_view mapping, const Shape& block, DType dtype,
+Values choose_affine(Value x, std::string_view mapping, const Sizes& block, DType dtype,
                      std::optional<double> given_lowest, std::optional<double> given_highest,
                      std::optional<double> given_epsilon, Unused /*scale dtype*/, Unused /*zero point dtype*/,
                      std::optional<bool> keep_dims) {
@@ -252,10 +252,11 @@ Values choose_affine(Value x, std::string_view mapping, const Shape& block, DTyp
   } else if (mapping != "SYMMETRIC") {
     fail("'{}' is not a mapping", mapping);
   }
-  Shape shape;
+  Sizes shape;
   for (int dim = 0; dim < x.rank(); ++dim) {
     const bool is_reduced = block[dim] >= x.size(dim) && block[dim] != 1;
-    if (!is_reduced || keep_dims.value_or(false)) shape.push_back(is_reduced ? 1 : x.size(dim) / block[dim]);
+    if (!is_reduced || keep_dims.value_or(false))
+      shape.push_back(is_reduced ? Size(1) : x.size(dim) / block[dim]);
   }
   return each_reshaped(results, shape);
 }

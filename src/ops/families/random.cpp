@@ -17,7 +17,7 @@ Value scrambled(Value bits) {
 }
 
 /// Each element is a hash of its position and of a key, so it needs nothing from its neighbours.
-Value random_bits(Context& context, const Shape& shape) {
+Value random_bits(Context& context, const Sizes& shape) {
   const Value positions = counter(context.graph(), element_count(shape));
   return reshape(scrambled(scrambled(context.random_key()) + positions * 0x9e3779b97f4a7c15ULL), shape);
 }
@@ -33,23 +33,23 @@ int significand_bits(DType dtype) {
 }
 
 /// In [0, 1), with no more bits than `dtype` holds, so that rounding never gives 1.
-Value unit_uniform(Context& context, const Shape& shape, DType dtype) {
+Value unit_uniform(Context& context, const Sizes& shape, DType dtype) {
   const int bits = significand_bits(dtype);
   return cast(high_bits(random_bits(context, shape), bits), widened(dtype)) / (int64_t{1} << bits);
 }
 
-Value uniform_tensor(Context& context, const Shape& shape, UnusedRest /*options*/) {
+Value uniform_tensor(Context& context, const Sizes& shape, UnusedRest /*options*/) {
   return unit_uniform(context, shape, context.result_dtype());
 }
 
 /// By the Box-Muller transform.
-Value normal_tensor(Context& context, const Shape& shape, UnusedRest /*options*/) {
+Value normal_tensor(Context& context, const Sizes& shape, UnusedRest /*options*/) {
   const DType dtype = widened(context.result_dtype());
   const Value radius = sqrt(log(1 - unit_uniform(context, shape, dtype)) * -2);
   return radius * unary(ElementOp::Cos, unit_uniform(context, shape, dtype) * (2 * std::numbers::pi));
 }
 
-Value random_integers(Context& context, int64_t low, int64_t high, const Shape& shape,
+Value random_integers(Context& context, int64_t low, int64_t high, const Sizes& shape,
                       UnusedRest /*options*/) {
   int64_t range = 0;
   if (high <= low || __builtin_sub_overflow(high, low, &range)) fail("cannot draw from [{}, {})", low, high);
@@ -76,10 +76,10 @@ void add_random_operators(Table& table) {
     return normal_tensor(context, like.shape(), {});
   });
   table.add("randint.low randint.low_out", random_integers);
-  table.add("randint", [](Context& context, int64_t high, const Shape& shape, UnusedRest /*options*/) {
+  table.add("randint", [](Context& context, int64_t high, const Sizes& shape, UnusedRest /*options*/) {
     return random_integers(context, 0, high, shape, {});
   });
-  table.add("randperm", [](Context& context, int64_t count, UnusedRest /*options*/) {
+  table.add("randperm", [](Context& context, Size count, UnusedRest /*options*/) {
     return argsort(random_bits(context, {count}), 0, false);
   });
   table.add("native_dropout dropout", dropout);

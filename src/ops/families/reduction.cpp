@@ -82,7 +82,7 @@ Values spread_and_mean(Context& context, Value x, const ListedDims& listed, std:
   const Dims dims = dims_or_all(listed, x.rank());
   x = context.wide_float(x);
   const Value mean = mean_over(x, dims);
-  const double freedom = std::max(static_cast<double>(extent_of(x, dims)) - correction.value_or(1), 0.0);
+  const Value freedom = maximum(full_like(mean, extent_of(x, dims)) - correction.value_or(1), 0);
   const Value variance = reduce(ReduceOp::Sum, (x - mean) * (x - mean), dims) / freedom;
   return {drop_unless_kept(root ? sqrt(variance) : variance, dims, keep), drop_unless_kept(mean, dims, keep)};
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -114,7 +115,7 @@ Value resize_by_taps(Context& context, Value x, int dim, int64_t pixels, int64_t
                      const std::function<PixelTap(int64_t entry)>& tap, bool normalizes) {
   const Value positions = host_table(context.graph(), {DType::Int64, {pixels, count}},
                                      [&](int64_t entry) { return tap(entry).position; });
-  const Shape table = joined({pixels, count}, Shape(x.rank() - 1 - dim, 1));
+  const Sizes table = joined({pixels, count}, Shape(x.rank() - 1 - dim, 1));
   Value weights =
       host_table(context.graph(), {x.dtype(), table}, [&](int64_t entry) { return tap(entry).weight; });
   if (normalizes) {
@@ -162,7 +163,39 @@ Value resize_bytes(Context& context, Value x, int dim, const ResizeAxis& axis, b
   return resize_by_taps(context, x, dim, axis.output, count, tap, /*normalizes=*/false);
 }
 
-Value resize(Context& context, Value x, Filter filter, const Shape& size, bool align_corners,
+/// Input pixels for each output pixel, as a 0-dim value that the device works out.
+Value ratio_on_device(Value like, Size input, Size output, Scale scale, bool align_corners) {
+  const auto number = [&](Size size) { return full_of_size(*like.graph, {like.dtype(), {}}, size); };
+  if (align_corners) return output > 1 ? number(input - 1) / number(output - 1) : number(0);
+  return scale.value_or(0) > 0 ? full(*like.graph, {like.dtype(), {}}, 1 / *scale)
+                               : number(input) / number(output);
+}
+
+/// For extents that vary, where a table would need a plan for each. Gives nothing for the filters whose
+/// pixels depend on how the host rounds.
+OptionalValue resize_by_formula(Context& context, Value x, int dim, Size output, Scale scale, Filter filter,
+                                bool align_corners) {
+  const Size input = x.size(dim);
+  if (filter == Filter::Nearest || filter == Filter::NearestExact) {
+    const std::optional<Size> repeats = exact_quotient(output, input);
+    // The ratio is then exact.
+    const bool is_repetition =
+        repeats && repeats->is_constant() && std::has_single_bit<std::uint64_t>(*repeats) &&
+        (scale.value_or(0) <= 0 || *scale == static_cast<double>(*repeats)) && output.highest() <= 1 << 22;
+    return is_repetition ? OptionalValue(repeat_each(x, dim, *repeats)) : std::nullopt;
+  }
+  if (filter != Filter::Linear || !is_float(context.result_dtype())) return std::nullopt;
+  if (input == output) return x;
+  const Value ratio = ratio_on_device(x, input, output, scale, align_corners);
+  const Value pixels = cast(counter(context.graph(), output), x.dtype());
+  const Value source = align_corners ? ratio * pixels : maximum(ratio * (pixels + 0.5) - 0.5, 0);
+  const Value below = minimum(cast(source, DType::Int64), input - 1);
+  const Value fraction = along(minimum(source - cast(below, x.dtype()), 1), dim, x.rank());
+  return take(context, x, dim, below) * (1 - fraction) +
+         take(context, x, dim, minimum(below + 1, input - 1)) * fraction;
+}
+
+Value resize(Context& context, Value x, Filter filter, const Sizes& size, bool align_corners,
              const std::vector<Scale>& scales) {
   expect_rank("the input", x, static_cast<int>(size.size()) + 2, static_cast<int>(size.size()) + 2);
   expect_rank("the input", x, 3, 5);
@@ -179,8 +212,16 @@ Value resize(Context& context, Value x, Filter filter, const Shape& size, bool a
   const bool smooths = filter == Filter::SmoothLinear || filter == Filter::SmoothCubic;
   if (!is_nearest) x = context.wide_float(x);
   for (int dim = x.rank() - 1; dim >= 2; --dim) {
-    const ResizeAxis axis{bounded("the input size", x.size(dim), 1),
-                          bounded("the output size", size[dim - 2], 1), scales[dim - 2], align_corners,
+    const Size input = bounded("the input size", x.size(dim), 1);
+    const Size output = bounded("the output size", size[dim - 2], 1);
+    if (const OptionalValue resized =
+            Size::are_constant(input, output) || has_bytes
+                ? std::nullopt
+                : resize_by_formula(context, x, dim, output, scales[dim - 2], filter, align_corners)) {
+      x = *resized;
+      continue;
+    }
+    const ResizeAxis axis{input, output, scales[dim - 2], align_corners,
                           is_nearest  ? DType::Float32
                           : has_bytes ? DType::Float64
                                       : x.dtype()};
@@ -201,33 +242,39 @@ Value resize(Context& context, Value x, Filter filter, const Shape& size, bool a
 }
 
 template <Filter filter>
-Value resize_to_size(Context& context, Value x, const Shape& size, bool align_corners, Scale first,
+Value resize_to_size(Context& context, Value x, const Sizes& size, bool align_corners, Scale first,
                      Scale second, Scale third) {
   return resize(context, x, filter, size, align_corners, {first, second, third});
 }
 
 template <Filter filter>
-Value resize_nearest_to_size(Context& context, Value x, const Shape& size, Scale first, Scale second,
+Value resize_nearest_to_size(Context& context, Value x, const Sizes& size, Scale first, Scale second,
                              Scale third) {
   return resize(context, x, filter, size, false, {first, second, third});
 }
 
 template <Filter filter>
-Value resize_to_size_or_scale(Context& context, Value x, const std::optional<Shape>& size, bool align_corners,
+Value resize_to_size_or_scale(Context& context, Value x, const std::optional<Sizes>& size, bool align_corners,
                               const std::optional<std::vector<double>>& factors) {
   if (size && !size->empty())
     return resize(context, x, filter, *size, align_corners, std::vector<Scale>(size->size()));
   if (!factors || factors->size() + 2 != x.rank())
     fail("it needs an output size, or one scale factor for each axis");
-  Shape scaled_size;
+  Sizes scaled_size;
   for (int dim = 2; dim < x.rank(); ++dim) {
-    scaled_size.push_back(Scalar(static_cast<double>(x.size(dim)) * (*factors)[dim - 2]).to_int());
+    // A multiple of 1/256 scales without rounding, and so without pinning an extent that varies.
+    const double steps = (*factors)[dim - 2] * 256;
+    const bool is_exact = steps >= 1 && steps <= 1 << 14 && steps == std::floor(steps) &&
+                          x.size(dim).highest() < int64_t{1} << 31;
+    scaled_size.push_back(
+        is_exact ? x.size(dim) * static_cast<int64_t>(steps) / 256
+                 : Size(Scalar(static_cast<double>(x.size(dim)) * (*factors)[dim - 2]).to_int()));
   }
   return resize(context, x, filter, scaled_size, align_corners, {factors->begin(), factors->end()});
 }
 
 template <Filter filter>
-Value resize_nearest_to_size_or_scale(Context& context, Value x, const std::optional<Shape>& size,
+Value resize_nearest_to_size_or_scale(Context& context, Value x, const std::optional<Sizes>& size,
                                       const std::optional<std::vector<double>>& factors) {
   return resize_to_size_or_scale<filter>(context, x, size, false, factors);
 }

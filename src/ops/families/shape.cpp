@@ -7,18 +7,18 @@ namespace ingot::ops {
 namespace {
 
 /// Replaces a -1 by the extent that makes `count` elements.
-Shape with_inferred_extent(Shape shape, int64_t count) {
+Sizes with_inferred_extent(Sizes shape, Size count) {
   const auto open = std::find(shape.begin(), shape.end(), -1);
   if (open == shape.end()) return shape;
   *open = 1;
-  const int64_t rest = element_count(shape);
+  const Size rest = element_count(shape);
   *open = -1;
   if (rest == 0 || count % rest != 0) fail("{} elements cannot take the shape {}", count, to_string(shape));
   *open = count / rest;
   return shape;
 }
 
-Value view_as_shape(Value x, const Shape& shape) {
+Value view_as_shape(Value x, const Sizes& shape) {
   return reshape(x, with_inferred_extent(shape, x.element_count()));
 }
 
@@ -35,7 +35,7 @@ Value flatten_range(Value x, int64_t given_first, int64_t given_last) {
   const int first = wrap_dim(given_first, x.rank());
   const int end = wrap_dim(given_last, x.rank()) + 1;
   if (first >= end) fail("the first dim comes after the last");
-  const int64_t merged = extent_of(x, dim_range(first, end));
+  const Size merged = extent_of(x, dim_range(first, end));
   return reshape(x, joined(joined(extents(x, 0, first), {merged}), extents(x, end, x.rank())));
 }
 
@@ -53,20 +53,20 @@ Value swap_dims(Value x, int64_t first, int64_t second) {
   return transpose(at_least_1d(x), wrap_dim(first, x.rank()), wrap_dim(second, x.rank()));
 }
 
-Value expand_to(Value x, Shape shape, Unused /*implicit*/) {
+Value expand_to(Value x, Sizes shape, Unused /*implicit*/) {
   for (int back = 1; back <= x.rank() && back <= shape.size(); ++back) {
-    int64_t& extent = shape[shape.size() - back];
+    Size& extent = shape[shape.size() - back];
     if (extent == -1) extent = x.size(-back);
   }
   return expand(x, shape);
 }
 
-Value repeat_tiles(Value x, const Shape& repeats) {
+Value repeat_tiles(Value x, const Sizes& repeats) {
   expect_rank("the tensor to repeat", x, 0, static_cast<int>(repeats.size()));
-  x = reshape(x, joined(Shape(repeats.size() - x.rank(), 1), x.shape()));
+  x = reshape(x, joined(Sizes(repeats.size() - x.rank(), 1), x.shape()));
   for (int dim = 0; dim < x.rank(); ++dim) {
-    Shape shape = x.shape();
-    Shape tiled = shape;
+    Sizes shape = x.shape();
+    Sizes tiled = shape;
     tiled.insert(tiled.begin() + dim, repeats[dim]);
     const Value tiles = expand(unsqueeze(x, dim), tiled);
     shape[dim] *= repeats[dim];
@@ -82,70 +82,71 @@ Value flip_dims(Value x, const Shape& dims) {
 
 Value pixel_shuffle(Value x, int64_t factor) {
   expect_rank("the input", x, 3, kMaxRank);
-  const int64_t channels = x.size(-3) / bounded("the factor", factor, 1) / factor;
-  const Shape batch = extents(x, 0, x.rank() - 3);
-  const int64_t height = x.size(-2);
-  const int64_t width = x.size(-1);
+  const Size channels = x.size(-3) / bounded("the factor", factor, 1) / factor;
+  const Sizes batch = extents(x, 0, x.rank() - 3);
+  const Size height = x.size(-2);
+  const Size width = x.size(-1);
   x = reshape(x, {element_count(batch), channels, factor, factor, height, width});
   return reshape(permute(x, {0, 1, 4, 2, 5, 3}), joined(batch, {channels, height * factor, width * factor}));
 }
 
 Value pixel_unshuffle(Value x, int64_t factor) {
   expect_rank("the input", x, 3, kMaxRank);
-  const Shape batch = extents(x, 0, x.rank() - 3);
-  const int64_t channels = x.size(-3);
-  const int64_t height = x.size(-2) / bounded("the factor", factor, 1);
-  const int64_t width = x.size(-1) / factor;
+  const Sizes batch = extents(x, 0, x.rank() - 3);
+  const Size channels = x.size(-3);
+  const Size height = x.size(-2) / bounded("the factor", factor, 1);
+  const Size width = x.size(-1) / factor;
   x = reshape(x, {element_count(batch), channels, height, factor, width, factor});
   return reshape(permute(x, {0, 1, 3, 5, 2, 4}), joined(batch, {channels * factor * factor, height, width}));
 }
 
-Value unfold_dim(Value x, int64_t dim, int64_t size, int64_t step) {
+Value unfold_dim(Value x, int64_t dim, Size size, int64_t step) {
   const Value source = at_least_1d(x);
   const int axis = wrap_dim(dim, x.rank());
-  Shape empty = joined(source.shape(), {0});
+  Sizes empty = joined(source.shape(), {0});
   empty[axis] = empty[axis] / bounded("the step", step, 1) + 1;
   const Value windows = size == 0 ? full(*x.graph, {x.dtype(), empty}, 0) : window(source, axis, size, step);
   return x.rank() == 0 ? reshape(windows, {size}) : windows;
 }
 
 /// Where the elements of a strided view lie among those of `x`, in row-major order.
-Value strided_positions(Context& context, Value x, const Shape& shape, const Shape& strides,
-                        std::optional<int64_t> offset) {
+Value strided_positions(Context& context, Value x, const Sizes& shape, const Sizes& strides,
+                        std::optional<Size> offset) {
   if (strides.size() != shape.size()) fail("there are {} sizes but {} strides", shape.size(), strides.size());
   if (element_count(shape) == 0) return full(context.graph(), {DType::Int64, shape}, 0);
-  int64_t last = offset.value_or(0);
-  Value positions = full(context.graph(), {DType::Int64, shape}, last);
+  Size last = offset.value_or(0);
+  Value positions = full_of_size(context.graph(), {DType::Int64, shape}, last);
   for (int dim = 0; dim < shape.size() && last >= 0 && last < x.element_count(); ++dim) {
     if (shape[dim] == 1) continue;
-    const bool is_valid = strides[dim] >= 0 && strides[dim] <= x.element_count() / (shape[dim] - 1);
-    last = is_valid ? last + strides[dim] * (shape[dim] - 1) : -1;
+    const bool is_valid =
+        strides[dim] >= 0 && strides[dim].traced() <= x.element_count().traced() / (shape[dim].traced() - 1);
+    last = is_valid ? last + strides[dim] * (shape[dim] - 1) : Size(-1);
     positions = shifted(scaled(iota(context.graph(), shape, dim), strides[dim]), positions);
   }
   if (last < 0 || last >= x.element_count()) fail("the view reaches outside {}", to_string(x.type()));
   return positions;
 }
 
-Value as_strided(Context& context, Value x, const Shape& shape, const Shape& strides,
-                 std::optional<int64_t> offset) {
+Value as_strided(Context& context, Value x, const Sizes& shape, const Sizes& strides,
+                 std::optional<Size> offset) {
   const Value positions = strided_positions(context, x, shape, strides, offset);
   if (positions.element_count() == 0) return full(context.graph(), {x.dtype(), shape}, 0);
   return context.gather(flattened(x), {positions});
 }
 
-Value as_strided_scatter(Context& context, Value x, Value source, const Shape& shape, const Shape& strides,
-                         std::optional<int64_t> offset) {
+Value as_strided_scatter(Context& context, Value x, Value source, const Sizes& shape, const Sizes& strides,
+                         std::optional<Size> offset) {
   const Value positions = strided_positions(context, x, shape, strides, offset);
   if (positions.element_count() == 0) return x;
   return reshape(context.scatter(flattened(x), expand(source, shape), {positions}), x.shape());
 }
 
-Values diagonal_indices(Value x, int64_t offset, int64_t given_rows, int64_t given_columns) {
+Values diagonal_indices(Value x, Size offset, int64_t given_rows, int64_t given_columns) {
   const Dims pair = wrap_dims({given_rows, given_columns}, x.rank());
   offset = std::clamp(offset, -x.size(pair[0]), x.size(pair[1]));
-  const int64_t first_row = std::max<int64_t>(-offset, 0);
-  const int64_t first_column = std::max<int64_t>(offset, 0);
-  Shape shape;
+  const Size first_row = std::max<Size>(-offset, 0);
+  const Size first_column = std::max<Size>(offset, 0);
+  Sizes shape;
   for (int dim = 0; dim < x.rank(); ++dim) {
     if (dim != pair[0] && dim != pair[1]) shape.push_back(x.size(dim));
   }
@@ -166,7 +167,7 @@ Values diagonal_indices(Value x, int64_t offset, int64_t given_rows, int64_t giv
 template <bool upper>
 Value triangle(Value x, Operand diagonal) {
   expect_rank("the input", x, 2, kMaxRank);
-  const Shape matrix{x.size(-2), x.size(-1)};
+  const Sizes matrix{x.size(-2), x.size(-1)};
   const Value above = iota(*x.graph, matrix, 1) - iota(*x.graph, matrix, 0);
   return where(upper ? above >= diagonal.to(DType::Int64) : above <= diagonal.to(DType::Int64), x, 0);
 }
@@ -177,7 +178,7 @@ void add_shape_operators(Table& table) {
   table.add("view view_copy reshape _unsafe_view executorch_prim::et_view", view_as_shape);
   table.add("view.dtype view_copy.dtype view_copy.dtype_out", view_as_dtype);
   table.add("flatten", flatten_range);
-  table.add("unflatten", [](Value x, int64_t given_dim, const Shape& parts) {
+  table.add("unflatten", [](Value x, int64_t given_dim, const Sizes& parts) {
     const int dim = wrap_dim(given_dim, x.rank());
     return unflatten(x, dim, with_inferred_extent(parts, x.size(dim)));
   });

@@ -7,7 +7,7 @@ namespace ingot::ops {
 namespace {
 
 /// The first `count` elements in sorted order, and their positions.
-Values first_sorted(Context& context, Value x, int64_t count, int64_t given_dim, bool descending,
+Values first_sorted(Context& context, Value x, Size count, int64_t given_dim, bool descending,
                     Unused /*sorted*/) {
   x = at_least_1d(x);
   const int dim = wrap_dim(given_dim, x.rank());
@@ -52,15 +52,15 @@ Value search_sorted(Context& context, Value sorted, Operand values, Unused /*out
 }
 
 /// Each index of `repeats`, as often as it says.
-Value repeated_indices(Context& context, Value repeats, std::optional<int64_t> total) {
+Value repeated_indices(Context& context, Value repeats, std::optional<Size> total) {
   expect_rank("the repeats", repeats, 1, 1);
   repeats = as_index(repeats);
   if (const auto fixed = context.fixed_shape(); fixed && !total) total = element_count(*fixed);
-  if (!total) total = context.known(reduce(ReduceOp::Sum, repeats, {0})).to_int();
+  if (!total) total = context.known_size(reduce(ReduceOp::Sum, repeats, {0}));
   return insertion_points(context, scan(ReduceOp::Sum, repeats, 0), counter(context.graph(), *total), true);
 }
 
-Value repeat_interleave(Value x, int64_t repeats, std::optional<int64_t> dim, Unused /*output_size*/) {
+Value repeat_interleave(Value x, Size repeats, std::optional<int64_t> dim, Unused /*output_size*/) {
   x = dim ? at_least_1d(x) : flattened(x);
   return repeat_each(x, wrap_dim(dim.value_or(0), x.rank()), repeats);
 }

@@ -31,7 +31,7 @@ class AttentionKernel final : public CompiledKernel {
  public:
   AttentionKernel(const Kernel& kernel, const schedule::Attention& attention, const CompileContext& context)
       : simd_(context.simd),
-        extents_(kernel.extents),
+        extents_(kernel.extents.begin(), kernel.extents.end()),
         options_(attention.options),
         block_rows_(even_part(extents_[kRow], kQueryRows, 6)),
         sums_pitch_(round_up(extents_[kColumn], simd_.vector_width)),
@@ -210,7 +210,7 @@ class AttentionKernel final : public CompiledKernel {
   }
 
   const Simd& simd_;
-  std::array<int64_t, schedule::kVariableCount> extents_;
+  Shape extents_;
   ir::op::Attention options_;
   int64_t block_rows_;
   int64_t sums_pitch_;

@@ -60,7 +60,8 @@ class BlockEvaluator::Recipe {
   Recipe(const Kernel& kernel, std::vector<Index> indices, Variable rows, Variable lanes)
       : copy(kernel.body, body), period_(lane_period(std::move(indices), lanes, kernel.extents[lanes])) {
     const int64_t tile_lanes = std::min(period_, kBlockTileLanes);
-    axes_ = {rows, lanes, std::min(kernel.extents[rows], kBlockTileElements / tile_lanes), tile_lanes};
+    axes_ = {rows, lanes, std::min<int64_t>(kernel.extents[rows], kBlockTileElements / tile_lanes),
+             tile_lanes};
     const Index outer = Index::variable(kOuterLaneVariable, kernel.extents[lanes] / period_);
     copy.bind(lanes, outer * period_ + Index::variable(lanes, period_));
   }

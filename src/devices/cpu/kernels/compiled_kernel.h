@@ -15,10 +15,6 @@ class CompiledKernel {
   virtual ~CompiledKernel() = default;
   /// `scratch` has scratch_bytes() and is this thread's alone.
   virtual void run(LaunchState& launch, int64_t task, std::byte* scratch) const = 0;
-  /// The buffers that `run` reads.
-  virtual std::vector<schedule::BufferId> buffers_read(const schedule::Kernel& kernel) const {
-    return kernel.buffers_read();
-  }
 
   int64_t task_count() const { return task_count_; }
   std::size_t scratch_bytes() const { return layout_.size(); }
@@ -38,9 +34,10 @@ class CompiledKernel {
   int64_t task_count_ = 1;
 };
 
-/// What the kernels of one plan are compiled with.
+/// What the kernels of one plan are compiled with. Their own sizes are constants by then.
 struct CompileContext {
   const schedule::Plan& plan;
+  SizeValues sizes;
   /// The address of each of Plan::buffers that is a constant.
   std::span<std::byte* const> buffers;
   const Simd& simd;

@@ -104,13 +104,6 @@ class ContractionKernel final : public CompiledKernel {
     }
   }
 
-  std::vector<schedule::BufferId> buffers_read(const Kernel& kernel) const override {
-    if (!weights_) return kernel.buffers_read();
-    Kernel rest = kernel;
-    std::get<schedule::Contraction>(rest.algorithm).right = schedule::kNoExpr;
-    return rest.buffers_read();
-  }
-
  private:
   bool has_one_slab() const { return slab_depth_ == depth_; }
   int64_t panel_pitch(int64_t column) const {

@@ -40,7 +40,7 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Compi
   schedule::Body body;
   schedule::Substitution(kernel.body, body)(right);
   const bool varies = (kernel.body.variables(right) & bit_of(kBatch)) != 0;
-  std::string text = fmt::format("{} {} {} {}", context.simd.name, varies ? kernel.extents[kBatch] : 1,
+  std::string text = fmt::format("{} {} {} {}", context.simd.name, varies ? kernel.extents[kBatch] : Size(1),
                                  kernel.extents[kColumn], kernel.extents[kDepth]);
   WeightOperand operand;
   for (ExprId id = 0; id < body.size(); ++id) {
@@ -68,7 +68,8 @@ PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& contex
   const int64_t depth = kernel.extents[kDepth];
   const int64_t width = context.simd.panel_width;
   const int64_t panels = ceil_div(columns, width);
-  const int64_t batches = (kernel.body.variables(right) & bit_of(kBatch)) != 0 ? kernel.extents[kBatch] : 1;
+  const int64_t batches =
+      (kernel.body.variables(right) & bit_of(kBatch)) != 0 ? kernel.extents[kBatch] : Size(1);
   const int64_t batch_floats = packer.pitch(columns) * depth;
 
   const auto storage = open(0).allocate(batches * batch_floats * sizeof(float));

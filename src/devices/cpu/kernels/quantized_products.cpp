@@ -36,7 +36,7 @@ std::optional<QuantizedProduct> match_quantized_product(const schedule::Kernel& 
   if (load.kind != Expr::Kind::Load || load.operands[0] != schedule::kNoExpr) return std::nullopt;
   const int64_t depth = kernel.extents[kColumn];
   const schedule::Index start = load.index - kernel.variable(kColumn);
-  const int64_t elements = context.plan.buffers[load.buffer].element_count;
+  const int64_t elements = context.plan.buffers[load.buffer].element_count.at(context.sizes);
   const bool is_whole_rows = is_known_ahead(start) && (start.variables() & bit_of(kColumn)) == 0 &&
                              start % depth == 0 && elements % depth == 0;
   const auto matrix = QuantizedMatrix::match(kernel, term->weight, kColumn, context.simd);

@@ -1,0 +1,130 @@
+"""Times a model whose length is dynamic: the first call at a new length, and beside exports of fixed lengths.
+
+Whatever programs the work folder holds are reused; only a missing one needs ExecuTorch.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import ingot
+from bench.architectures import BUILDERS, llama_1b, named_state
+from bench.check import allowed_error, relative_error
+from bench.prepare import randomise
+
+PROJECT = Path(__file__).resolve().parent.parent
+FIXED_LENGTHS = (1, 128, 512)
+# The first of each range is not counted, since it compiles.
+NEW_LENGTHS = ((9, 20, 31), (100, 33, 47, 127), (300, 213, 511), (2048, 700, 1500), (4000, 2100))
+
+
+@dataclass(frozen=True)
+class Subject:
+    build: Callable[[bool], nn.Module]
+    longest: int
+    takes_positions: bool = False
+
+    def inputs(self, length: int) -> tuple[Tensor, ...]:
+        tokens = torch.randint(256, (1, length))
+        return (tokens, torch.arange(length)) if self.takes_positions else (tokens,)
+
+
+SUBJECTS = {
+    "bert_base": Subject(lambda miniature: BUILDERS["bert_base"](miniature).module, 512),
+    "llama_1b": Subject(lambda miniature: llama_1b(miniature, positions=4096).module, 4096, True),
+}
+
+
+def export_missing(subject: Subject, module: nn.Module, path: Path, length: int | None) -> Path:
+    if not path.exists():
+        from bench.export import weightless_program
+
+        dim = torch.export.Dim("length", max=subject.longest)
+        shapes = ({1: dim}, {0: dim})[: 1 + subject.takes_positions] if length is None else None
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(weightless_program(module, subject.inputs(length or 7), shapes))
+    return path
+
+
+def milliseconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return (time.perf_counter() - start) * 1e3
+
+
+def medians_in_turn(calls: list[Callable[[], object]], seconds: float) -> list[float]:
+    """They alternate, so that a drifting clock favours none."""
+    rounds: list[list[float]] = []
+    end = time.monotonic() + seconds
+    while len(rounds) < 3 or time.monotonic() < end:
+        rounds.append([milliseconds(call) for call in calls])
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+@torch.no_grad()
+def measure(name: str, options: argparse.Namespace) -> bool:
+    """Prints two tables, and returns whether the outputs were right."""
+    subject, place = SUBJECTS[name], "cuda" if options.device.startswith("cuda") else "cpu"
+    torch.manual_seed(0)
+    module = subject.build(options.miniature).eval().requires_grad_(False)
+    randomise(module)
+    module.to(getattr(torch, options.dtype))
+    folder = options.work / (options.dtype + ("-miniature" if options.miniature else ""))
+
+    def load(length: int | None) -> ingot.Program:
+        path = export_missing(subject, module, folder / f"{name}_length_{length or 'any'}.pte", length)
+        return ingot.load(path, options.device, weights=named_state(module))
+
+    def inputs_of(length: int) -> list[Tensor]:
+        return [tensor.to(place) for tensor in subject.inputs(length)]
+
+    dynamic, are_right = load(None), True
+    print(f"\n| {name}, tokens | first call, ms | again, ms |\n| ---: | ---: | ---: |")
+    for seen, *lengths in NEW_LENGTHS:
+        if seen > min(subject.longest, options.longest):
+            break
+        dynamic(*inputs_of(seen))
+        for length in lengths:
+            call = partial(dynamic, *inputs_of(length))
+            print(f"| {length} | {milliseconds(call):.2f} | {medians_in_turn([call], 0)[0]:.2f} |")
+
+    print(f"\n| {name}, tokens | fixed, ms | dynamic, ms | ratio |\n| ---: | ---: | ---: | ---: |")
+    for length in (length for length in FIXED_LENGTHS if length <= options.longest):
+        programs, inputs = [load(length), dynamic], inputs_of(length)
+        fixed_output, output = (program(*inputs)[0].cpu().numpy() for program in programs)
+        are_right &= relative_error(output, fixed_output) <= allowed_error(4 * np.finfo(output.dtype).eps)
+        fixed, varying = medians_in_turn([partial(p, *inputs) for p in programs], options.seconds)
+        print(f"| {length} | {fixed:.3f} | {varying:.3f} | {varying / fixed:.3f} |")
+    return are_right
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench.lengths", description=__doc__)
+    add = parser.add_argument
+    add("--models", nargs="+", choices=SUBJECTS, default=list(SUBJECTS))
+    add("--device", default="cuda")
+    add("--dtype", choices=["float16", "float32"], default="float16")
+    add("--miniature", action="store_true", help="two small layers of each model")
+    add("--longest", type=int, default=4096, help="leaves out longer inputs")
+    add("--seconds", type=float, default=1, help="for each comparison with a fixed export")
+    add("--work", type=Path, default=PROJECT / "build-bench", help="where the .pte files are kept")
+    options = parser.parse_args()
+    if options.device.startswith("cuda") and not torch.cuda.is_available():
+        print("skipped: there is no NVIDIA GPU. --device cpu or --device vulkan measures another device.")
+        return 0
+    wrong = [name for name in options.models if not measure(name, options)]
+    if wrong:
+        print(f"the dynamic and the fixed exports disagree: {', '.join(wrong)}")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
