@@ -33,8 +33,9 @@ std::size_t host_memory_limit() { return configured_memory_limit().value_or(os::
 
 void fail_exhausted(std::string_view context) { fail_device("{}: out of host memory", context); }
 
-MemoryBill::MemoryBill(const Capabilities& device)
-    : limit_(device.is_gpu ? configured_memory_limit().value_or(kDefaultGpuLimit) : host_memory_limit()) {}
+std::size_t memory_limit_of(const Capabilities& device) {
+  return device.is_gpu ? configured_memory_limit().value_or(kDefaultGpuLimit) : host_memory_limit();
+}
 
 void MemoryBill::add(std::size_t bytes) {
   if (bytes > limit_ - total_) {

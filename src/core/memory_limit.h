@@ -13,10 +13,13 @@ namespace ingot {
 /// would promise more, and end the process once it is used.
 std::size_t host_memory_limit();
 
+/// The most that a method may need on a device.
+std::size_t memory_limit_of(const Capabilities& device);
+
 /// Adds up what a method needs on a device, and throws as soon as that passes the limit.
 class MemoryBill {
  public:
-  explicit MemoryBill(const Capabilities& device);
+  explicit MemoryBill(const Capabilities& device) : limit_(memory_limit_of(device)) {}
   void add(std::size_t bytes);
 
  private:

@@ -78,7 +78,7 @@ LaunchGroups group_launches(const Context& context, bool allow_tf32) {
   LaunchGroups result;
   std::map<Digest, std::size_t> group_with;
   for (const std::vector<const Kernel*>& kernels : kernels_by_launch(context)) {
-    const Likeness likeness(context, kernels);
+    const schedule::Likeness likeness(context.plan, kernels);
     const auto [entry, is_new] = group_with.try_emplace(likeness.digest(), result.groups.size());
     result.sites.push_back({kernels, likeness, entry->second});
     if (!is_new) continue;

@@ -2,7 +2,8 @@
 
 #include <vector>
 
-#include "gpu/likeness.h"
+#include "gpu/writers/context.h"
+#include "schedule/likeness.h"
 #include "gpu/writers/variants.h"
 
 namespace ingot::gpu {
@@ -10,7 +11,7 @@ namespace ingot::gpu {
 /// Kernels of one stage that run as one launch, each on its own range of workgroups.
 struct LaunchSite {
   std::vector<const schedule::Kernel*> kernels;
-  Likeness likeness;
+  schedule::Likeness likeness;
   std::size_t group;
 };
 

@@ -6,6 +6,7 @@
 
 #include "core/device_use.h"
 #include "core/fail.h"
+#include "core/memory_limit.h"
 #include "runtime/queue.h"
 
 namespace ingot::runtime {
@@ -25,13 +26,18 @@ class StagingRelease {
   Staging& staging_;
 };
 
-/// Up to an eighth more where sizes vary, so that lengths that rise do not allocate at every call.
-std::vector<std::size_t> blocks_to_allocate(const SizedGraph& graph) {
+/// Where sizes vary, enough for the whole range if that is little, and else up to an eighth more than is
+/// needed. Lengths that rise then seldom allocate.
+std::vector<std::size_t> blocks_to_allocate(const SizedGraph& graph, const Capabilities& device) {
+  constexpr std::size_t kLittleBytes = 256 << 20;
+  const schedule::Plan& plan = graph.graph->plan;
   std::vector<std::size_t> blocks = graph.memory.blocks;
-  if (graph.graph->plan.stacking.empty()) return blocks;
+  if (plan.stacking.empty()) return blocks;
+  const bool takes_range = plan.memory.arena_bytes <= std::min(kLittleBytes, memory_limit_of(device) / 16);
   for (std::size_t& bytes : blocks) {
     const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 8, 1);
-    bytes = std::min((bytes + step - 1) / step * step, graph.memory.block_bytes);
+    bytes = std::max((bytes + step - 1) / step * step, takes_range ? plan.memory.arena_bytes : 0);
+    bytes = std::min(bytes, graph.memory.block_bytes);
   }
   return blocks;
 }
@@ -161,7 +167,7 @@ Bindings Runner::bindings_for(const SizedGraph& graph, std::span<void* const> re
   std::shared_ptr<const Arena>& arena = workspace_.arena;
   if (!arena || !arena->holds(graph.memory.blocks)) {
     arena.reset();  // so that the two never take memory together
-    arena = std::make_shared<const Arena>(device_.backend(), blocks_to_allocate(graph));
+    arena = std::make_shared<const Arena>(device_.backend(), blocks_to_allocate(graph, device_.backend().capabilities()));
   }
   return {staging_.inputs(), results, workspace_.state.addresses(graph.graph->plan.states),
           arena->addresses(), stream};

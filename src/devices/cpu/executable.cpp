@@ -2,33 +2,53 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <mutex>
 
 #include "core/cancellation.h"
 #include "core/fail.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
-#include "devices/cpu/kernels/compiled_kernel.h"
+#include "core/sizes/trace.h"
+#include "devices/cpu/kernels/panels.h"
+#include "schedule/likeness.h"
 
 namespace ingot::cpu {
 namespace {
 
 using schedule::Buffer;
 
-/// One for each of a plan's kernels.
+/// One for each group of kernels that are alike.
 using CompiledKernels = std::vector<std::shared_ptr<const CompiledKernel>>;
 
-/// Bytecode is quick to build and quickest with constant sizes, so the kernels whose sizes vary are built for
+/// How one of a plan's kernels is run.
+struct Step {
+  std::size_t group;
+  /// Each buffer that the group's first kernel names, and this kernel's own in its place.
+  std::vector<std::pair<schedule::BufferId, schedule::BufferId>> buffers;
+  std::shared_ptr<const PackedWeights> packed;
+};
+
+/// Bytecode is quick to build and quickest with constant sizes, so the groups whose sizes vary are built for
 /// each call's own.
 class CpuPlan final : public CompiledPlan {
  public:
-  CpuPlan(schedule::Plan plan, std::vector<std::shared_ptr<const Storage>> constants)
+  CpuPlan(schedule::Plan plan, std::vector<std::shared_ptr<const Storage>> constants, SizeValues traced)
       : plan_(std::move(plan)), constants_(std::move(constants)), addresses_(plan_.buffers.size()) {
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       if (plan_.buffers[id].kind != Buffer::Kind::Constant) continue;
       addresses_[id] = static_cast<std::byte*>(constants_[plan_.buffers[id].slot]->address);
     }
-    for (const schedule::Kernel& kernel : plan_.kernels) is_fixed_.push_back(has_fixed_sizes(kernel));
+    std::map<Digest, std::size_t> group_with;
+    for (const schedule::Kernel& kernel : plan_.kernels) {
+      const schedule::Likeness likeness(plan_, std::array{&kernel});
+      const auto [entry, is_new] = group_with.try_emplace(likeness.digest(), groups_.size());
+      Step step{entry->second, {}, pack_weights(kernel, context_at(traced), addresses_)};
+      if (is_new) groups_.push_back({&kernel, likeness, has_fixed_sizes(kernel), step.packed != nullptr});
+      for (std::size_t i = 0; i < likeness.buffers().size(); ++i)
+        step.buffers.emplace_back(groups_[step.group].likeness.buffers()[i], likeness.buffers()[i]);
+      steps_.push_back(std::move(step));
+    }
   }
 
   std::unique_ptr<Executable> instantiate(SizeValues sizes,
@@ -38,17 +58,20 @@ class CpuPlan final : public CompiledPlan {
   /// Of each buffer that is a constant.
   const std::vector<std::byte*>& addresses() const { return addresses_; }
 
+  const std::vector<Step>& steps() const { return steps_; }
+
   CompiledKernels kernels_at(SizeValues sizes) const {
     std::unique_lock lock(mutex_);
     CompiledKernels kernels = latest_;
     if (!kernels.empty() && std::ranges::equal(sizes, latest_sizes_)) return kernels;
     lock.unlock();
-    kernels.resize(plan_.kernels.size());
-    const CompileContext context{plan_, sizes, addresses_, simd_, ThreadPool::shared().thread_count()};
+    kernels.resize(groups_.size());
+    CompileContext context = context_at(sizes);
     for (std::size_t i = 0; i < kernels.size(); ++i) {
-      if (is_fixed_[i] && kernels[i]) continue;
-      kernels[i] = is_fixed_[i] ? compile_kernel(plan_.kernels[i], context)
-                                : compile_kernel(plan_.kernels[i].at(sizes), context);
+      const Group& group = groups_[i];
+      if (group.is_fixed && kernels[i]) continue;
+      context.is_packed = group.is_packed;
+      kernels[i] = group.is_fixed ? compile_kernel(*group.first, context) : compile_kernel(group.first->at(sizes), context);
     }
     std::vector<int64_t> own_sizes(sizes.begin(), sizes.end());
     CompiledKernels kept = kernels;
@@ -59,6 +82,15 @@ class CpuPlan final : public CompiledPlan {
   }
 
  private:
+  struct Group {
+    const schedule::Kernel* first;
+    schedule::Likeness likeness;
+    bool is_fixed;
+    bool is_packed;
+  };
+
+  CompileContext context_at(SizeValues sizes) const { return {plan_, sizes, simd_, ThreadPool::shared().thread_count()}; }
+
   bool has_fixed_sizes(const schedule::Kernel& kernel) const {
     const std::vector<schedule::BufferId> read = kernel.buffers_read();
     return kernel.has_constant_sizes() && std::all_of(read.begin(), read.end(), [&](schedule::BufferId id) {
@@ -69,10 +101,10 @@ class CpuPlan final : public CompiledPlan {
   schedule::Plan plan_;
   std::vector<std::shared_ptr<const Storage>> constants_;
   std::vector<std::byte*> addresses_;
-  std::vector<bool> is_fixed_;
+  std::vector<Group> groups_;
+  std::vector<Step> steps_;
   const Simd& simd_ = select_simd();
   mutable std::mutex mutex_;
-  /// These also keep the packed weights, which the next sizes will ask for again.
   mutable CompiledKernels latest_;
   mutable std::vector<int64_t> latest_sizes_;
 };
@@ -85,7 +117,8 @@ class CpuExecutable final : public Executable {
         plan_(compiled_->plan()),
         kernels_(compiled_->kernels_at(sizes)),
         offsets_(memory.offsets),
-        addresses_(compiled_->addresses()) {
+        addresses_(compiled_->addresses()),
+ stand_ins_(addresses_.size()) {
     std::size_t scratch_bytes = 0;
     for (const auto& kernel : kernels_) {
       const int64_t workers = std::min<int64_t>(kernel->task_count(), pool_.thread_count());
@@ -96,19 +129,19 @@ class CpuExecutable final : public Executable {
 
   void run(const Bindings& bindings) override {
     bind(bindings);
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+    for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
       if (i > 0) stop_if_cancelled();
       run_kernel(i);
     }
   }
 
-  int launch_count() const override { return static_cast<int>(kernels_.size()); }
+  int launch_count() const override { return static_cast<int>(plan_.kernels.size()); }
 
   std::vector<double> profile(const Bindings& bindings) override {
     bind(bindings);
     std::vector<double> times;
-    times.reserve(kernels_.size());
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
+    times.reserve(plan_.kernels.size());
+    for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
       const auto start = std::chrono::steady_clock::now();
       run_kernel(i);
       times.push_back(
@@ -136,9 +169,11 @@ class CpuExecutable final : public Executable {
   }
 
   void run_kernel(std::size_t index) {
-    const CompiledKernel& kernel = *kernels_[index];
+    const Step& step = compiled_->steps()[index];
+    const CompiledKernel& kernel = *kernels_[step.group];
+    for (const auto& [named, own] : step.buffers) stand_ins_[named] = addresses_[own];
     auto* const scratch = static_cast<std::byte*>(scratch_->address);
-    LaunchState launch{.buffers = addresses_};
+    LaunchState launch{.buffers = stand_ins_, .packed = step.packed.get()};
     pool_.run(kernel.task_count(), [&](int64_t task, int worker) {
       kernel.run(launch, task, scratch + worker * kernel.scratch_bytes());
     });
@@ -157,6 +192,8 @@ class CpuExecutable final : public Executable {
   CompiledKernels kernels_;
   std::vector<std::size_t> offsets_;
   std::vector<std::byte*> addresses_;
+  /// The running kernel's addresses, under the numbers that its group was compiled with.
+  std::vector<std::byte*> stand_ins_;
   std::shared_ptr<const Storage> scratch_;
 };
 
@@ -169,8 +206,8 @@ std::unique_ptr<Executable> CpuPlan::instantiate(SizeValues sizes,
 }  // namespace
 
 std::shared_ptr<const CompiledPlan> compile_plan(const schedule::Plan& plan,
-                                                 std::vector<std::shared_ptr<const Storage>> constants) {
-  return std::make_shared<const CpuPlan>(plan, std::move(constants));
+                                                 std::vector<std::shared_ptr<const Storage>> constants, const SizeTrace* trace) {
+  return std::make_shared<const CpuPlan>(plan, std::move(constants), trace != nullptr ? trace->traced_values() : std::vector<int64_t>{});
 }
 
 }  // namespace ingot::cpu

@@ -38,10 +38,10 @@ class CompiledKernel {
 struct CompileContext {
   const schedule::Plan& plan;
   SizeValues sizes;
-  /// The address of each of Plan::buffers that is a constant.
-  std::span<std::byte* const> buffers;
   const Simd& simd;
   int thread_count;
+  /// The kernel will be run with LaunchState::packed.
+  bool is_packed = false;
 };
 
 /// Whether the data decides where several elements go, so that two threads might write one place.

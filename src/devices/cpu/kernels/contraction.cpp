@@ -75,13 +75,12 @@ class ContractionKernel final : public CompiledKernel {
         sums_pitch_(round_up(patch_.columns, simd_.vector_width)),
         left_(BlockEvaluator::reader(kernel, kernel.as<schedule::Contraction>().left, kRow, kDepth, simd_,
                                      layout_)),
-        stores_(BlockEvaluator::writer(kernel, sizeof(float), simd_, layout_)),
-        weights_(pack_weights(kernel, context)) {
+        stores_(BlockEvaluator::writer(kernel, sizeof(float), simd_, layout_)) {
     if (!left_.reads_in_place() && !is_disabled("stencils")) image_ = ImageReader::match(kernel, simd_);
     const int64_t most_rows = strip_rows_ + kStripSlack;
     left_offset_ = layout_.reserve_floats(most_rows * left_pitch_);
     sums_offset_ = layout_.reserve_floats((has_one_slab() ? most_rows : patch_.rows) * sums_pitch_);
-    if (!weights_) {
+    if (!context.is_packed) {
       packer_.emplace(kernel, kernel.as<schedule::Contraction>().right, kColumn, kDepth, simd_, layout_);
       slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
     }
@@ -109,13 +108,13 @@ class ContractionKernel final : public CompiledKernel {
   int64_t panel_pitch(int64_t column) const {
     return std::min(simd_.panel_width, (columns_ - column + simd_.vector_width - 1) & -simd_.vector_width);
   }
-  const float* packed_panel(int64_t batch, int64_t column, int64_t depth) const {
-    return static_cast<const float*>(weights_->storage->address) + batch * weights_->batch_stride +
+  const float* packed_panel(const PackedWeights& weights, int64_t batch, int64_t column, int64_t depth) const {
+    return static_cast<const float*>(weights.storage->address) + batch * weights.batch_stride +
            column * depth_ + depth * panel_pitch(column);
   }
 
   /// Has each strip prefetch its share of the weights that will take this panel's place.
-  void look_ahead(PanelProduct& product, const Block& patch, const Interval& strip, int64_t column,
+  void look_ahead(PanelProduct& product, const PackedWeights& weights, const Block& patch, const Interval& strip, int64_t column,
                   const Interval& depths) const {
     const bool is_last = depths.end() == depth_;
     const int64_t next_column = is_last ? column + patch_.columns : column;
@@ -123,7 +122,7 @@ class ContractionKernel final : public CompiledKernel {
     const Interval next = part_of(depth_, is_last ? 0 : depths.end(), slab_depth_);
     const auto floats_per_row = static_cast<unsigned>(next.count * panel_pitch(next_column)) /
                                 static_cast<unsigned>(patch.rows.count);
-    product.upcoming = packed_panel(patch.batch, next_column, next.first) +
+    product.upcoming = packed_panel(weights, patch.batch, next_column, next.first) +
                        (strip.first - patch.rows.first) * floats_per_row;
     product.upcoming_count = strip.count * floats_per_row;
   }
@@ -158,13 +157,13 @@ class ContractionKernel final : public CompiledKernel {
                              .depth = depths.count,
                              .left = left.row<float>(0),
                              .left_pitch = left.float_pitch(),
-                             .right = weights_ ? packed_panel(patch.batch, column, depths.first)
+                             .right = !packer_ ? packed_panel(*launch.packed, patch.batch, column, depths.first)
                                                : slab + offset * depths.count,
                              .right_pitch = panel_pitch(column),
                              .out = sums + offset,
                              .out_pitch = sums_pitch_,
                              .accumulate = depths.first != 0};
-        if (weights_) look_ahead(product, patch, strip, column, depths);
+        if (!packer_) look_ahead(product, *launch.packed, patch, strip, column, depths);
         simd_.multiply(product);
       }
       if (depths.end() == depth_) {
@@ -185,8 +184,7 @@ class ContractionKernel final : public CompiledKernel {
   BlockEvaluator left_;
   std::optional<ImageReader> image_;  // takes the place of left_
   BlockEvaluator stores_;
-  /// One of these two supplies the right operand.
-  std::shared_ptr<const PackedWeights> weights_;
+  /// Supplies the right operand, unless that was packed beforehand.
   std::optional<PanelPacker> packer_;
   std::size_t left_offset_ = 0;
   std::size_t sums_offset_ = 0;

@@ -40,13 +40,15 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Compi
   schedule::Body body;
   schedule::Substitution(kernel.body, body)(right);
   const bool varies = (kernel.body.variables(right) & bit_of(kBatch)) != 0;
-  std::string text = fmt::format("{} {} {} {}", context.simd.name, varies ? kernel.extents[kBatch] : Size(1),
-                                 kernel.extents[kColumn], kernel.extents[kDepth]);
+  const Sizes extents{varies ? kernel.extents[kBatch] : Size(1), kernel.extents[kColumn], kernel.extents[kDepth]};
+  if (!are_constant(extents)) return std::nullopt;
+  std::string text = fmt::format("{} {}", context.simd.name, to_string(extents));
   WeightOperand operand;
   for (ExprId id = 0; id < body.size(); ++id) {
     const Expr& expr = body[id];
     // An index out of range must fail the call, not the compilation.
     if (expr.kind == Expr::Kind::Checked) return std::nullopt;
+    if (!expr.extent.is_constant() || !expr.index.has_constant_sizes()) return std::nullopt;
     text += fmt::format(";{} {} {} {} {} {} {} {} {}", static_cast<int>(expr.kind), name_of(expr.dtype),
                         static_cast<int>(expr.op), expr.operands[0], expr.operands[1], expr.operands[2],
                         expr.literal.bits(), to_string(expr.index), expr.extent);
@@ -60,7 +62,7 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Compi
   return operand;
 }
 
-PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context) {
+PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context, std::span<std::byte* const> buffers) {
   const ExprId right = kernel.as<schedule::Contraction>().right;
   ScratchLayout layout;
   const PanelPacker packer(kernel, right, kColumn, kDepth, context.simd, layout);
@@ -74,7 +76,7 @@ PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& contex
 
   const auto storage = open(0).allocate(batches * batch_floats * sizeof(float));
   const auto scratch = open(0).allocate(layout.size() * context.thread_count);
-  LaunchState launch{.buffers = context.buffers};
+  LaunchState launch{.buffers = buffers};
   ThreadPool::shared().run(batches * panels, [&](int64_t task, int worker) {
     const Block block{task / panels, {0, depth}, part_of(columns, task % panels * width, width)};
     packer.pack(
@@ -161,12 +163,13 @@ Tile PanelPacker::read(LaunchState& launch, std::byte* scratch, const Block& blo
   return packed;
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const CompileContext& context) {
+std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const CompileContext& context, std::span<std::byte* const> buffers) {
   static PackedWeightsIndex index;
+  if (!kernel.is<schedule::Contraction>()) return nullptr;
   std::optional<WeightOperand> operand = as_weight_operand(kernel, context);
   if (!operand) return nullptr;
   if (auto known = index.find(operand->digest)) return known;
-  auto weights = std::make_shared<PackedWeights>(pack_all_panels(kernel, context));
+  auto weights = std::make_shared<PackedWeights>(pack_all_panels(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes), context, buffers));
   weights->sources = std::move(operand->sources);
   index.add(operand->digest, weights);
   return weights;

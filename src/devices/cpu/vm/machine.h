@@ -7,10 +7,14 @@
 
 namespace ingot::cpu {
 
+struct PackedWeights;
+
 /// What the threads that run one kernel share.
 struct LaunchState {
   /// The address of each of Plan::buffers.
   std::span<std::byte* const> buffers;
+  /// The right operand of a Contraction, if it was packed beforehand.
+  const PackedWeights* packed = nullptr;
   /// The first index that was found out of range, and its limit.
   std::atomic<bool> has_fault = false;
   int64_t faulty_index = 0;
