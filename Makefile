@@ -1,7 +1,7 @@
-# make         installs what is missing and builds build/ingot
+# make         installs what is missing and builds build/ingot and the C library
 # make demo    classifies a picture on the best device present
 # make test    runs the C++ and the Python tests
-# make test-platforms  compiles for macOS on arm64, and against the newest libraries
+# make test-platforms  builds for macOS, iOS, Linux on arm64 and Windows, and runs what can run here
 # make bench   times Ingot beside PyTorch; pass options as BENCH="--models resnet50"
 # make lint    checks formatting, and runs clang-tidy, ruff and mypy
 # make format  formats every source file
@@ -11,11 +11,11 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PROGRAMS := ingot_cli mps_executor_runner
 BUILD := cmake --build build --parallel $(JOBS)
 
-.PHONY: all configure demo python test test-cpp test-vulkan test-python test-platforms bench lint format clean
+.PHONY: all configure demo python test test-cpp test-vulkan test-metal test-python test-platforms bench lint format clean
 .NOTPARALLEL:
 
 all: configure
-	$(BUILD) --target $(PROGRAMS)
+	$(BUILD) --target $(PROGRAMS) ingot_c
 
 configure:
 	@scripts/install-packages build
@@ -33,15 +33,18 @@ python: configure
 	$(BUILD)
 	@echo $(CURDIR)/python >"$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/ingot.pth"
 
-test: test-cpp test-vulkan test-python
+test: test-cpp test-vulkan test-metal test-python
 
 test-cpp: python
 	@scripts/install-packages test
-	INGOT_NVRTC=$$(scripts/find-nvrtc) ctest --test-dir build --parallel $(JOBS) --output-on-failure -E '[Vv]ulkan'
+	INGOT_NVRTC=$$(scripts/find-nvrtc) ctest --test-dir build --parallel $(JOBS) --output-on-failure -E '[Vv]ulkan|[./][Mm]etal'
 
 test-vulkan: python
 	@scripts/install-packages vulkan
 	scripts/test-vulkan
+
+test-metal: python
+	scripts/test-metal
 
 test-python: python
 	@scripts/python-env oldest
@@ -64,4 +67,4 @@ format:
 	scripts/lint format
 
 clean:
-	rm -rf build build-sanitize build-threads build-fuzz build-platforms python/ingot/*.so
+	rm -rf build build-sanitize build-threads build-fuzz build-platforms build-xcframework python/ingot/*.so

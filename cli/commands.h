@@ -52,5 +52,7 @@ int convert(const std::string& input, const std::string& output, const std::vect
 /// `model` is the old file.
 int migrate(const ModelOptions& model, const std::string& new_path);
 int list_devices();
+/// `only` is one device, or empty for all.
+int check_devices(const std::string& only);
 
 }  // namespace ingot::cli

@@ -93,7 +93,7 @@ void inspect_program(const std::string& path, bool json) {
 /// Content decides. The suffix only chooses which reader explains a damaged file.
 bool is_meant_as_program(const std::string& path) {
   std::error_code absent;
-  if (std::filesystem::is_directory(path, absent)) return false;
+  if (std::filesystem::is_directory(os::native_path(path), absent)) return false;
   formats::keep_if_pipe(path);
   return formats::pte::is_program_file(path) || has_suffix(path, ".pte") || has_suffix(path, ".bpte") ||
          has_suffix(path, ".ptd");

@@ -1,8 +1,11 @@
 // The only file that sees CLI11, which is slow to compile.
+#include <fmt/format.h>
+
 #include <CLI/CLI.hpp>
 
 #include "commands.h"
 #include "ingot/cache.h"
+#include "ingot_internal/process.h"
 
 namespace ingot::cli {
 namespace {
@@ -26,12 +29,12 @@ class CommandLine {
     add_inspect();
     add_convert();
     add_migrate();
-    add_command("devices", "List the devices, and why any is not available", list_devices);
+    add_devices();
   }
 
-  int run(int argc, char** argv) {
+  int run(const std::vector<std::string>& words) {
     try {
-      app_.parse(argc, argv);
+      app_.parse(std::vector(words.rbegin(), words.rend() - 1));
     } catch (const CLI::ParseError& error) {
       return app_.exit(error) == 0 ? kDone : kBadInput;
     }
@@ -51,8 +54,19 @@ class CommandLine {
   }
 
   void add_device_and_data(CLI::App* command) {
-    command->add_option("--device", model_.device, "auto, cpu, cuda[:N] or vulkan[:N]");
+    command->add_option("--device", model_.device, "auto, cpu, cuda[:N], metal or vulkan[:N]");
     add_repeatable(command, "--data", model_.data_files, "A .ptd file with external weights; repeatable");
+  }
+
+  void add_devices() {
+    CLI::App* command = add_command("devices", "List the devices, and why any is not available", [this] {
+      if (!checks_devices_) return list_devices();
+      fmt::print("Ingot {}\n", INGOT_VERSION);
+      return check_devices(checked_device_);
+    });
+    CLI::Option* check = command->add_flag("--check", checks_devices_,
+                                           "Compare each with the interpreter, and print a report");
+    command->add_option("--device", checked_device_, "Check only this one")->needs(check);
   }
 
   void add_program(CLI::App* command) {
@@ -133,7 +147,7 @@ class CommandLine {
             ->excludes(json);
     command
         ->add_option("--device", model_.device,
-                     "Whose plan the page shows: auto, cpu, cuda[:N] or vulkan[:N]")
+                     "Whose plan the page shows: auto, cpu, cuda[:N], metal or vulkan[:N]")
         ->needs(html);
   }
 
@@ -159,6 +173,8 @@ class CommandLine {
   CLI::App app_{"Runs PyTorch models on any GPU from one file.", "ingot"};
   std::function<int()> chosen_;
   ModelOptions model_;
+  bool checks_devices_ = false;
+  std::string checked_device_;
   TimingOptions timing_;
   ToleranceOptions tolerance_;
   std::string output_;
@@ -171,5 +187,5 @@ class CommandLine {
 }  // namespace ingot::cli
 
 int main(int argc, char** argv) {
-  return ingot::cli::guarded([&] { return ingot::cli::CommandLine().run(argc, argv); });
+  return ingot::cli::guarded([&] { return ingot::cli::CommandLine().run(ingot::os::arguments(argc, argv)); });
 }

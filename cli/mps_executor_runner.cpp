@@ -13,7 +13,7 @@ constexpr std::string_view kRunnerUsage = R"(Usage: mps_executor_runner --model_
   --testset_idx N     which of its test cases (0)
   --num_runs N        how many timed runs (1)
   --skip_warmup       leave out the untimed first run
-  --device D          auto, cpu, cuda[:N] or vulkan[:N] (auto)
+  --device D          auto, cpu, cuda[:N], metal or vulkan[:N] (auto)
   --profile           print the time of each kernel, and write an ETDump
   --etdump_path F     write that ETDump, with the time of each run and kernel, to F (etdump.etdp)
   --dump_outputs      record the outputs in it
@@ -25,7 +25,7 @@ constexpr std::string_view kRunnerUsage = R"(Usage: mps_executor_runner --model_
 /// Flags as gflags spells them: one dash or two, `=value` or the next word, and `--noswitch`.
 class RunnerFlags {
  public:
-  explicit RunnerFlags(std::span<char*> words) {
+  explicit RunnerFlags(std::span<const std::string> words) {
     for (std::size_t i = 0; i < words.size(); ++i) {
       std::string_view word = words[i];
       if (!word.starts_with('-')) fail("unexpected argument '{}'\n{}", word, kRunnerUsage);
@@ -40,7 +40,7 @@ class RunnerFlags {
       } else if (!values_.contains(name)) {
         fail("unknown flag --{}\n{}", name, kRunnerUsage);
       } else if (has_value || i + 1 < words.size()) {
-        values_[name] = has_value ? word.substr(equals + 1) : words[++i];
+        values_[name] = has_value ? word.substr(equals + 1) : std::string_view(words[++i]);
       } else {
         fail("--{} needs a value", name);
       }
@@ -144,7 +144,7 @@ void write_etdump(const RunnerFlags& flags, Method& method, const std::vector<Te
   fmt::print("ETDump written to {}.\n", path);
 }
 
-int run_as_old_runner(std::span<char*> words) {
+int run_as_old_runner(std::span<const std::string> words) {
   if (words.empty()) fail("no flags were given\n{}", kRunnerUsage);
   const RunnerFlags flags(words);
   if (flags.is_on("help")) {
@@ -180,5 +180,8 @@ int run_as_old_runner(std::span<char*> words) {
 }  // namespace ingot::cli
 
 int main(int argc, char** argv) {
-  return ingot::cli::guarded([&] { return ingot::cli::run_as_old_runner({argv + 1, argv + argc}); });
+  return ingot::cli::guarded([&] {
+    const std::vector<std::string> words = ingot::os::arguments(argc, argv);
+    return ingot::cli::run_as_old_runner(std::span(words).subspan(1));
+  });
 }

@@ -72,7 +72,7 @@ void refuse_overwriting(const ModelOptions& model, const std::string& destinatio
   sources.insert(sources.end(), model.inputs.begin(), model.inputs.end());
   for (const std::string& source : sources) {
     std::error_code absent;
-    if (!std::filesystem::equivalent(source, destination, absent)) continue;
+    if (!std::filesystem::equivalent(os::native_path(source), os::native_path(destination), absent)) continue;
     fail("{}: this is the file being read; give the new file another name, so that the old one is kept",
          destination);
   }

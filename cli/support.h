@@ -9,6 +9,7 @@
 #include "ingot_internal/errors.h"
 #include "ingot_internal/files.h"
 #include "ingot_internal/inspection.h"
+#include "ingot_internal/process.h"
 #include "ingot_internal/profiling.h"
 #include "ingot_internal/tensors.h"
 #include "ingot_internal/text.h"

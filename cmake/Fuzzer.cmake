@@ -8,7 +8,7 @@ target_link_libraries(ingot_fuzz PRIVATE ingot fmt::fmt)
 target_link_options(ingot_fuzz PRIVATE -fsanitize=fuzzer)
 
 # No target reaches a GPU, and the arithmetic of the vector loops is no guide to new inputs.
-foreach(layer ingot_gpu ingot_cuda)
+foreach(layer ingot_gpu ingot_cuda ingot_metal)
   target_compile_options(${layer} PRIVATE -O0 -fno-sanitize=all)
 endforeach()
 set_property(SOURCE src/devices/cpu/simd/simd.cpp TARGET_DIRECTORY ingot_cpu APPEND PROPERTY

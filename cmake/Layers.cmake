@@ -1,10 +1,11 @@
-# ingot_layer(<name> [USES <library>...]) compiles the current folder and those below it as the object
+# ingot_layer(<name> [WITHOUT <folder>] [USES <library>...]) compiles the current folder and those below it as the object
 # library ingot_<name>, and makes it part of the library `ingot`.
 function(ingot_layer name)
-  cmake_parse_arguments(LAYER "" "" "USES" ${ARGN})
+  cmake_parse_arguments(LAYER "" "WITHOUT" "USES" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  if(NOT sources)
-    return()
+  if(LAYER_WITHOUT)
+    file(GLOB unwanted ${LAYER_WITHOUT}/*.cpp)
+    list(REMOVE_ITEM sources ${unwanted})
   endif()
   add_library(ingot_${name} OBJECT ${sources})
   target_include_directories(ingot_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)

@@ -1,4 +1,4 @@
-# Defines ingot::ingot and, if it was built, the ExecuTorch delegate ingot::executorch.
+# Defines ingot::ingot and, if they were built, the C interface ingot::c and the ExecuTorch delegate ingot::executorch.
 include(CMakeFindDependencyMacro)
 
 # The library is static, so its users link what it uses.

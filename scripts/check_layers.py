@@ -22,19 +22,27 @@ LAYERS = {
     "src/gpu": ["src/schedule"],
     "src/devices/cpu": ["src/schedule"],
     "src/devices/cuda": ["src/gpu"],
+    "src/devices/metal": ["src/gpu"],
     "src/devices/vulkan": ["src/gpu"],
-    "src/devices/registry": ["src/devices/cpu", "src/devices/cuda", "src/devices/vulkan"],
+    "src/devices/registry": [
+        "src/devices/cpu",
+        "src/devices/cuda",
+        "src/devices/metal",
+        "src/devices/vulkan",
+    ],
     "src/runtime": ["src/formats", "src/passes", "src/schedule"],
     "src/tools": ["src/runtime"],
 }
 
 PUBLIC = "include/ingot"
+C_HEADER = "include/ingot_c.h"
 INTERNAL = "include/ingot_internal"
 
 # Outside the engine, a folder may include its own files and these.
 CLIENTS = {
     "cli": [PUBLIC, INTERNAL],
     "python/src": [PUBLIC, INTERNAL],
+    "integrations/c": [PUBLIC, INTERNAL],
     "integrations/executorch": [PUBLIC, INTERNAL],
     "examples": [PUBLIC],
 }
@@ -42,9 +50,12 @@ CLIENTS = {
 # Within the engine, a header of the two interfaces counts as a file of one layer.
 HEADERS = {
     "src/core": [
+        C_HEADER,
+        f"{PUBLIC}/cache.h",
         f"{PUBLIC}/device.h",
         f"{PUBLIC}/dtype.h",
         f"{PUBLIC}/error.h",
+        f"{PUBLIC}/metal.h",
         f"{PUBLIC}/progress.h",
         f"{PUBLIC}/tensor.h",
         f"{INTERNAL}/errors.h",
@@ -82,6 +93,8 @@ LAYER_OF_HEADER = {header: layer for layer, headers in HEADERS.items() for heade
 
 
 def folder_of(file: str) -> str | None:
+    if file == C_HEADER:
+        return PUBLIC
     folders = [*LAYERS, *CLIENTS, PUBLIC, INTERNAL]
     return next((folder for folder in folders if file.startswith(f"{folder}/")), None)
 

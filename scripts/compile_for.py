@@ -49,9 +49,11 @@ def main(build: str, *platforms: str) -> int:
     failures = 0
     with ThreadPoolExecutor(int(os.environ.get("JOBS") or os.cpu_count() or 1)) as threads:
         for platform in platforms:
-            passed = sum(threads.map(compiles, [platform] * len(entries), entries))
-            print(f"{platform}: {passed} of {len(entries)} units compile", flush=True)
-            failures += len(entries) - passed
+            # The preset macos-arm64 builds all the rest.
+            units = [entry for entry in entries if platform == "native" or "nanobind" in entry["command"]]
+            passed = sum(threads.map(compiles, [platform] * len(units), units))
+            print(f"{platform}: {passed} of {len(units)} units compile", flush=True)
+            failures += len(units) - passed
     return int(failures > 0)
 
 

@@ -1,4 +1,6 @@
-find_package(GTest REQUIRED)
+if(NOT TARGET GTest::gtest)
+  find_package(GTest REQUIRED)
+endif()
 include(GoogleTest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
@@ -22,13 +24,21 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
+# scripts/test-platforms builds only some of the programs above, and runs them itself.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
 add_subdirectory(drivers/stand_ins)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_subdirectory(metal/stand_in)
+endif()
 add_executable(start_programs large/counted/start_programs.cpp)
 target_link_libraries(start_programs PRIVATE ingot fmt::fmt)
 target_include_directories(start_programs PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_dependencies(large_tests start_programs)
 
-foreach(program cli_tests drivers_tests large_tests stress_tests)
+foreach(program cli_tests drivers_tests large_tests metal_tests stress_tests)
   target_compile_definitions(${program} PRIVATE INGOT_PROGRAMS_DIR="${PROJECT_BINARY_DIR}")
   add_dependencies(${program} ingot_cli)
 endforeach()

@@ -19,6 +19,38 @@ must("written" ${configure} -S ${SOURCE}/examples/cpp -B ${work}/example)
 must("Linking" ${CMAKE_COMMAND} --build ${work}/example)
 must("bytes from .*, starting with" ${work}/example/run_program ${SOURCE}/tests/data/programs/mps/v1.4.1_cnn/model.pte)
 
+# The C interface, as a program in another language meets it.
+file(GLOB_RECURSE library ${work}/prefix/*/libingot_c.so)
+get_filename_component(libraries "${library}" DIRECTORY)
+set(header ${work}/prefix/include/ingot_c.h)
+file(READ ${header} text)
+string(REGEX MATCHALL "INGOT_API [a-z_* ]+[ \n]+ingot_[a-z_]+\\(" declared "${text}")
+list(TRANSFORM declared REPLACE ".*(ingot_[a-z_]+)\\($" "\\1")
+list(SORT declared)
+execute_process(COMMAND nm --dynamic --defined-only --just-symbols ${library} OUTPUT_VARIABLE exported)
+string(REGEX MATCHALL "[^\n]+" exported "${exported}")
+list(SORT exported)
+if(NOT exported STREQUAL declared)
+  message(FATAL_ERROR "The library should export\n${declared}\nbut exports\n${exported}")
+endif()
+
+set(ENV{PKG_CONFIG_PATH} ${libraries}/pkgconfig)
+execute_process(COMMAND pkg-config --cflags --libs ingot OUTPUT_VARIABLE words)
+separate_arguments(words UNIX_COMMAND "${FLAGS} ${words}")
+must("" cc -std=c99 -pedantic -Wall -Wextra -Werror ${SOURCE}/examples/c/run_program.c ${words} -Wl,-rpath,${libraries}
+     -o ${work}/run_program)
+must("shape 1 .*, starting with" ${work}/run_program ${SOURCE}/tests/data/programs/mps/v1.4.1_cnn/model.pte)
+
+set(environment)
+if(FLAGS MATCHES "-fsanitize=address")
+  execute_process(COMMAND ${COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  # Python itself leaks at exit, and does not link the C++ library, whose exceptions the sanitizer must see.
+  set(environment "LD_PRELOAD=${runtime} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
+endif()
+execute_process(COMMAND python3 -c "import sys; print(sys.executable, end='')" OUTPUT_VARIABLE python)
+must("result .11.0, 22.0, 33.0, 44.0.* functions take null" ${CMAKE_COMMAND} -E env ${environment} ${python}
+     ${SOURCE}/tests/c_interface/through_ctypes.py ${library} ${header} ${SOURCE}/tests/data/programs/ingot/v2/model.pte)
+
 file(WRITE ${work}/option.cmake [[
   include(${SOURCE}/cmake/Deprecation.cmake)
   ingot_deprecated_option(OLD 0.1 NEW)

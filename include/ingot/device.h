@@ -24,8 +24,8 @@ struct MemoryUse {
 /// A cheap handle to a device, which stays open until the process ends. Safe to use from any thread.
 class Device {
  public:
-  /// `name` is "auto", "cpu", "cuda[:N]" or "vulkan[:N]". "auto" takes CUDA, then a hardware Vulkan GPU,
-  /// then the CPU.
+  /// `name` is "auto", "cpu", "cuda[:N]", "metal" or "vulkan[:N]". "auto" takes CUDA, then Metal, then a
+  /// hardware Vulkan GPU, then the CPU.
   static Device open(std::string_view name = "auto");
   static Device cpu();
   static std::vector<DeviceInfo> list();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -69,6 +70,14 @@ struct ComparisonReport {
 ComparisonReport compare_with_interpreter(const std::string& path, const Method& method,
                                           const LoadOptions& options, std::span<const Tensor> inputs,
                                           std::optional<double> relative, std::optional<double> absolute);
+
+struct CheckResult {
+  std::string name;
+  std::optional<std::string> fault;
+};
+
+/// Compares a device with the interpreter on small graphs of every kind of kernel, in every variant.
+void check_device(Device device, const std::function<void(const CheckResult&)>& report);
 
 struct Migration {
   std::vector<std::byte> program;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -70,6 +71,11 @@ class CancellationScope {
 
 namespace os {
 
+/// Ingot's paths are the system's own bytes, or UTF-8 on Windows.
+std::filesystem::path native_path(const std::string& path);
+std::string text_of_path(const std::filesystem::path& path);
+/// What `main` was given, in that encoding.
+std::vector<std::string> arguments(int count, char** words);
 /// Empty when unset.
 std::string environment(const char* name);
 /// Tells where this process's Python imports packages from, since one of them may hold a GPU's compiler.

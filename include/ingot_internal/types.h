@@ -17,6 +17,16 @@ bool is_computable(DType dtype);
 std::optional<DType> dtype_from_code(int64_t scalar_type);
 std::optional<DType> dtype_from_name(std::string_view name);
 
+struct DLPackType {
+  std::uint8_t code;
+  std::uint8_t bits;
+  std::uint16_t lanes;
+  bool operator==(const DLPackType&) const = default;
+};
+/// Both throw for a type that the other side lacks.
+DLPackType dlpack_type_of(DType dtype);
+DType dtype_from_dlpack(DLPackType type);
+
 /// Throws on a negative extent, and on a count so large that byte offsets could overflow.
 int64_t element_count(const Shape& shape);
 Shape row_major_strides(const Shape& shape);

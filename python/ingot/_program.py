@@ -182,7 +182,7 @@ def as_paths(paths: Path | Iterable[Path]) -> list[str]:
 
 
 def set_cache_dir(folder: Path | None) -> None:
-    """Keeps compiled kernels in `folder` from now on, which may be read-only. None goes back to the default."""
+    """Keeps compiled kernels in `folder`, which may be read-only. None goes back to the default."""
     _core.set_cache_dir("" if folder is None else os.fspath(folder))
 
 
@@ -199,7 +199,7 @@ def load(
 
     Args:
         source: A file is mapped, and must not be overwritten in place while the program lives.
-        device: "auto", "cpu", "cuda[:N]", "vulkan[:N]" or a torch.device.
+        device: "auto", "cpu", "cuda[:N]", "metal", "vulkan[:N]" or a torch.device.
         precision: How the float32 operands of matrix products, convolutions and attention are rounded.
         data: The .ptd files that hold the program's external weights.
         weights: Tensors by fully qualified name, such as a state dict, used in place of the stored ones. They

@@ -17,43 +17,19 @@ namespace ingot::python {
 namespace {
 
 using namespace nb::literals;
-using Code = nb::dlpack::dtype_code;
 using AnyArray = nb::ndarray<nb::ro>;
 /// A device's type and number.
 using DLPackDevice = std::pair<int, int>;
 constexpr DLPackDevice kDLPackHost = {nb::device::cpu::value, 0};
 
-constexpr std::array<std::pair<DType, Code>, 15> kDLPackCodes{{
-    {DType::Float32, Code::Float},
-    {DType::Float16, Code::Float},
-    {DType::Float64, Code::Float},
-    {DType::BFloat16, Code::Bfloat},
-    {DType::Bool, Code::Bool},
-    {DType::Int8, Code::Int},
-    {DType::Int16, Code::Int},
-    {DType::Int32, Code::Int},
-    {DType::Int64, Code::Int},
-    {DType::UInt8, Code::UInt},
-    {DType::UInt16, Code::UInt},
-    {DType::UInt32, Code::UInt},
-    {DType::UInt64, Code::UInt},
-    {DType::Complex64, Code::Complex},
-    {DType::Complex128, Code::Complex},
-}};
-
 nb::dlpack::dtype dlpack_dtype(DType dtype) {
-  for (const auto& [known, code] : kDLPackCodes) {
-    if (known == dtype) return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
-  }
-  fail_unsupported("a {} tensor cannot be shared through DLPack", name_of(dtype));
+  const DLPackType type = dlpack_type_of(dtype);
+  return {type.code, type.bits, type.lanes};
 }
 
 DType dtype_of_array(const AnyArray& array) {
-  for (const auto& [dtype, code] : kDLPackCodes) {
-    if (dlpack_dtype(dtype) == array.dtype()) return dtype;
-  }
-  fail_unsupported("Ingot has no dtype for DLPack's code {} of {} bits", array.dtype().code,
-                   array.dtype().bits);
+  const nb::dlpack::dtype type = array.dtype();
+  return dtype_from_dlpack({type.code, type.bits, type.lanes});
 }
 
 Device device_of_array(const AnyArray& array) {
@@ -74,6 +50,7 @@ DLPackDevice dlpack_device(const Tensor& tensor) {
   const int number = std::stoi(name.substr(name.find(':') + 1));
   if (name.starts_with("cuda:")) return {nb::device::cuda::value, number};
   if (name.starts_with("vulkan:")) return {nb::device::vulkan::value, number};
+  if (name.starts_with("metal:")) return {nb::device::metal::value, number};
   fail_unsupported("DLPack has no name for {}; copy the tensor with to(\"cpu\")", name);
 }
 
@@ -154,10 +131,11 @@ void mark_as_copied(nb::handle capsule) {
 nb::object as_capsule(const Tensor& tensor, nb::handle /*stream*/, nb::handle max_version,
                       std::optional<DLPackDevice> device, std::optional<bool> copy) {
   const DLPackDevice own = dlpack_device(tensor);
-  // A Vulkan address means nothing to another library. PyTorch does not say when it wants the CPU.
-  const DLPackDevice wanted = device.value_or(own.first == nb::device::vulkan::value ? kDLPackHost : own);
+  // A Vulkan or Metal address means nothing to another library. PyTorch does not say when it wants the CPU.
+  const bool is_private = own.first == nb::device::vulkan::value || own.first == nb::device::metal::value;
+  const DLPackDevice wanted = device.value_or(is_private ? kDLPackHost : own);
   const bool to_host = wanted != own;
-  if (wanted.first != nb::device::cpu::value && (to_host || own.first == nb::device::vulkan::value)) {
+  if (wanted.first != nb::device::cpu::value && (to_host || is_private)) {
     fail_to_share(tensor, "on that device; ask for the CPU");
   }
   if (to_host && copy == false) fail_to_share(tensor, "without a copy to the CPU");

@@ -36,7 +36,7 @@ def test_a_while_loop_compiles_no_more_for_more_trips(path, device, dump):
     assert plans_made(dump) == plans
 
     bounded = ingot.load(path, device, max_trips=100)
-    with pytest.raises(ingot.BadInputError, match="more than 100 times.*max_trips"):
+    with pytest.raises(ingot.BadInputError, match=r"more than 100 times.*max_trips"):
         bounded(x, torch.tensor(101))
     assert bounded(x, torch.tensor(100))[0].equal(x + 100)
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,7 +29,7 @@ struct Bindings {
   std::span<void* const> states;
   /// One for each of MemoryLayout::blocks, aligned as `allocate` does.
   std::span<void* const> arena;
-  /// The caller's CUstream, whose earlier work the call must follow.
+  /// The caller's CUstream or MTLCommandQueue, whose earlier work the call must follow.
   void* stream = nullptr;
 };
 
@@ -76,6 +77,8 @@ struct CompileOptions {
   const SizeTrace* trace = nullptr;
   /// Every variant is timed, however long that takes, and all that is compiled reaches the cache folder.
   bool prepares = false;
+  /// Takes this variant of every kernel, counted round those that it has, as INGOT_VARIANT does.
+  std::optional<unsigned> variant;
 };
 
 /// The whole contract of a device. Safe to call from any thread; each call has finished when it returns.
@@ -91,6 +94,11 @@ class Backend {
 
   /// Uninitialised and aligned to at least 64 bytes. `size` may be 0.
   virtual std::shared_ptr<const Storage> allocate(std::size_t size) = 0;
+  /// Bytes of a mapped file as storage that kernels only read, if the device can use them where they lie.
+  virtual std::shared_ptr<const Storage> view_mapped(std::span<const std::byte> /*bytes*/,
+                                                     const std::shared_ptr<const void>& /*mapping*/) {
+    return nullptr;
+  }
   virtual void upload(void* destination, const void* host_source, std::size_t size) = 0;
   virtual void download(void* host_destination, const void* source, std::size_t size) = 0;
   virtual void copy(void* destination, const void* source, std::size_t size) = 0;

@@ -43,10 +43,14 @@ std::string folder() {
   if (const std::scoped_lock lock(settings().mutex); !settings().folder.empty()) return settings().folder;
   if (std::string chosen = os::environment("INGOT_CACHE_DIR"); !chosen.empty()) return chosen;
   if (const std::string caches = os::environment("XDG_CACHE_HOME"); !caches.empty()) return caches + "/ingot";
+#ifdef _WIN32
+  const std::string local = os::environment("LOCALAPPDATA");
+  return local.empty() ? local : local + "/ingot";
+#elif defined(__APPLE__)
   const std::string home = os::environment("HOME");
-#ifdef __APPLE__
   return home.empty() ? home : home + "/Library/Caches/ingot";
 #else
+  const std::string home = os::environment("HOME");
   return home.empty() ? home : home + "/.cache/ingot";
 #endif
 }

@@ -1,6 +1,8 @@
 #include "core/fork.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <chrono>
 #include <thread>
@@ -10,8 +12,6 @@
 namespace ingot {
 namespace {
 
-/// Bounded, since the host may fork only to start a program, or may hold a lock that the call waits for.
-constexpr std::chrono::seconds kForkPatience{2};
 constexpr std::chrono::microseconds kForkPoll{200};
 
 // Atomics and polling only: a mutex or a condition variable would itself be damaged by the fork.
@@ -19,12 +19,16 @@ std::atomic<int> threads_in_calls = 0;
 std::atomic<int> waiting_forks = 0;
 std::atomic<bool> gpu_driver_started = false;
 thread_local int barrier_depth = 0;
-thread_local bool found_engine_at_rest = true;
 
 // Written only while a child has one thread.
 unsigned forks_so_far = 0;
 bool forked_in_a_call = false;
 bool forked_after_gpu_start = false;
+
+#ifndef _WIN32
+/// Bounded, since the host may fork only to start a program, or may hold a lock that the call waits for.
+constexpr std::chrono::seconds kForkPatience{2};
+thread_local bool found_engine_at_rest = true;
 
 int own_calls() { return barrier_depth > 0 ? 1 : 0; }
 
@@ -50,6 +54,7 @@ void after_fork_in_child() {
 
 [[maybe_unused]] const int kForkHandlers =
     ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+#endif
 
 }  // namespace
 

@@ -22,6 +22,8 @@ class MappedFile {
   static std::shared_ptr<const MappedFile> open_regular(const std::string& path);
   /// If `path` is a pipe, reads it now, and has `open` give that content for it until the process ends.
   static void keep_if_pipe(const std::string& path);
+  /// Whether this is a pointer that `open` gave, or one that shares it.
+  static bool is_owned_by(const std::shared_ptr<const void>& owner);
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -29,6 +31,10 @@ class MappedFile {
   std::span<const std::byte> bytes() const { return bytes_; }
 
  private:
+  struct Unmap {
+    void operator()(const MappedFile* file) const { delete file; }
+  };
+
   MappedFile() = default;
   static std::shared_ptr<const MappedFile> read_pipe(const std::string& path);
   void resize_memory(std::size_t size, const std::string& path);
@@ -67,10 +73,14 @@ class Library {
   void* handle_;
 };
 
-/// Existing paths that match a shell pattern, sorted.
+/// Existing paths that match a shell pattern, sorted. Not on Windows.
 std::vector<std::string> matching_paths(const std::string& pattern);
 /// The shell pattern that matches only this text.
 std::string as_pattern(std::string_view text);
+/// With its final separator; empty for a bare name.
+std::string folder_of(const std::string& path);
+/// Sorted.
+std::vector<std::string> names_in(const std::string& folder);
 bool is_directory(const std::string& path);
 void create_directories(const std::string& path);
 /// The cores that this process may use.

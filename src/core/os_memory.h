@@ -6,6 +6,7 @@ namespace ingot::os {
 
 inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 
+std::size_t page_size();
 /// The bytes that this process could have, in memory and in swap.
 std::size_t memory_size();
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "gpu/writers/context.h"
-#include "schedule/likeness.h"
 #include "gpu/writers/variants.h"
+#include "schedule/likeness.h"
 
 namespace ingot::gpu {
 

@@ -45,6 +45,7 @@ class PlanCompiler final : public TuningTarget {
         constants_(constants),
         trace_(options.trace),
         prepares_(options.prepares),
+        forced_(options.variant ? options.variant : forced_variant()),
         context_{plan, backend.target()},
         launches_(group_launches(context_, options.allow_tf32)) {
     for (const LaunchGroup& group : launches_.groups) candidates_.emplace_back(group.variants.size());
@@ -55,9 +56,9 @@ class PlanCompiler final : public TuningTarget {
 
   LaunchPlan compile() {
     Choices choices(launches_.groups.size());
-    if (const std::optional<unsigned> forced = forced_variant()) {
+    if (forced_) {
       for (std::size_t group = 0; group < choices.size(); ++group)
-        choices[group] = *forced % launches_.groups[group].variants.size();
+        choices[group] = *forced_ % launches_.groups[group].variants.size();
       load(trials_of(choices), Deadline::max());
     } else if (!backend_.is_hardware_gpu() || !backend_.has_stopwatch()) {
       // Times in software are noise.
@@ -242,6 +243,7 @@ class PlanCompiler final : public TuningTarget {
   Constants constants_;
   const SizeTrace* trace_;
   bool prepares_;
+  std::optional<unsigned> forced_;
   Context context_;
   LaunchGroups launches_;
   bool has_one_carveout_ = wants_one_carveout(context_);

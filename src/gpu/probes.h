@@ -22,6 +22,9 @@ struct Defects {
 /// answers.
 Defects probe(GpuBackend& backend);
 
+/// Whether matrix units with no known layout load, multiply, scale and store rightly. Cached likewise.
+bool multiplies_matrices(GpuBackend& backend, DType dtype);
+
 /// Throws a Device error if a defect is left that no kernel can work round.
 void refuse_if_defective(const GpuBackend& backend, const Defects& defects);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/os.h"
 #include "core/progress.h"
 #include "ir/interpreter.h"
 #include "runtime/arena.h"
@@ -52,6 +53,9 @@ std::shared_ptr<const Storage> ConstantCache::place(const std::shared_ptr<const 
   if (on_host && !weight->recipe && aligned) {
     return std::make_shared<const Storage>(
         Storage{device_, const_cast<std::byte*>(weight->bytes), size, weight});
+  }
+  if (!weight->recipe && os::MappedFile::is_owned_by(weight->owner)) {
+    if (auto viewed = device_.backend().view_mapped({weight->bytes, size}, weight)) return viewed;
   }
   auto storage = keeping(device_.backend().allocate(size), weight);
   if (size == 0) return storage;

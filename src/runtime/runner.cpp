@@ -167,7 +167,8 @@ Bindings Runner::bindings_for(const SizedGraph& graph, std::span<void* const> re
   std::shared_ptr<const Arena>& arena = workspace_.arena;
   if (!arena || !arena->holds(graph.memory.blocks)) {
     arena.reset();  // so that the two never take memory together
-    arena = std::make_shared<const Arena>(device_.backend(), blocks_to_allocate(graph, device_.backend().capabilities()));
+    arena = std::make_shared<const Arena>(device_.backend(),
+                                          blocks_to_allocate(graph, device_.backend().capabilities()));
   }
   return {staging_.inputs(), results, workspace_.state.addresses(graph.graph->plan.states),
           arena->addresses(), stream};

@@ -16,9 +16,9 @@ class GraphRunner {
   GraphRunner(const formats::Routine& routine, Device device, Precision precision,
               std::shared_ptr<const SizeTrace> trace);
 
-  /// Returns the outputs, then the next states.
+  /// Returns the outputs, then the next states. `variant` is as in CompileOptions.
   std::vector<ir::Array> run(ir::Graph graph, std::span<const ir::Array> inputs,
-                             std::span<const ir::Array> states);
+                             std::span<const ir::Array> states, std::optional<unsigned> variant = {});
 
  private:
   Precision precision_;

@@ -1,7 +1,7 @@
 #include <algorithm>
-#include <filesystem>
 #include <unordered_map>
 
+#include "core/os.h"
 #include "core/progress.h"
 #include "ingot_internal/text.h"
 #include "ops/lower.h"
@@ -201,7 +201,7 @@ std::string page_of(const formats::pte::File& file, const std::string& title, De
 
 std::string html_page(const std::string& path, Device device) {
   const formats::SharedBytes content = formats::pte::map_file(path);
-  const std::string title = std::filesystem::path(path).filename();
+  const std::string title = path.substr(os::folder_of(path).size());
   return in_context(path, [&] { return page_of(formats::pte::File(content), title, device); });
 }
 

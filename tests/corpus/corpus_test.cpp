@@ -58,6 +58,7 @@ TEST_P(Corpus, Interpreter) {
 }
 TEST_P(Corpus, Cpu) { check_on("cpu"); }
 TEST_P(Corpus, Cuda) { check_on("cuda"); }
+TEST_P(Corpus, Metal) { check_on("metal"); }
 TEST_P(Corpus, Vulkan) { check_on("vulkan"); }
 
 class MpsCorpus : public Corpus {};

@@ -21,7 +21,7 @@
 namespace ingot::testing {
 namespace {
 
-std::vector<std::string> device_kinds() { return {"cpu", "cuda", "vulkan"}; }
+std::vector<std::string> device_kinds() { return {"cpu", "cuda", "metal", "vulkan"}; }
 
 std::vector<std::string> case_families() {
   std::vector<std::string> families;
@@ -107,7 +107,7 @@ TEST_P(Variants, MatchTheInterpreterWithFixedAndVaryingShapes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, Variants,
-                         ::testing::Combine(::testing::Values("cuda", "vulkan"),
+                         ::testing::Combine(::testing::Values("cuda", "metal", "vulkan"),
                                             ::testing::Range(0, kVariantShards)),
                          [](const auto& info) {
                            return fmt::format("{}_{}", std::get<0>(info.param), std::get<1>(info.param));

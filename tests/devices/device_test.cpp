@@ -24,7 +24,7 @@ TEST(Device, RefusesMalformedNames) {
 }
 
 TEST(Device, ReportsAbsentDevices) {
-  for (const char* name : {"cpu:1", "cuda:4096", "vulkan:4096"}) {
+  for (const char* name : {"cpu:1", "cuda:4096", "metal:1", "vulkan:4096"}) {
     EXPECT_EQ(failure_to_open(name), ErrorKind::Device) << name;
   }
 }

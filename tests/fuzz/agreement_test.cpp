@@ -47,7 +47,7 @@ TEST_P(FuzzedBlobs, AgreeWithTheInterpreter) {
   EXPECT_GT(compared, 0);
 }
 
-INGOT_INSTANTIATE_ON(FuzzedBlobs, "cpu", "cuda", "vulkan");
+INGOT_INSTANTIATE_ON(FuzzedBlobs, "cpu", "cuda", "metal", "vulkan");
 
 }  // namespace
 }  // namespace ingot::fuzz

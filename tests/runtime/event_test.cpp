@@ -207,7 +207,7 @@ TEST_P(Events, ServeManyThreads) {
   for (auto& thread : threads) EXPECT_THAT(thread.get(), ElementsAre(20, 30, 10));
 }
 
-INGOT_INSTANTIATE_ON(Events, "cpu", "cuda", "vulkan");
+INGOT_INSTANTIATE_ON(Events, "cpu", "cuda", "metal", "vulkan");
 
 }  // namespace
 }  // namespace ingot::testing

@@ -199,7 +199,7 @@ TEST_P(MethodOn, ProfilesEachKernel) {
   for (const KernelProfile& kernel : kernels) EXPECT_GT(kernel.bytes, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(, MethodOn, ::testing::Values("cpu", "cuda", "vulkan"),
+INSTANTIATE_TEST_SUITE_P(, MethodOn, ::testing::Values("cpu", "cuda", "metal", "vulkan"),
                          [](const auto& test) { return test.param; });
 
 Method cpu_method(const ProgramCase& test, std::string_view name = {}) {

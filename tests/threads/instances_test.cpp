@@ -82,7 +82,7 @@ TEST_P(Threads, ContendForTheDeviceWithLargeKernels) {
   for (auto& thread : threads) EXPECT_TRUE(thread.get() == alone);
 }
 
-INGOT_INSTANTIATE_ON(Threads, "cpu", "cuda", "vulkan");
+INGOT_INSTANTIATE_ON(Threads, "cpu", "cuda", "metal", "vulkan");
 
 }  // namespace
 }  // namespace ingot::testing

@@ -7,6 +7,7 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
   target_compile_options(ingot_cpu PRIVATE -O2 -ftree-vectorize)
 endif()
 
-# AVX-512, AVX2, NEON and one fallback. SVE's vectors cannot be held in arrays.
+# Only AVX-512, AVX2, NEON and one fallback. SVE's vectors cannot be held in arrays. The bit above NEON is NEON
+# without AES, for which older releases of Highway have no name.
 set_source_files_properties(simd/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_NEON*2|HWY_EMU128|HWY_SCALAR))")

@@ -7,9 +7,9 @@
 
 #include "core/cancellation.h"
 #include "core/fail.h"
+#include "core/sizes/trace.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
-#include "core/sizes/trace.h"
 #include "devices/cpu/kernels/panels.h"
 #include "schedule/likeness.h"
 
@@ -71,7 +71,8 @@ class CpuPlan final : public CompiledPlan {
       const Group& group = groups_[i];
       if (group.is_fixed && kernels[i]) continue;
       context.is_packed = group.is_packed;
-      kernels[i] = group.is_fixed ? compile_kernel(*group.first, context) : compile_kernel(group.first->at(sizes), context);
+      kernels[i] = group.is_fixed ? compile_kernel(*group.first, context)
+                                  : compile_kernel(group.first->at(sizes), context);
     }
     std::vector<int64_t> own_sizes(sizes.begin(), sizes.end());
     CompiledKernels kept = kernels;
@@ -89,7 +90,9 @@ class CpuPlan final : public CompiledPlan {
     bool is_packed;
   };
 
-  CompileContext context_at(SizeValues sizes) const { return {plan_, sizes, simd_, ThreadPool::shared().thread_count()}; }
+  CompileContext context_at(SizeValues sizes) const {
+    return {plan_, sizes, simd_, ThreadPool::shared().thread_count()};
+  }
 
   bool has_fixed_sizes(const schedule::Kernel& kernel) const {
     const std::vector<schedule::BufferId> read = kernel.buffers_read();
@@ -118,7 +121,7 @@ class CpuExecutable final : public Executable {
         kernels_(compiled_->kernels_at(sizes)),
         offsets_(memory.offsets),
         addresses_(compiled_->addresses()),
- stand_ins_(addresses_.size()) {
+        stand_ins_(addresses_.size()) {
     std::size_t scratch_bytes = 0;
     for (const auto& kernel : kernels_) {
       const int64_t workers = std::min<int64_t>(kernel->task_count(), pool_.thread_count());
@@ -206,8 +209,10 @@ std::unique_ptr<Executable> CpuPlan::instantiate(SizeValues sizes,
 }  // namespace
 
 std::shared_ptr<const CompiledPlan> compile_plan(const schedule::Plan& plan,
-                                                 std::vector<std::shared_ptr<const Storage>> constants, const SizeTrace* trace) {
-  return std::make_shared<const CpuPlan>(plan, std::move(constants), trace != nullptr ? trace->traced_values() : std::vector<int64_t>{});
+                                                 std::vector<std::shared_ptr<const Storage>> constants,
+                                                 const SizeTrace* trace) {
+  return std::make_shared<const CpuPlan>(plan, std::move(constants),
+                                         trace != nullptr ? trace->traced_values() : std::vector<int64_t>{});
 }
 
 }  // namespace ingot::cpu

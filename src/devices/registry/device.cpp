@@ -10,6 +10,7 @@
 #include "core/fork.h"
 #include "devices/cpu/backend.h"
 #include "devices/cuda/backend.h"
+#include "devices/metal/backend.h"
 #include "devices/vulkan/backend.h"
 
 namespace ingot {
@@ -24,18 +25,27 @@ struct DeviceKind {
 
 /// In the order that "auto" prefers.
 constexpr DeviceKind kDeviceKinds[] = {
+#ifdef INGOT_WITH_CUDA
     {"cuda", cuda::list, cuda::open},
-#ifdef INGOT_WITHOUT_VULKAN
-    {"vulkan", nullptr, nullptr},
 #else
+    {"cuda", nullptr, nullptr},
+#endif
+#ifdef INGOT_WITH_METAL
+    {"metal", metal::list, metal::open},
+#else
+    {"metal", nullptr, nullptr},
+#endif
+#ifdef INGOT_WITH_VULKAN
     {"vulkan", vulkan::list, vulkan::open},
+#else
+    {"vulkan", nullptr, nullptr},
 #endif
     {"cpu", cpu::list, cpu::open},
 };
 constexpr std::string_view kNotBuilt = "this build of Ingot does not include it";
 
 [[noreturn]] void fail_device_name(std::string_view name) {
-  fail("'{}' is not a device name; use auto, cpu, cuda[:N] or vulkan[:N]", name);
+  fail("'{}' is not a device name; use auto, cpu, cuda[:N], metal or vulkan[:N]", name);
 }
 
 /// The number after the colon, or 0 without one.

@@ -50,11 +50,15 @@ std::string explanation(VkResult result) {
 }
 
 PFN_vkGetInstanceProcAddr open_loader() {
+#ifdef _WIN32
+  const std::vector<std::string> names{"vulkan-1.dll"};
+#else
+  const std::vector<std::string> names{"libvulkan.so.1", "libvulkan.so", "libvulkan.1.dylib",
+                                       "/opt/homebrew/lib/libvulkan.1.dylib",
+                                       "/usr/local/lib/libvulkan.1.dylib"};
+#endif
   std::string failure;
-  const std::optional<os::Library> library =
-      os::Library::open({"libvulkan.so.1", "libvulkan.so", "libvulkan.1.dylib",
-                         "/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib"},
-                        failure);
+  const std::optional<os::Library> library = os::Library::open(names, failure);
   void* const entry = library ? library->symbol("vkGetInstanceProcAddr") : nullptr;
   if (entry == nullptr) fail_device("no Vulkan loader ({}); install libvulkan1 or vulkan-loader", failure);
   return reinterpret_cast<PFN_vkGetInstanceProcAddr>(entry);

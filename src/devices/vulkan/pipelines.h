@@ -1,13 +1,11 @@
 #pragma once
 
-#include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 
 #include "devices/vulkan/gpu.h"
 #include "devices/vulkan/printer.h"
-#include "gpu/gpu_backend.h"
+#include "gpu/loaded_kernels.h"
 
 namespace ingot::vulkan {
 
@@ -29,15 +27,12 @@ class Pipelines {
   std::string identity() const;
 
  private:
-  std::shared_ptr<const gpu::LoadedKernel> find(Digest digest);
   std::shared_ptr<const Pipeline> build(const gpu::Source& source) const;
 
   const Gpu& gpu_;
   /// Names the device and the driver.
   std::string driver_;
-  std::mutex mutex_;
-  std::string folder_;
-  std::map<Digest, std::weak_ptr<const gpu::LoadedKernel>> alive_;
+  gpu::LoadedKernels kernels_;
 };
 
 }  // namespace ingot::vulkan

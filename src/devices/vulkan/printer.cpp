@@ -14,14 +14,8 @@ using gpu::Type;
 constexpr std::string_view kDialect =
 #include "glsl/dialect.glsl.inc"
     ;
-constexpr std::string_view kFloat32 =
-#include "glsl/float32.glsl.inc"
-    ;
 constexpr std::string_view kFloat64 =
 #include "glsl/float64.glsl.inc"
-    ;
-constexpr std::string_view kMath =
-#include "glsl/math.glsl.inc"
     ;
 
 bool multiplies_or_divides(const Node& node) {
@@ -145,8 +139,8 @@ std::string shader_prelude(const Features& features, const gpu::Needs& needs) {
     define("MATRIX_COLUMNS", features.matrices->columns);
     define("MATRIX_DEPTH", features.matrices->depth);
   }
-  text.append(kDialect).append(kFloat32).append(kMath);
-  if (needs.float64) text.append(kFloat64).append(kMath);
+  text.append(kDialect).append(gpu::float32_prelude()).append(gpu::math_prelude());
+  if (needs.float64) text.append(kFloat64).append(gpu::math_prelude());
   return text.append(gpu::common_prelude());
 }
 

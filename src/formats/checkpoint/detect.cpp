@@ -54,19 +54,14 @@ Opened read_by_content(const std::string& path, Contents& contents, bool is_shar
     if (bytes.starts_with("PK\3\4")) return read_torch_zip(file, contents);
     if (bytes.starts_with('\x80')) return read_pickles(file, contents);
     if (is_shard || !leading_text(bytes).starts_with('{')) fail_no_checkpoint(bytes);
-    return read_shards(file, path.substr(0, path.rfind('/') + 1), contents);
+    return read_shards(file, os::folder_of(path), contents);
   });
 }
 
-/// `pattern` is in lower case.
-std::string in_either_case(std::string_view pattern) {
-  std::string result;
-  for (const char letter : pattern) {
-    const bool is_letter = letter >= 'a' && letter <= 'z';
-    result += is_letter ? std::string{'[', letter, static_cast<char>(letter - 'a' + 'A'), ']'}
-                        : std::string{letter};
-  }
-  return result;
+/// In either case. A leading star stands for anything that does not hide the file.
+bool is_named_like(const std::string& name, std::string_view pattern) {
+  if (pattern.starts_with('*')) return !name.starts_with('.') && has_suffix(name, pattern.substr(1));
+  return name.size() == pattern.size() && has_suffix(name, pattern);
 }
 
 std::string checkpoint_in_folder(const std::string& folder) {
@@ -78,9 +73,12 @@ std::string checkpoint_in_folder(const std::string& folder) {
                                      "*.index.json",
                                      "*.safetensors",
                                      "*.bin"};
+  const std::vector<std::string> names = os::names_in(folder);
   for (const char* pattern : kPreferred) {
-    const std::vector<std::string> paths =
-        os::matching_paths(os::as_pattern(folder) + "/" + in_either_case(pattern));
+    std::vector<std::string> paths;
+    for (const std::string& name : names) {
+      if (is_named_like(name, pattern)) paths.push_back(fmt::format("{}/{}", folder, name));
+    }
     if (paths.size() > 1)
       fail("{}: it holds {} files like {}; name one of them", folder, paths.size(), pattern);
     if (paths.empty()) continue;

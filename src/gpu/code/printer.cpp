@@ -227,6 +227,18 @@ std::string Printer::statements() const {
   return text;
 }
 
+std::string_view float32_prelude() {
+  return
+#include "code/float32.h.in.inc"
+      ;
+}
+
+std::string_view math_prelude() {
+  return
+#include "code/math.h.in.inc"
+      ;
+}
+
 std::string_view common_prelude() {
   return
 #include "code/prelude.h.in.inc"

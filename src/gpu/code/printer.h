@@ -43,5 +43,9 @@ class Printer {
 
 /// The functions that printed statements call, less those that the dialect defines before them.
 std::string_view common_prelude();
+/// For a dialect whose own mathematical functions will not do: the first, and then the second, define them
+/// for float.
+std::string_view float32_prelude();
+std::string_view math_prelude();
 
 }  // namespace ingot::gpu

@@ -108,14 +108,15 @@ class ContractionKernel final : public CompiledKernel {
   int64_t panel_pitch(int64_t column) const {
     return std::min(simd_.panel_width, (columns_ - column + simd_.vector_width - 1) & -simd_.vector_width);
   }
-  const float* packed_panel(const PackedWeights& weights, int64_t batch, int64_t column, int64_t depth) const {
+  const float* packed_panel(const PackedWeights& weights, int64_t batch, int64_t column,
+                            int64_t depth) const {
     return static_cast<const float*>(weights.storage->address) + batch * weights.batch_stride +
            column * depth_ + depth * panel_pitch(column);
   }
 
   /// Has each strip prefetch its share of the weights that will take this panel's place.
-  void look_ahead(PanelProduct& product, const PackedWeights& weights, const Block& patch, const Interval& strip, int64_t column,
-                  const Interval& depths) const {
+  void look_ahead(PanelProduct& product, const PackedWeights& weights, const Block& patch,
+                  const Interval& strip, int64_t column, const Interval& depths) const {
     const bool is_last = depths.end() == depth_;
     const int64_t next_column = is_last ? column + patch_.columns : column;
     if (next_column >= columns_) return;
@@ -157,8 +158,9 @@ class ContractionKernel final : public CompiledKernel {
                              .depth = depths.count,
                              .left = left.row<float>(0),
                              .left_pitch = left.float_pitch(),
-                             .right = !packer_ ? packed_panel(*launch.packed, patch.batch, column, depths.first)
-                                               : slab + offset * depths.count,
+                             .right = !packer_
+                                          ? packed_panel(*launch.packed, patch.batch, column, depths.first)
+                                          : slab + offset * depths.count,
                              .right_pitch = panel_pitch(column),
                              .out = sums + offset,
                              .out_pitch = sums_pitch_,

@@ -40,7 +40,8 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Compi
   schedule::Body body;
   schedule::Substitution(kernel.body, body)(right);
   const bool varies = (kernel.body.variables(right) & bit_of(kBatch)) != 0;
-  const Sizes extents{varies ? kernel.extents[kBatch] : Size(1), kernel.extents[kColumn], kernel.extents[kDepth]};
+  const Sizes extents{varies ? kernel.extents[kBatch] : Size(1), kernel.extents[kColumn],
+                      kernel.extents[kDepth]};
   if (!are_constant(extents)) return std::nullopt;
   std::string text = fmt::format("{} {}", context.simd.name, to_string(extents));
   WeightOperand operand;
@@ -62,7 +63,8 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Compi
   return operand;
 }
 
-PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context, std::span<std::byte* const> buffers) {
+PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context,
+                              std::span<std::byte* const> buffers) {
   const ExprId right = kernel.as<schedule::Contraction>().right;
   ScratchLayout layout;
   const PanelPacker packer(kernel, right, kColumn, kDepth, context.simd, layout);
@@ -163,13 +165,15 @@ Tile PanelPacker::read(LaunchState& launch, std::byte* scratch, const Block& blo
   return packed;
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const CompileContext& context, std::span<std::byte* const> buffers) {
+std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const CompileContext& context,
+                                                  std::span<std::byte* const> buffers) {
   static PackedWeightsIndex index;
   if (!kernel.is<schedule::Contraction>()) return nullptr;
   std::optional<WeightOperand> operand = as_weight_operand(kernel, context);
   if (!operand) return nullptr;
   if (auto known = index.find(operand->digest)) return known;
-  auto weights = std::make_shared<PackedWeights>(pack_all_panels(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes), context, buffers));
+  auto weights = std::make_shared<PackedWeights>(
+      pack_all_panels(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes), context, buffers));
   weights->sources = std::move(operand->sources);
   index.add(operand->digest, weights);
   return weights;

@@ -42,8 +42,11 @@ struct PackedWeights {
   std::vector<std::shared_ptr<const ir::Weight>> sources;
 };
 
-/// Shared by all plans with the same operand. Null unless it is made of float32 constants alone, in sizes that do not vary: narrower
-/// weights would grow, so they are packed piece by piece as they are used. `buffers` has the constants' addresses.
-std::shared_ptr<const PackedWeights> pack_weights(const schedule::Kernel& kernel, const CompileContext& context, std::span<std::byte* const> buffers);
+/// Shared by all plans with the same operand. Null unless it is made of float32 constants alone, in sizes
+/// that do not vary: narrower weights would grow, so they are packed piece by piece as they are used.
+/// `buffers` has the constants' addresses.
+std::shared_ptr<const PackedWeights> pack_weights(const schedule::Kernel& kernel,
+                                                  const CompileContext& context,
+                                                  std::span<std::byte* const> buffers);
 
 }  // namespace ingot::cpu

@@ -1,4 +1,4 @@
-// The GLSL side of gpu/code/prelude.h.in, less the mathematics.
+// The GLSL side of gpu/code/prelude.h.in and math.h.in.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_shader_16bit_storage : require
@@ -26,6 +26,17 @@
 #define pointer uint64_t
 #define make_uvec2 uvec2
 #define make_uvec4 uvec4
+#define TABLE const
+#define OUT(type) out type
+#define PRECISE precise
+
+#define PI real(3.14159265358979323846LF)
+#define LN2 real(0.69314718055994530942LF)
+#define LOG2_E real(1.44269504088896340736LF)
+// The upper part has so few bits that its product with any exponent is exact.
+#define LN2_UPPER real(0.693359375)
+#define LN2_LOWER real(-2.12194440054690582768e-4LF)
+#define ROOT_OF_HALF real(0.70710678118654752440LF)
 
 // Mesa 22.3 gets a widened int wrong when it is compared with a constant as a signed number.
 #define comparable(value) (u64(value) ^ (u64(1) << 63))

@@ -1,5 +1,5 @@
 
-// What math.glsl needs to know to define its functions once more, for double.
+// What math.h.in needs to know to define its functions once more, for double.
 #undef real
 #undef bits_t
 #undef FRACTION_BITS

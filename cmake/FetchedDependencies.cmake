@@ -1,0 +1,61 @@
+# Takes the place of Dependencies.cmake where the system has no libraries for the target. The sources are those of
+# Debian 13, whose archive has them all in one place. FETCHCONTENT_BASE_DIR lets several builds share one download.
+include(FetchContent)
+enable_language(C)
+find_package(Threads REQUIRED)
+if(POLICY CMP0135)
+  cmake_policy(SET CMP0135 NEW)
+endif()
+
+macro(ingot_fetch name archive sha256)
+  # A folder that does not exist, so that only the few sources named below are built.
+  FetchContent_Declare(${name} URL https://deb.debian.org/debian/pool/main/${archive} URL_HASH SHA256=${sha256}
+                       SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(${name})
+endmacro()
+
+function(ingot_headers target folder)
+  add_library(${target} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(${target} INTERFACE ${folder})
+endfunction()
+
+ingot_fetch(cli11 c/cli11/cli11_2.4.1+ds.orig.tar.xz 0b8fbf2398875f15f30a675c7f412123a2aaa38df2863e991de72004fd5f1292)
+ingot_fetch(deflate libd/libdeflate/libdeflate_1.23.orig.tar.gz 1ab18349b9fb0ce8a0ca4116bded725be7dcbfa709e19f6f983d99df1fb8b25f)
+ingot_fetch(flatbuffers f/flatbuffers/flatbuffers_23.5.26+dfsg.orig.tar.xz 0d309fd2c47bbbebd450e68d1419c336d53d1b8f5ce47e1f1f7f28f452fc6f3b)
+ingot_fetch(fmt f/fmtlib/fmtlib_10.1.1+ds1.orig.tar.gz 7000f214d2628f04174822f8048c573f1608194408d7931121595a03f1c18a17)
+ingot_fetch(highway h/highway/highway_1.2.0.orig.tar.gz 7e0be78b8318e8bdbf6fa545d2ecb4c90f947df03f7aadc42c1967f019e63343)
+ingot_fetch(json n/nlohmann-json3/nlohmann-json3_3.11.3.orig.tar.gz 0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
+ingot_fetch(xxhash x/xxhash/xxhash_0.8.3.orig.tar.gz aae608dfe8213dfd05d909a57718ef82f30722c392344583d3f39050c7f29a80)
+
+ingot_headers(CLI11::CLI11 ${cli11_SOURCE_DIR}/include)
+ingot_headers(fmt::fmt ${fmt_SOURCE_DIR}/include)
+# Clang 20 and later reject this release's checks of its own format strings.
+target_compile_definitions(fmt::fmt INTERFACE FMT_CONSTEVAL=)
+ingot_headers(hwy::hwy ${highway_SOURCE_DIR})
+ingot_headers(nlohmann_json::nlohmann_json ${json_SOURCE_DIR}/include)
+set(DEFLATE_INCLUDE_DIR ${deflate_SOURCE_DIR})
+set(DEFLATE_LIBRARY "")
+set(FLATBUFFERS_INCLUDE_DIR ${flatbuffers_SOURCE_DIR}/include)
+set(XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR})
+
+# These become part of the library `ingot`, so that one archive is all that an application links.
+file(GLOB deflate_sources ${deflate_SOURCE_DIR}/lib/*/cpu_features.c)
+add_library(ingot_fetched OBJECT ${deflate_sources} ${deflate_SOURCE_DIR}/lib/crc32.c ${deflate_SOURCE_DIR}/lib/utils.c
+            ${deflate_SOURCE_DIR}/lib/deflate_decompress.c ${fmt_SOURCE_DIR}/src/format.cc
+            ${highway_SOURCE_DIR}/hwy/abort.cc ${highway_SOURCE_DIR}/hwy/targets.cc)
+target_link_libraries(ingot_fetched PRIVATE fmt::fmt hwy::hwy)
+target_compile_options(ingot_fetched PRIVATE -w)
+set_target_properties(ingot_fetched PROPERTIES UNITY_BUILD OFF)
+
+if(INGOT_WITH_VULKAN)
+  ingot_fetch(vulkan v/vulkan-loader/vulkan-loader_1.4.309.0.orig.tar.xz 6e37284e5c8ef5f06cef273cc207f0b31cb3b63c1ea2875639e843b01da4e6d7)
+  set(VULKAN_INCLUDE_DIR ${vulkan_SOURCE_DIR}/vulkan-headers/include CACHE PATH "")
+  set(INGOT_LINK_GLSLANG OFF CACHE BOOL "")
+endif()
+
+if(INGOT_BUILD_TESTS)
+  ingot_fetch(gtest g/googletest/googletest_1.16.0.orig.tar.gz 2f54382b5d13d6cd0be2afc524f1e510d37f8ba78c2d439c5bea64ef37e30d01)
+  set(INSTALL_GTEST OFF)
+  add_subdirectory(${gtest_SOURCE_DIR} ${PROJECT_BINARY_DIR}/gtest EXCLUDE_FROM_ALL)
+  set_target_properties(gtest gtest_main gmock PROPERTIES COMPILE_OPTIONS "-O0;-w")
+endif()

@@ -1,0 +1,2 @@
+ingot_layer(metal)
+ingot_embed(ingot_metal dialect.metal)

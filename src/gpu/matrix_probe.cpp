@@ -1,0 +1,94 @@
+#include <array>
+
+#include "core/disk_cache.h"
+#include "core/hasher.h"
+#include "gpu/code/scalars.h"
+#include "gpu/probes.h"
+
+namespace ingot::gpu {
+namespace {
+
+// The tile is wide enough for any matrix, and has a spare chunk in each row as the real ones do.
+constexpr int kSide = 16;
+constexpr int kOperandPitch = kSide / 8 + 1;
+constexpr int kResultPitch = kSide / 4;
+constexpr int kResultStart = kSide * kOperandPitch;
+
+/// Small enough to be exact in any float, and not symmetric.
+template <class Number>
+Number tile_element(Number row, Number column) {
+  return (row * 3 + column * 5) % 7;
+}
+
+/// Squares, element by element, the sum of the tile's corner times its transpose and times itself.
+Code matrix_probe_code(const Target& target, DType dtype) {
+  const MatrixUnits& units = target.matrices.value();
+  const int lanes = target.capabilities.subgroup_size;
+  Code result{.geometry = {lanes}};
+  Builder code(result);
+  const Value output = code.buffer({0, schedule::Buffer::Kind::Output});
+  const Value array = code.shared_array("tiles", Type::Words4, kResultStart + kSide * kResultPitch);
+  code.loop(code.thread(), kSide * kOperandPitch, lanes, [&](Value chunk) {
+    std::array<Value, 8> elements;
+    for (int i = 0; i < 8; ++i)
+      elements[i] =
+          code.convert(Type::Float, tile_element(chunk / kOperandPitch, chunk % kOperandPitch * 8 + i));
+    code.assign(array[chunk], pack(code, dtype, elements));
+  });
+  code.emit(Op::SyncSubgroup);
+  const Value sums = code.registers("sums", Type::SumMatrix);
+  const Value left = code.registers("left", Type::LeftMatrix);
+  const Value right = code.registers("right", Type::RightMatrix);
+  code.emit(Op::ClearMatrix, {sums});
+  code.emit(Op::LoadMatrix, {left, array, 0, 0, kOperandPitch, false}, dtype);
+  for (const Op load : {Op::LoadMatrix, Op::LoadMatrixByDepth}) {
+    code.emit(load, {right, array, 0, 0, kOperandPitch, false}, dtype);
+    code.emit(Op::MultiplyMatrices, {sums, left, right}, dtype);
+  }
+  code.emit(Op::ScaleMatrix, {sums, sums});
+  code.emit(Op::StoreMatrix, {sums, array, kResultStart, 0, kResultPitch});
+  code.emit(Op::SyncSubgroup);
+  code.loop(code.thread(), units.rows * kResultPitch, lanes, [&](Value chunk) {
+    code.emit(Op::Store, {code.make(Op::Address, {output, chunk}, 16), array[chunk + kResultStart]}, 16);
+  });
+  return result;
+}
+
+bool passes_matrix_probe(GpuBackend& backend, const Source& source) {
+  const Loading loading = backend.load(std::array{&source}, Deadline::max()).front();
+  if (loading.kernel == nullptr) return false;
+  std::array<std::array<float, kSide>, kSide> results{};
+  const auto output = backend.allocate(sizeof(results));
+  backend.fill_zero(output->address, sizeof(results));
+  const Launch launch{loading.kernel, {1, 1}, {{Argument::Base::Output}}};
+  backend.record({&launch, 1})->run({{.outputs = {&output->address, 1}}});
+  backend.download(results.data(), output->address, sizeof(results));
+
+  const MatrixUnits& units = backend.target().matrices.value();
+  for (int row = 0; row < units.rows; ++row) {
+    for (int column = 0; column < units.columns; ++column) {
+      int sum = 0;
+      for (int k = 0; k < units.depth; ++k)
+        sum += tile_element(row, k) * (tile_element(column, k) + tile_element(k, column));
+      if (results[row][column] != static_cast<float>(sum * sum)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+bool multiplies_matrices(GpuBackend& backend, DType dtype) {
+  constexpr std::string_view kShelf = "probes";
+  const Source source = backend.source_of(matrix_probe_code(backend.target(), dtype), "matrix probe");
+  const Digest key = Hasher().add(backend.identity(), source.digest).digest();
+  std::optional<std::string> verdict = disk_cache::find(kShelf, key);
+  if (!verdict) {
+    verdict = passes_matrix_probe(backend, source) ? "right" : "wrong";
+    disk_cache::put(kShelf, key, *verdict);
+  }
+  disk_cache::keep_for_preparing(kShelf, key, *verdict);
+  return verdict == "right";
+}
+
+}  // namespace ingot::gpu
