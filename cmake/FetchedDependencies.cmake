@@ -42,7 +42,7 @@ set(XXHASH_INCLUDE_DIR ${xxhash_SOURCE_DIR})
 file(GLOB deflate_sources ${deflate_SOURCE_DIR}/lib/*/cpu_features.c)
 add_library(ingot_fetched OBJECT ${deflate_sources} ${deflate_SOURCE_DIR}/lib/crc32.c ${deflate_SOURCE_DIR}/lib/utils.c
             ${deflate_SOURCE_DIR}/lib/deflate_decompress.c ${fmt_SOURCE_DIR}/src/format.cc
-            ${highway_SOURCE_DIR}/hwy/abort.cc ${highway_SOURCE_DIR}/hwy/targets.cc)
+            ${highway_SOURCE_DIR}/hwy/abort.cc ${highway_SOURCE_DIR}/hwy/per_target.cc ${highway_SOURCE_DIR}/hwy/targets.cc)
 target_link_libraries(ingot_fetched PRIVATE fmt::fmt hwy::hwy)
 target_compile_options(ingot_fetched PRIVATE -w)
 set_target_properties(ingot_fetched PROPERTIES UNITY_BUILD OFF)
@@ -50,7 +50,18 @@ set_target_properties(ingot_fetched PROPERTIES UNITY_BUILD OFF)
 if(INGOT_WITH_VULKAN)
   ingot_fetch(vulkan v/vulkan-loader/vulkan-loader_1.4.309.0.orig.tar.xz 6e37284e5c8ef5f06cef273cc207f0b31cb3b63c1ea2875639e843b01da4e6d7)
   set(VULKAN_INCLUDE_DIR ${vulkan_SOURCE_DIR}/vulkan-headers/include CACHE PATH "")
-  set(INGOT_LINK_GLSLANG OFF CACHE BOOL "")
+endif()
+
+if(INGOT_WITH_VULKAN AND INGOT_LINK_GLSLANG)
+  ingot_fetch(glslang g/glslang/glslang_15.1.0+1.4.309.0.orig.tar.gz 180f17ea51e6b71bf57b9e0fea78ba3ecd76e3ec8e4c91f0771b922eb22bf4b2)
+  foreach(part BUILD_EXTERNAL ENABLE_GLSLANG_BINARIES ENABLE_HLSL ENABLE_OPT ENABLE_SPVREMAPPER GLSLANG_ENABLE_INSTALL GLSLANG_TESTS)
+    set(${part} OFF CACHE BOOL "" FORCE)
+  endforeach()
+  add_subdirectory(${glslang_SOURCE_DIR} ${PROJECT_BINARY_DIR}/glslang EXCLUDE_FROM_ALL)
+  set_target_properties(glslang PROPERTIES UNITY_BUILD OFF COMPILE_OPTIONS -w)
+  # Where an installed glslang has them.
+  file(COPY ${glslang_SOURCE_DIR}/SPIRV DESTINATION ${PROJECT_BINARY_DIR}/fetched/glslang FILES_MATCHING PATTERN *.h)
+  target_include_directories(glslang INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/fetched>)
 endif()
 
 if(INGOT_BUILD_TESTS)

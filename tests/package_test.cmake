@@ -39,7 +39,7 @@ execute_process(COMMAND pkg-config --cflags --libs ingot OUTPUT_VARIABLE words)
 separate_arguments(words UNIX_COMMAND "${FLAGS} ${words}")
 must("" cc -std=c99 -pedantic -Wall -Wextra -Werror ${SOURCE}/examples/c/run_program.c ${words} -Wl,-rpath,${libraries}
      -o ${work}/run_program)
-must("shape 1 .*, starting with" ${work}/run_program ${SOURCE}/tests/data/programs/mps/v1.4.1_cnn/model.pte)
+must("shape 2 5, starting with" ${work}/run_program ${SOURCE}/tests/data/programs/mps/v1.4.1_cnn/model.pte)
 
 set(environment)
 if(FLAGS MATCHES "-fsanitize=address")

@@ -3,6 +3,7 @@
 
 #include <thread>
 
+#include "core/cancellation.h"
 #include "core/os_memory.h"
 #include "devices/metal/api.h"
 #include "gpu/gpu_backend.h"
@@ -53,8 +54,9 @@ class StandIn : public Metal {
 
   /// All that the command prints, on a system with this quirk.
   std::string output_of(const std::string& quirk, const std::string& arguments) const {
-    const std::string line = fmt::format("INGOT_STAND_IN={} '{}/ingot' {} >'{}' 2>&1; echo status $? >>'{3}'",
-                                         quirk, INGOT_PROGRAMS_DIR, arguments, folder.path("log"));
+    const std::string line =
+        fmt::format("INGOT_STAND_IN={0} '{1}/ingot' {2} >'{3}' 2>&1; echo status $? >>'{3}'", quirk,
+                    INGOT_PROGRAMS_DIR, arguments, folder.path("log"));
     EXPECT_EQ(std::system(line.c_str()), 0);
     return file_content(folder.path("log"));
   }
@@ -153,6 +155,24 @@ TEST_P(Metal, UsesAMappedFilesWeightsWhereTheyLie) {
   EXPECT_EQ(bytes_copied(file->bytes().data(), 48, file), 0);
   EXPECT_EQ(bytes_copied(file->bytes().data(), 50, file), count);
   EXPECT_EQ(bytes_copied(on_heap->data(), 48, on_heap), count);
+}
+
+TEST_P(Metal, CutsALongPlanAndCanBeCancelledBetween) {
+  struct AtOnce final : CancellationScope {
+    bool is_cancelled() override { return true; }
+  };
+  // One thread makes each of these sums, which is estimated to take long.
+  constexpr int64_t kTerms = 150'000;
+  Sample sample;
+  ir::Value sums = sample.input(DType::Int32, {7});
+  for (int i = 0; i < 3; ++i)
+    sums = ir::scatter(sums, sample.input(DType::Int32, {kTerms}), {sample.indices({kTerms}, 7)},
+                       ir::ReduceOp::Sum);
+  sample.expect(sums);
+  DeviceRun run(plan_for(sample.graph, device().backend().capabilities()), device());
+  EXPECT_EQ(disagreement(sample, run), "");
+  const AtOnce cancellation;
+  EXPECT_THAT([&] { run.run(); }, ThrowsMessage<Error>(HasSubstr("cancelled")));
 }
 
 TEST_P(StandIn, HasMatricesOfBothHalfTypes) {

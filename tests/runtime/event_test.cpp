@@ -160,6 +160,7 @@ TEST_P(Events, WriteIntoGivenOutputsOrRefuseThem) {
 }
 
 TEST_P(Events, CanBeCancelledAndThenGuardTheState) {
+  if (device().description().starts_with("Emulated")) GTEST_SKIP() << "it would take hours; see tests/metal";
   // Long enough for several submissions.
   const int64_t size = device().backend().is_hardware_gpu()       ? 4096
                        : device().backend().capabilities().is_gpu ? 256

@@ -1,5 +1,3 @@
-option(INGOT_LINK_GLSLANG "Build a shader compiler in; without one, the vulkan device needs shaderc at run time" ON)
-
 # Only the headers: the loader is opened at run time.
 find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include)
 if(NOT VULKAN_INCLUDE_DIR)
@@ -10,7 +8,9 @@ endif()
 # Which archives make up glslang depends on its version, and several distributions ship its CMake package broken.
 find_library(GLSLANG_ARCHIVE libglslang.a HINTS $ENV{VULKAN_SDK}/lib)
 set(glslang_archives)
-if(INGOT_LINK_GLSLANG AND GLSLANG_ARCHIVE)
+if(INGOT_LINK_GLSLANG AND INGOT_FETCH_DEPENDENCIES)
+  set(glslang_archives glslang-default-resource-limits glslang)
+elseif(INGOT_LINK_GLSLANG AND GLSLANG_ARCHIVE)
   get_filename_component(folder ${GLSLANG_ARCHIVE} DIRECTORY)
   foreach(name glslang-default-resource-limits SPIRV glslang MachineIndependent GenericCodeGen OGLCompiler
                OSDependent SPIRV-Tools-opt SPIRV-Tools)
@@ -18,6 +18,8 @@ if(INGOT_LINK_GLSLANG AND GLSLANG_ARCHIVE)
       list(APPEND glslang_archives ${folder}/lib${name}.a)
     endif()
   endforeach()
+endif()
+if(glslang_archives)
   set_source_files_properties(glslang.cpp PROPERTIES COMPILE_DEFINITIONS INGOT_HAS_GLSLANG)
 endif()
 

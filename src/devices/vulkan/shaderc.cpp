@@ -44,9 +44,7 @@ GlslCompiler open_shaderc(const std::string& path, std::string& failure) {
   constexpr std::uint32_t kVersion12 = 1U << 22 | 2U << 12;
   constexpr int kComputeShader = 2;
 #ifdef _WIN32
-  std::vector<std::string> usual{"shaderc_shared.dll"};
-  if (const std::string sdk = os::environment("VULKAN_SDK"); !sdk.empty())
-    usual.push_back(sdk + "/Bin/shaderc_shared.dll");
+  const std::vector<std::string> usual{"shaderc_shared.dll"};
 #else
   const std::vector<std::string> usual{"libshaderc_shared.so.1",
                                        "libshaderc.so.1",
