@@ -48,7 +48,7 @@ if(FLAGS MATCHES "-fsanitize=address")
   set(environment "LD_PRELOAD=${runtime} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
 endif()
 execute_process(COMMAND python3 -c "import sys; print(sys.executable, end='')" OUTPUT_VARIABLE python)
-must("result .11.0, 22.0, 33.0, 44.0.* functions take null" ${CMAKE_COMMAND} -E env ${environment} ${python}
+must("result .2.0, 4.0, 6.0, 8.0.* functions take null" ${CMAKE_COMMAND} -E env ${environment} ${python}
      ${SOURCE}/tests/c_interface/through_ctypes.py ${library} ${header} ${SOURCE}/tests/data/programs/ingot/v2/model.pte)
 
 file(WRITE ${work}/option.cmake [[

@@ -71,7 +71,7 @@ class StandIn : public Metal {
 TEST_P(Metal, WorksInAnApplicationsBuffersOnItsQueue) {
   const Tensor given = cnn.inputs()[0];
   const Tensor expected = cnn.expected()[0];
-  const std::size_t output_offset = 64 + given.byte_count();
+  const std::size_t output_offset = 64 + (given.byte_count() + 15) / 16 * 16;
   const Owned buffer = new_buffer(output_offset + expected.byte_count());
   auto* const bytes = static_cast<std::byte*>(mtl::buffer::kContents(buffer));
   std::memcpy(bytes + 64, given.data(), given.byte_count());
