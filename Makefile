@@ -2,6 +2,7 @@
 # make demo    classifies a picture on the best device present
 # make test    runs the C++ and the Python tests
 # make test-platforms  builds for macOS, iOS, Linux on arm64 and Windows, and runs what can run here
+# make test-manual  runs the manual's slow examples, which install with pip and download models
 # make bench   times Ingot beside PyTorch; pass options as BENCH="--models resnet50"
 # make lint    checks formatting, and runs clang-tidy, ruff and mypy
 # make format  formats every source file
@@ -11,7 +12,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 PROGRAMS := ingot_cli mps_executor_runner
 BUILD := cmake --build build --parallel $(JOBS)
 
-.PHONY: all configure demo python test test-cpp test-vulkan test-metal test-python test-platforms bench lint format clean
+.PHONY: all configure demo python test test-cpp test-vulkan test-metal test-python test-manual test-platforms bench lint format clean
 .NOTPARALLEL:
 
 all: configure
@@ -50,6 +51,10 @@ test-python: python
 	@scripts/python-env oldest
 	$(PYTHON) -m pytest
 	.venv-et12/bin/python -m pytest -m oldest
+
+test-manual: python
+	@scripts/install-packages examples
+	$(PYTHON) -m pytest --large python/tests/test_docs.py -k slow
 
 test-platforms:
 	scripts/test-platforms

@@ -4,8 +4,8 @@ Every `sh`, `python`, `cpp` and `cmake` block is run, unless the line above it i
 Output and listings are `text`. A page's blocks run in order in one folder, with what docs_fixtures.py gives
 them. Its C++ blocks make one program, which its CMake block links with an installed Ingot.
 
-Commands below `<!-- slow: REASON -->` need --large. They run in a copy of the sources, with a Python
-environment that has no Ingot until they install it.
+Commands below `<!-- slow: REASON -->` are for `make test-manual`. They run in a copy of the sources, with a
+Python environment that has no Ingot until they install it.
 """
 
 import multiprocessing
