@@ -23,6 +23,7 @@ struct ModelOptions {
   std::vector<std::string> data_files;
   std::string weights;
   std::optional<std::int64_t> max_trips;
+  std::optional<std::uint64_t> seed;
 };
 
 struct TimingOptions {
@@ -50,7 +51,9 @@ void inspect_checkpoint(const std::string& path, bool json);
 /// Each of `locations` is FROM=TO.
 int convert(const std::string& input, const std::string& output, const std::vector<std::string>& locations);
 /// `model` is the old file.
-int migrate(const ModelOptions& model, const std::string& new_path);
+int migrate(const ModelOptions& model, const std::string& new_path, bool with_xnnpack);
+/// Hands the command line over to Python, which alone can read a .pt2 file.
+int export_with_python(const std::vector<std::string>& words);
 int list_devices();
 /// `only` is one device, or empty for all.
 int check_devices(const std::string& only);

@@ -19,8 +19,13 @@ std::string each_joined(const Items& items, const Format& format, std::string_vi
 }
 
 std::string spec_as_json(const TensorSpec& spec) {
-  return fmt::format(R"({{"dtype": "{}", "shape": {}, "dynamic": {}, "number": {}}})", name_of(spec.dtype),
-                     to_string(spec.shape), spec.dynamic, spec.is_number);
+  return fmt::format(R"({{"dtype": "{}", "shape": {}, "dynamic": {}, "number": {}{}}})", name_of(spec.dtype),
+                     to_string(spec.shape), spec.dynamic, spec.is_number,
+                     spec.name.empty() ? "" : R"(, "name": )" + json_string(spec.name));
+}
+
+std::string spec_as_text(const TensorSpec& spec) {
+  return (spec.name.empty() ? "" : printable(spec.name) + ": ") + runtime::describe(spec);
 }
 
 std::string counts_as_json(const OperatorCounts& counts) {
@@ -50,8 +55,8 @@ void print_counts(const OperatorCounts& counts) {
 }
 
 void print_method(const MethodSummary& method) {
-  fmt::print("\nmethod {}({}) -> ({})\n", printable(method.name),
-             each_joined(method.inputs, runtime::describe), each_joined(method.outputs, runtime::describe));
+  fmt::print("\nmethod {}({}) -> ({})\n", printable(method.name), each_joined(method.inputs, spec_as_text),
+             each_joined(method.outputs, spec_as_text));
   for (const DelegateSummary& delegate : method.delegates) {
     fmt::print("  delegate {}, {}\n", printable(delegate.backend), in_bytes(delegate.blob_bytes));
     print_counts(delegate.operators);

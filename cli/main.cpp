@@ -27,12 +27,14 @@ class CommandLine {
                             "Compile and tune every method, for all its shapes, into the cache folder",
                             [this] { return prepare(model_); }));
     add_inspect();
+    app_.add_subcommand("export", "Turn a .pt2 file into a program; this needs Ingot's Python package");
     add_convert();
     add_migrate();
     add_devices();
   }
 
   int run(const std::vector<std::string>& words) {
+    if (words.size() > 1 && words[1] == "export") return export_with_python(words);
     try {
       app_.parse(std::vector(words.rbegin(), words.rend() - 1));
     } catch (const CLI::ParseError& error) {
@@ -86,11 +88,13 @@ class CommandLine {
     command->add_option("--method", model_.method, "The method's name");
     command->add_option("--max-trips", model_.max_trips, "How often the loops of one call may run in all")
         ->check(CLI::NonNegativeNumber);
+    command->add_option("--seed", model_.seed, "Chooses the sequence of the model's random numbers")
+        ->check(CLI::NonNegativeNumber);
   }
 
   void add_inputs(CLI::App* command) {
     add_repeatable(command, "--input", model_.inputs,
-                   "A .npy or .npz file; repeat it to give all inputs, in order");
+                   "A .npy or .npz file, or NAME=FILE; repeat it to give all inputs, in order or by name");
   }
 
   void add_tolerance(CLI::App* command) {
@@ -164,9 +168,10 @@ class CommandLine {
 
   void add_migrate() {
     CLI::App* command = add_command("migrate", "Turn a program's MPS delegates into Ingot delegates",
-                                    [this] { return migrate(model_, output_); });
+                                    [this] { return migrate(model_, output_, with_xnnpack_); });
     command->add_option("OLD", model_.path, "The program to read; it is never changed")->required();
     command->add_option("NEW", output_, "The program to write")->required();
+    command->add_flag("--xnnpack", with_xnnpack_, "Turn its XNNPACK delegates into Ingot delegates too");
     add_device_and_data(command);
   }
 
@@ -181,6 +186,7 @@ class CommandLine {
   std::vector<std::string> locations_;
   bool json_ = false;
   bool html_ = false;
+  bool with_xnnpack_ = false;
 };
 
 }  // namespace

@@ -36,6 +36,7 @@ LoadOptions load_options(const ModelOptions& model) {
   options.device = Device::open(model.device);
   options.data_files = model.data_files;
   options.max_trips = model.max_trips.value_or(options.max_trips);
+  options.seed = model.seed;
   // Commands open the program more than once.
   formats::keep_if_pipe(model.path);
   for (const std::string& path : model.data_files) formats::keep_if_pipe(path);
@@ -69,7 +70,10 @@ std::string summary_of(const Tensor& tensor, std::int64_t limit) {
 void refuse_overwriting(const ModelOptions& model, const std::string& destination) {
   std::vector<std::string> sources{model.path, model.weights};
   sources.insert(sources.end(), model.data_files.begin(), model.data_files.end());
-  sources.insert(sources.end(), model.inputs.begin(), model.inputs.end());
+  for (const std::string& input : model.inputs) {
+    sources.push_back(input);
+    sources.push_back(input.substr(input.find('=') + 1));
+  }
   for (const std::string& source : sources) {
     std::error_code absent;
     if (!std::filesystem::equivalent(os::native_path(source), os::native_path(destination), absent)) continue;

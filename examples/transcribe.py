@@ -30,6 +30,28 @@ def read_speech(path: Path) -> Any:
         return np.frombuffer(file.readframes(file.getnframes()), np.int16).astype(np.float32) / 2**15
 
 
+class LogMel(torch.nn.Module):
+    """What Whisper's feature extractor computes from 30 seconds of sound."""
+
+    def __init__(self, extractor: Any) -> None:
+        super().__init__()
+        self.hop = extractor.hop_length
+        self.window = torch.nn.Buffer(torch.hann_window(extractor.n_fft))
+        self.filters = torch.nn.Buffer(torch.tensor(extractor.mel_filters.T, dtype=torch.float32))
+
+    def forward(self, speech: torch.Tensor) -> torch.Tensor:
+        spectrum = torch.stft(speech, len(self.window), self.hop, window=self.window, return_complex=True)
+        levels = (self.filters @ spectrum[:, :-1].abs() ** 2).clamp(min=1e-10).log10()
+        return (torch.maximum(levels, levels.max() - 8)[None] + 4) / 4
+
+
+def features_of(speech: Any, extractor: Any, path: Path, device: str = "auto") -> Any:
+    padded = np.pad(speech, (0, extractor.n_samples - len(speech)))
+    if not path.exists():
+        ingot.export(LogMel(extractor), torch.from_numpy(padded), path)
+    return ingot.load(path, device)(padded)[0]
+
+
 def transcribe(program: ingot.Program, features: Any, settings: Any, language: str) -> list[int]:
     """`settings` is the model's GenerationConfig, which names its special tokens."""
     forced = [
@@ -57,7 +79,7 @@ def main() -> None:
         language_models.export(model, path, CAPACITY)
 
     processor = transformers.AutoProcessor.from_pretrained(options.model)
-    features = processor(speech, sampling_rate=SAMPLE_RATE, return_tensors="np").input_features
+    features = features_of(speech, processor.feature_extractor, path.with_suffix(".mel.pte"), options.device)
     settings = transformers.GenerationConfig.from_pretrained(options.model)
     tokens = transcribe(ingot.load(path, options.device), features, settings, options.language)
     print(processor.decode(tokens, skip_special_tokens=True).strip())

@@ -119,6 +119,8 @@ INGOT_API ingot_status ingot_options_set_device(ingot_options* options, const ch
 /* "default", "fp32", "tf32", "fp16" or "bf16". */
 INGOT_API ingot_status ingot_options_set_precision(ingot_options* options, const char* precision);
 INGOT_API ingot_status ingot_options_set_max_trips(ingot_options* options, int64_t trips);
+/* Chooses the sequence of random numbers. */
+INGOT_API ingot_status ingot_options_set_seed(ingot_options* options, uint64_t seed);
 /* A .ptd file of external weights. */
 INGOT_API ingot_status ingot_options_add_data_file(ingot_options* options, const char* path);
 /* Takes the place of the file's weight of that name. It is not copied, and must not change. */
@@ -163,6 +165,11 @@ INGOT_API ingot_status ingot_method_inputs(const ingot_method* method, const ing
                                            size_t* count);
 INGOT_API ingot_status ingot_method_outputs(const ingot_method* method, const ingot_spec** specs,
                                             size_t* count);
+/* One for each spec, and empty where the file does not say. They live as long as the handle. */
+INGOT_API ingot_status ingot_method_input_names(const ingot_method* method, const char* const** names,
+                                                size_t* count);
+INGOT_API ingot_status ingot_method_output_names(const ingot_method* method, const char* const** names,
+                                                 size_t* count);
 /* A null entry of `outputs` becomes a new handle. Any other is written into if it has the right dtype and
  * shape, and else comes to stand for a new tensor. `stream` is null, a CUstream or an id<MTLCommandQueue>. */
 INGOT_API ingot_status ingot_method_run(ingot_method* method, ingot_tensor* const* inputs, size_t input_count,

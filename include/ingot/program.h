@@ -26,6 +26,8 @@ struct LoadOptions {
   std::map<std::string, Tensor> weights;
   /// A call fails once its loops have run this often in all, so that no file can loop for ever.
   std::int64_t max_trips = 1'000'000;
+  /// Chooses the sequence of random numbers, which each instance of a method draws from its start.
+  std::optional<std::uint64_t> seed;
 };
 
 /// An input or output of a method. A number travels as a 0-dim tensor of int64, float64 or bool.
@@ -37,6 +39,8 @@ struct TensorSpec {
   bool is_number = false;
   /// The only value that a number input may have, if export built it into the program.
   std::optional<double> fixed_value;
+  /// As the model has it, such as "x" or "hidden.0". Empty where the file does not say.
+  std::string name;
 };
 
 /// Of the plan that ran last.
@@ -103,6 +107,7 @@ class Method {
   /// For Ingot's own use.
   class Impl;
   explicit Method(std::unique_ptr<Impl> impl);
+  friend const Impl& implementation_of(const Method& method) { return *method.impl_; }
 
  private:
   friend class Program;

@@ -83,12 +83,13 @@ struct Migration {
   std::vector<std::byte> program;
   std::size_t old_bytes = 0;
   int mps_delegates = 0;
+  int xnnpack_delegates = 0;
   /// Where the outputs first differ, if they do.
   std::optional<std::string> difference;
 };
 
-/// Turns a program's MPS delegates into Ingot delegates, and runs both forms on the bundled test cases and on
-/// generated inputs.
-Migration migrate_and_check(const std::string& path, const LoadOptions& options);
+/// Turns a program's MPS delegates, and its XNNPACK delegates if asked, into Ingot delegates. It runs both
+/// forms on the bundled test cases and on generated inputs.
+Migration migrate_and_check(const std::string& path, const LoadOptions& options, bool with_xnnpack);
 
 }  // namespace ingot::tools

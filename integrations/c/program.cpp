@@ -13,6 +13,13 @@ std::vector<ingot_spec> specs_of(const std::vector<ingot::TensorSpec>& specs) {
   return described;
 }
 
+std::vector<std::string> names_of(const std::vector<ingot::TensorSpec>& specs) {
+  std::vector<std::string> names;
+  names.reserve(specs.size());
+  for (const ingot::TensorSpec& spec : specs) names.push_back(spec.name);
+  return names;
+}
+
 }  // namespace
 
 struct ingot_options {
@@ -36,6 +43,8 @@ struct ingot_method {
   ingot::Method method;
   std::vector<ingot_spec> inputs = specs_of(method.inputs());
   std::vector<ingot_spec> outputs = specs_of(method.outputs());
+  Names input_names{names_of(method.inputs())};
+  Names output_names{names_of(method.outputs())};
 };
 
 struct ingot_event {
@@ -96,6 +105,10 @@ ingot_status ingot_options_set_precision(ingot_options* options, const char* pre
 
 ingot_status ingot_options_set_max_trips(ingot_options* options, int64_t trips) {
   return guarded(__func__, [&] { checked(options, "options").options.max_trips = trips; });
+}
+
+ingot_status ingot_options_set_seed(ingot_options* options, uint64_t seed) {
+  return guarded(__func__, [&] { checked(options, "options").options.seed = seed; });
 }
 
 ingot_status ingot_options_add_data_file(ingot_options* options, const char* path) {
@@ -166,6 +179,16 @@ ingot_status ingot_method_inputs(const ingot_method* method, const ingot_spec** 
 
 ingot_status ingot_method_outputs(const ingot_method* method, const ingot_spec** specs, size_t* count) {
   return guarded(__func__, [&] { give_list(checked(method, "method").outputs, specs, count); });
+}
+
+ingot_status ingot_method_input_names(const ingot_method* method, const char* const** names, size_t* count) {
+  return guarded(__func__,
+                 [&] { give_list(checked(method, "method").input_names.pointers(), names, count); });
+}
+
+ingot_status ingot_method_output_names(const ingot_method* method, const char* const** names, size_t* count) {
+  return guarded(__func__,
+                 [&] { give_list(checked(method, "method").output_names.pointers(), names, count); });
 }
 
 ingot_status ingot_method_run(ingot_method* method, ingot_tensor* const* inputs, size_t input_count,

@@ -50,6 +50,16 @@ class TensorSpec:
     shape: list[int]
     dynamic: bool
     is_number: bool
+    name: str
+
+class CallingConvention:
+    input_tree: str
+    output_tree: str
+    parameters: list[str]
+    fixed_inputs: list[int]
+    fixed_values: str
+    absent_outputs: list[int]
+    changed_inputs: dict[int, int]
 
 class MethodStats:
     kernels: int
@@ -65,6 +75,7 @@ class Method:
     device: str
     def inputs(self) -> list[TensorSpec]: ...
     def outputs(self) -> list[TensorSpec]: ...
+    def calling_convention(self) -> CallingConvention: ...
     def run(self, inputs: Sequence[Tensor], stream: int, /) -> list[Tensor]: ...
     def start(self, inputs: Sequence[Tensor], stream: int, /) -> tuple[Event, list[Tensor]]: ...
     def reset_state(self) -> None: ...
@@ -75,7 +86,13 @@ class LoadOptions: ...
 default_max_trips: int
 
 def load_options(
-    device: str, precision: str, data_files: Sequence[str], weights: Mapping[str, Tensor], max_trips: int, /
+    device: str,
+    precision: str,
+    data_files: Sequence[str],
+    weights: Mapping[str, Tensor],
+    max_trips: int,
+    seed: int | None,
+    /,
 ) -> LoadOptions: ...
 def set_cache_dir(folder: str, /) -> None: ...
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import pathlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ingot._errors import BadInputError
@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 
 def export(
-    model: torch.nn.Module,
-    example_inputs: Inputs | Mapping[str, Inputs],
+    model: torch.nn.Module | torch.export.ExportedProgram,
+    example_inputs: Inputs | Mapping[str, Inputs] | None,
     path: Path,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
+    decompositions: Mapping[Any, Callable[..., Any]] | None = None,
     precision: Precision = "default",
     external_weights: bool = False,
     require_full_delegation: bool = False,
@@ -31,11 +33,15 @@ def export(
     """Writes `model` as an ExecuTorch program that is delegated to Ingot. No GPU is needed.
 
     Args:
-        model: A module that torch.export can trace, normally in eval mode.
+        model: A module that torch.export can trace, normally in eval mode, or what that has made of it.
         example_inputs: The arguments of `forward`, or a mapping from method names to each one's arguments.
             A buffer that one method changes and another uses is shared between them.
+            An ExportedProgram needs none.
         path: The .pte file. It is replaced only once the new one is whole.
-        dynamic_shapes: As for torch.export.export, with a `max` for each Dim; by method if the inputs are.
+        kwargs: The keyword arguments of `forward`; by method if the inputs are.
+        dynamic_shapes: As for torch.export.export; by method if the inputs are. A dim without a `max` may be
+            1,024, or four times the example's size if that is more.
+        decompositions: For an operator that Ingot lacks, a function that computes it with others.
         precision: What `ingot.load` uses by default; see there.
         external_weights: Put parameters and buffers, by name, into a .ptd file beside the program.
         require_full_delegation: Raise UnsupportedError if a call would stay outside the delegate.
@@ -48,8 +54,6 @@ def export(
         raise BadInputError(f"{target}: the folder {target.parent} does not exist")
     if target.is_dir() or target.suffix == ".ptd":
         raise BadInputError(f"{target}: the path must name a program file, such as model.pte")
-    if not isinstance(example_inputs, Mapping):
-        example_inputs, dynamic_shapes = {"forward": example_inputs}, {"forward": dynamic_shapes}
 
     import torch
 
@@ -57,9 +61,15 @@ def export(
 
     options = _backend.Options(precision, target.stem if external_weights else None)
     with quiet_dependencies(), torch.no_grad():
-        programs = _tracing.trace_methods(model, example_inputs, dynamic_shapes or {})
+        if isinstance(model, torch.export.ExportedProgram):
+            programs = _tracing.adopt(model, example_inputs, kwargs, dynamic_shapes)
+        elif isinstance(example_inputs, Mapping):
+            programs = _tracing.trace_methods(model, example_inputs, kwargs or {}, dynamic_shapes or {})
+        else:
+            for_forward = ({"forward": given} for given in (example_inputs, kwargs, dynamic_shapes))
+            programs = _tracing.trace_methods(model, *for_forward)
         program, report = _lowering.lower(
-            programs,
+            _tracing.made_ready(programs, decompositions or {}),
             precision=options.precision,
             external_weights=options.external_weights,
             require_full_delegation=require_full_delegation,

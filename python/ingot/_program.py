@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from ingot import _core, _interop
 from ingot._errors import BadInputError, UnsupportedError
 from ingot._event import Event
+from ingot._module import ModuleCall
 
 Path = str | os.PathLike[str]
 Precision = Literal["default", "fp32", "tf32", "fp16", "bf16"]
@@ -39,10 +40,14 @@ class TensorSpec:
     """The extents are upper bounds."""
     is_number: bool
     """It is a Python int, float or bool."""
+    name: str = field(default="", compare=False)
+    """As the model has it, such as "x" or "hidden.0". Empty where the file does not say."""
 
 
 def _specs(specs: list[_core.TensorSpec]) -> tuple[TensorSpec, ...]:
-    return tuple(TensorSpec(spec.dtype, tuple(spec.shape), spec.dynamic, spec.is_number) for spec in specs)
+    return tuple(
+        TensorSpec(spec.dtype, tuple(spec.shape), spec.dynamic, spec.is_number, spec.name) for spec in specs
+    )
 
 
 class Method:
@@ -146,6 +151,15 @@ class Program:
             name = "forward" if "forward" in self.method_names else next(iter(self.method_names), "")
         return self._instances.get(name) or self._instances.setdefault(name, self._new_peer(name))
 
+    def module(self, name: str | None = None) -> Callable[..., Any]:
+        """`method(name)`, called like the module that it was exported from.
+
+        It takes keywords in any order, returns the module's own structure, and changes in place the inputs
+        that the module changes.
+        """
+        method = self.method(name)
+        return ModuleCall(method, method._native.calling_convention())
+
     def _new_peer(self, name: str) -> Method:
         # Without a lock, which a fork could find held. Of threads that race here, the first to append wins.
         if not self._first:
@@ -194,6 +208,7 @@ def load(
     data: Path | Iterable[Path] = (),
     weights: Mapping[str, Any] | None = None,
     max_trips: int = _core.default_max_trips,
+    seed: int | None = None,
 ) -> Program:
     """Opens a .pte file, plain or bundled, or its bytes.
 
@@ -206,7 +221,10 @@ def load(
             are not copied, and must not change while the program lives. Names that only they or only the
             program has are listed on standard error; if none is in both, they are refused.
         max_trips: A call fails once its loops have run this often in all.
+        seed: Chooses the sequence of random numbers, which each instance of a method draws from its start.
     """
+    if seed is not None and not 0 <= seed < 2**64:
+        raise BadInputError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
     if weights is not None and not weights:
         warnings.warn("`weights` is empty, so the program keeps its own", stacklevel=2)
     options = _core.load_options(
@@ -215,6 +233,7 @@ def load(
         as_paths(data),
         {name: _interop.view_finished(tensor) for name, tensor in (weights or {}).items()},
         max_trips,
+        seed,
     )
     if isinstance(source, bytes):
         return Program(_core.Program.from_bytes(_core.view_array(np.frombuffer(source, np.uint8)), options))

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/unique_ptr.h>
@@ -12,6 +13,7 @@
 
 #include "bindings.h"
 #include "dtype_caster.h"
+#include "ingot_internal/calling.h"
 #include "interrupts.h"
 
 namespace ingot::python {
@@ -26,9 +28,13 @@ struct LockedMethod {
 
 LoadOptions make_load_options(const std::string& device, std::string_view precision,
                               const std::vector<Path>& data_files, std::map<std::string, Tensor> weights,
-                              std::int64_t max_trips) {
-  return {Device::open(device), precision_from_name(precision), as_strings(data_files), std::move(weights),
-          max_trips};
+                              std::int64_t max_trips, std::optional<std::uint64_t> seed) {
+  return {Device::open(device),
+          precision_from_name(precision),
+          as_strings(data_files),
+          std::move(weights),
+          max_trips,
+          seed};
 }
 
 Program load_from_file(const Path& path, const LoadOptions& options) { return Program::load(path, options); }
@@ -90,7 +96,17 @@ void bind_program(nb::module_& module) {
       .def_ro("dtype", &TensorSpec::dtype)
       .def_ro("shape", &TensorSpec::shape)
       .def_ro("dynamic", &TensorSpec::dynamic)
-      .def_ro("is_number", &TensorSpec::is_number);
+      .def_ro("is_number", &TensorSpec::is_number)
+      .def_ro("name", &TensorSpec::name);
+
+  nb::class_<CallingConvention>(module, "CallingConvention")
+      .def_ro("input_tree", &CallingConvention::input_tree)
+      .def_ro("output_tree", &CallingConvention::output_tree)
+      .def_ro("parameters", &CallingConvention::parameters)
+      .def_ro("fixed_inputs", &CallingConvention::fixed_inputs)
+      .def_ro("fixed_values", &CallingConvention::fixed_values)
+      .def_ro("absent_outputs", &CallingConvention::absent_outputs)
+      .def_ro("changed_inputs", &CallingConvention::changed_inputs);
 
   nb::class_<MethodStats>(module, "MethodStats")
       .def_ro("kernels", &MethodStats::kernels)
@@ -106,13 +122,15 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("device", [](const LockedMethod& self) { return self.method.device().name(); })
       .def("inputs", [](const LockedMethod& self) { return self.method.inputs(); })
       .def("outputs", [](const LockedMethod& self) { return self.method.outputs(); })
+      .def("calling_convention", [](const LockedMethod& self) { return calling_convention(self.method); })
       .def("run", run_method)
       .def("start", start_method)
       .def("reset_state", reset_method_state, locking)
       .def("stats", method_stats, locking);
 
   const nb::class_<LoadOptions> opaque_options(module, "LoadOptions");
-  module.def("load_options", make_load_options, without_gil);
+  module.def("load_options", make_load_options, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), without_gil);
   module.attr("default_max_trips") = LoadOptions{}.max_trips;
   module.def(
       "set_cache_dir", [](const Path& folder) { set_cache_dir(folder); }, without_gil);

@@ -37,6 +37,9 @@ class Journal:
 def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also export the large pretrained models")
     parser.addoption("--device", action="append", help="test on these devices only")
+    parser.addoption(
+        "--through-xnnpack", action="store_true", help="lower the backend suite to XNNPACK, and read that"
+    )
     parser.addoption("--opinfo-samples", metavar="N|all", help="per operator and dtype, in every dtype")
     parser.addoption(
         "--journal", metavar="FILE", type=Path, help="list passed tests there, and omit those listed"

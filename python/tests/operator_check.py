@@ -12,6 +12,7 @@ from ingot import _core, _interop
 from ingot._torch_dtypes import DTYPE_CODES
 
 TABLE = frozenset(_core.operator_names())
+_CODES = DTYPE_CODES | {torch.complex64: 9, torch.complex128: 10}
 _FACTORY_OPTIONS = {"dtype", "layout", "device", "pin_memory"}
 
 
@@ -40,11 +41,15 @@ def _copied(tree):
     return tree_map_only(torch.Tensor, lambda x: x.clone(memory_format=torch.contiguous_format), tree)
 
 
+def is_complex(value):
+    return isinstance(value, torch.Tensor) and value.is_complex()
+
+
 def _is_computable(value):
     if isinstance(value, torch.Tensor):
-        return value.dtype in DTYPE_CODES and value.layout == torch.strided and value.is_cpu
+        return value.dtype in _CODES and value.layout == torch.strided and value.is_cpu
     if isinstance(value, torch.dtype):
-        return value in DTYPE_CODES
+        return value in _CODES
     return not isinstance(value, complex | torch.Generator)
 
 
@@ -86,6 +91,8 @@ class RecordedCall:
         def widen(value):
             if isinstance(value, torch.Tensor) and value.is_floating_point():
                 return value.double()
+            if isinstance(value, torch.Tensor) and value.is_complex():
+                return value.cdouble()
             return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
 
         try:
@@ -131,6 +138,7 @@ class _Builder:
         self.function = _core.Function()
         self.inputs = []
         self.tensors = []
+        self.body = []
 
     def declare(self, value):
         if value is None:
@@ -141,7 +149,15 @@ class _Builder:
         kind = {bool: _core.Kind.Bool, int: _core.Kind.Int, float: _core.Kind.Double}[type(value)]
         return self.function.add_variable(kind, "int64", [], False, "")
 
+    def reinterpreted(self, operator, source, example):
+        """Complex tensors enter and leave as pairs of floats."""
+        result = self.declare(example)
+        self.body.append(_core.Call(f"aten::{operator}", "", [source], [result]))
+        return result
+
     def argument(self, value):
+        if is_complex(value):
+            return self.reinterpreted("view_as_complex", self.argument(torch.view_as_real(value)), value)
         if isinstance(value, torch.Tensor):
             self.inputs.append(self.declare(value))
             self.tensors.append(_interop.view(value))
@@ -149,18 +165,24 @@ class _Builder:
         if isinstance(value, list | tuple):
             return [self.argument(item) for item in value]
         if isinstance(value, torch.dtype):
-            return DTYPE_CODES[value]
+            return _CODES[value]
         return None if isinstance(value, torch.device | torch.layout | torch.memory_format) else value
 
     def call(self, recorded):
-        """The call, and the variables that hold what `recorded.expected` lists."""
+        """Adds the call, and gives the variables that hold what `recorded.expected` lists."""
         schema = (recorded.as_out_variant and out_variant(recorded.operator)) or recorded.operator._schema
         names = [argument.name for argument in schema.arguments if not argument.is_out]
         arguments = {name: self.argument(recorded.arguments.get(name)) for name in names}
         returned = recorded.expected[: len(recorded.expected) - len(recorded.written)]
         results = [self.declare(value) for value in returned]
-        call = _core.Call(schema.name, schema.overload_name, list(arguments.values()), results)
-        return call, results + [arguments[name] for name in recorded.written]
+        self.body.append(_core.Call(schema.name, schema.overload_name, list(arguments.values()), results))
+        results += [arguments[name] for name in recorded.written]
+        return [
+            self.reinterpreted("view_as_real", result, torch.view_as_real(value.resolve_conj()))
+            if is_complex(value)
+            else result
+            for result, value in zip(results, recorded.expected, strict=True)
+        ]
 
 
 def run_calls(calls, device):
@@ -168,14 +190,21 @@ def run_calls(calls, device):
     builder = _Builder()
     built = [builder.call(call) for call in calls]
     builder.function.inputs = builder.inputs
-    builder.function.body = [call for call, _ in built]
-    builder.function.outputs = [result for _, results in built for result in results]
+    builder.function.body = builder.body
+    builder.function.outputs = [result for results in built for result in results]
     try:
-        outputs = iter(_core.run_function(builder.function, builder.tensors, device))
+        outputs = _core.run_function(builder.function, builder.tensors, device)
     except ingot.Error as error:
         return [error] if len(calls) == 1 else [run_calls([call], device)[0] for call in calls]
+    tensors = (torch.from_dlpack(output.to("cpu").__dlpack__()) for output in outputs)
     return [
-        [torch.from_dlpack(next(outputs).to("cpu").__dlpack__()) for _ in results] for _, results in built
+        [
+            torch.view_as_complex(next(tensors).clone(memory_format=torch.contiguous_format))
+            if is_complex(value)
+            else next(tensors)
+            for value in call.expected
+        ]
+        for call in calls
     ]
 
 

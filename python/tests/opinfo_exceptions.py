@@ -8,7 +8,12 @@ from torch.utils._pytree import tree_map_only
 from operator_check import RecordedCall, difference
 
 # PyTorch's defaults.
-RELATIVE_TOLERANCE = {torch.float32: 1.3e-6, torch.float16: 1e-3, torch.bfloat16: 1.6e-2}
+RELATIVE_TOLERANCE = {
+    torch.float32: 1.3e-6,
+    torch.float16: 1e-3,
+    torch.bfloat16: 1.6e-2,
+    torch.complex64: 1.3e-6,
+}
 SUMS_OF_PRODUCTS = r"aten::(conv\w+|linear|matmul|b?mm|mv|dot|addm[mv]|baddbmm|sum|cumsum)"
 
 

@@ -1,5 +1,6 @@
 """The cases of ExecuTorch's backend test suite, from the installed package. All but a few need --large."""
 
+import functools
 import gc
 import importlib.util
 import pkgutil
@@ -10,6 +11,7 @@ import pytest
 import torch
 
 from backend_flow import Runner
+from xnnpack_flow import SuiteRunner
 
 SUITE = "executorch.backends.test.suite"
 ALWAYS_RUN = ("test_add_f32_alpha", "test_conv2d_groups", "test_median_with_indices", "test_view_dtype")
@@ -29,13 +31,19 @@ def short_collections():
 
 
 @pytest.fixture
-def test_runner(request, device, record_property):
-    if reason := DIFFERS_FROM_EAGER.get(request.node.originalname):
+def test_runner(request, device, path, record_property):
+    through_xnnpack = request.config.getoption("--through-xnnpack")
+    if not through_xnnpack and (reason := DIFFERS_FROM_EAGER.get(request.node.originalname)):
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     # The suite draws its seeds from Python's generator, and a test its first inputs from PyTorch's.
     random.seed(request.node.originalname)
     torch.manual_seed(random.getrandbits(32))
-    return Runner(request.node.originalname, device, lambda outcome: record_property("outcome", outcome))
+    record = functools.partial(record_property, "outcome")
+    return (
+        SuiteRunner(path, device, record)
+        if through_xnnpack
+        else Runner(request.node.originalname, device, record)
+    )
 
 
 def class_of(package, name):

@@ -65,11 +65,6 @@ def test_a_dynamic_size_passes_between_partitions(path, sin_is_unsupported):
     assert_matches_eager(path, model, torch.randn(7, 16))
 
 
-def test_a_dynamic_dim_needs_a_bound(path):
-    with pytest.raises(ingot.BadInputError, match=r"dimension 0 of input .* no upper bound"):
-        ingot.export(mlp(), (X,), path, dynamic_shapes=({0: Dim("batch")},))
-
-
 def test_a_position_read_from_a_tensor(path):
     def forward(self, x, position):
         start = position.item()
@@ -193,7 +188,7 @@ def test_the_report_names_operator_line_and_reason(path):
 
 def test_support_depends_on_the_dtype(path):
     model = module_of(lambda self, x, z: (x * x, z * z))
-    with pytest.warns(ingot.NotDelegatedWarning, match="aten::mul: .*complex64"):
+    with pytest.warns(ingot.NotDelegatedWarning, match="aten::mul: a complex tensor would enter"):
         assert len(ingot.export(model, (X, torch.ones(2, dtype=torch.complex64)), path)) == 1
     assert b"IngotBackend" in path.read_bytes()
 

@@ -193,6 +193,10 @@ def test_pretrained_whisper(path):
         transcribe.read_speech(speech), sampling_rate=16_000, return_tensors="pt"
     ).input_features
     export_whole(model, path, transcribe.CAPACITY)
-    tokens = transcribe.transcribe(ingot.load(path), features, model.generation_config, "en")
+    own_features = transcribe.features_of(
+        transcribe.read_speech(speech), processor.feature_extractor, path.with_suffix(".mel.pte")
+    )
+    torch.testing.assert_close(torch.from_numpy(own_features), features, rtol=0, atol=1e-3)
+    tokens = transcribe.transcribe(ingot.load(path), own_features, model.generation_config, "en")
     assert tokens == model.generate(features, language="en", task="transcribe")[0].tolist()
     assert "left to cool" in processor.decode(tokens)

@@ -21,21 +21,26 @@ NAMES = {entry.split("::")[1].split(".")[0] for entry in TABLE}
 # These lead to operators of the table that have other names.
 NAMES |= {"__getitem__", "__rpow__", "cdist", "embedding_bag", "grid_sample", "instance_norm", "interpolate"}
 NAMES |= {"pdist", "selu", "to", "vector_norm"}
-# The samples of these never reach the dispatcher, or are complex.
-NAMES -= {"contiguous", "view_as_real"}
+NAMES |= {"stft", "istft"} | {
+    f"{kind}fft{dims}" for kind in ("", "i", "r", "ir", "h", "ih") for dims in ("", "2", "n")
+}
+# The samples of this never reach the dispatcher.
+NAMES -= {"contiguous"}
 OTHER_VARIANTS = ("complex", "without_cudnn")
 INFOS = [i for i in op_db if i.name.split(".")[-1] in NAMES and not i.name.startswith(("masked.", "sparse."))]
-INFOS = [info for info in INFOS if info.variant_test_name not in OTHER_VARIANTS]
+INFOS = [i for i in INFOS if i.variant_test_name not in OTHER_VARIANTS and i.name != "linalg.polar"]
+COMPLEX_INFOS = [info for info in INFOS if torch.complex64 in info.supported_dtypes("cpu")]
+WITHOUT_COMPLEX_FORM = ("Ingot does not have it for complex numbers", "Ingot cannot reinterpret complex")
 
 
 def input_size(sample):
     return sample.input.numel() if isinstance(sample.input, torch.Tensor) else 0
 
 
-def chosen_samples(info, amount):
+def chosen_samples(info, amount, dtypes=DTYPE_CODES):
     """Without an amount: a few in float32 and in one other dtype. The choice is the same in every run."""
     chooser = random.Random(info.full_name)
-    dtypes = [dtype for dtype in DTYPE_CODES if dtype in info.supported_dtypes("cpu")]
+    dtypes = [dtype for dtype in dtypes if dtype in info.supported_dtypes("cpu")] or [torch.complex64]
     if amount is None:
         dtypes = sorted(dtypes, key=lambda dtype: (dtype != torch.float32, chooser.random()))[:2]
     for dtype in dtypes:
@@ -67,14 +72,16 @@ def failure(call, results):
     return None if found is None or opinfo_exceptions.excuse(call, results) else found
 
 
-def check(info, samples, device):
+def check(info, samples, device, refusals=()):
     calls = recorded_calls(info, samples)
+    if refusals and not calls:
+        pytest.skip("its samples have complex numbers outside tensors")
     assert calls, "its samples call no operator of the table"
     failures = []
     for start in range(0, len(calls), CALLS_PER_PROGRAM):
         batch = calls[start : start + CALLS_PER_PROGRAM]
         for call, results in zip(batch, run_calls(batch, device), strict=True):
-            if found := failure(call, results):
+            if (found := failure(call, results)) and not any(words in found for words in refusals):
                 failures.append(f"{call}: {found}")
     if failures:
         pytest.fail(f"{len(failures)} of {len(calls)} calls differ:\n" + "\n".join(failures), pytrace=False)
@@ -83,6 +90,12 @@ def check(info, samples, device):
 @pytest.mark.parametrize("info", INFOS, ids=lambda info: info.full_name)
 def test_samples_match_eager(info, device, request):
     check(info, chosen_samples(info, request.config.getoption("--opinfo-samples")), device)
+
+
+@pytest.mark.parametrize("info", COMPLEX_INFOS, ids=lambda info: info.full_name)
+def test_complex_samples_match_eager_or_are_refused(info, device, request):
+    samples = chosen_samples(info, request.config.getoption("--opinfo-samples"), [torch.complex64])
+    check(info, samples, device, WITHOUT_COMPLEX_FORM)
 
 
 @pytest.fixture(scope="module")

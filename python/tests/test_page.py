@@ -135,9 +135,9 @@ def test_shows_hostile_names_as_text(show, tmp_path):
 
 
 def test_draws_what_it_cannot_run_or_plan(show):
-    page = show(FROZEN / "special/beside_xnnpack.pte")
-    assert "XnnpackBackend" in page.locator("#problems").inner_text()
-    assert {"XnnpackBackend", "tan"} <= set(page.locator("#graph .operator").all_inner_texts())
+    page = show(FROZEN / "special/beside_unknown.pte")
+    assert "UnknownBackend" in page.locator("#problems").inner_text()
+    assert {"UnknownBackend", "tan"} <= set(page.locator("#graph .operator").all_inner_texts())
     assert not page.get_by_role("tab", name="Memory").is_visible()
 
     assert "shape depends on a value" in show(FROZEN / "current/shape_from_data/model.pte").inner_text(

@@ -289,7 +289,7 @@ TIMED = [MODEL, "--device", "cpu", "--runs", "1"]
             ["inspect", EXTERNAL / "model.pte"],
             {"methods": [{"external_weights": [str], "operators": {"aten::relu.out": int}}]},
         ),
-        (["inspect", PROGRAMS / "special/beside_xnnpack.pte"], {"methods": [{"problems": [str]}]}),
+        (["inspect", PROGRAMS / "special/beside_unknown.pte"], {"methods": [{"problems": [str]}]}),
         (
             ["inspect", CHECKPOINT],
             {

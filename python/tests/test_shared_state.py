@@ -103,13 +103,13 @@ def test_a_buffer_that_no_delegate_can_hold_is_shared_by_executorch(path):
     assert_shares(ingot.load(path, "cpu").method, model, names)
     assert_shares(in_executorch(path), model, names)
 
-    programs = _tracing.trace_methods(model, {"clear": X}, {})
+    programs = _tracing.made_ready(_tracing.trace_methods(model, {"clear": X}, {}, {}), {})
     with pytest.raises(ingot.UnsupportedError, match="total cannot live inside one delegate"):
         exir.to_edge_transform_and_lower(programs, partitioner=[IngotPartitioner(shared_buffers=["total"])])
 
 
 def test_the_partitioner_shares_only_what_it_is_told_to(path):
-    programs = _tracing.trace_methods(tally(), {"forward": X, "add": X}, {})
+    programs = _tracing.made_ready(_tracing.trace_methods(tally(), {"forward": X, "add": X}, {}, {}), {})
     edge = exir.to_edge_transform_and_lower(programs, partitioner=[IngotPartitioner()])
     program = ingot.load(edge.to_executorch().buffer, "cpu")
     program.method("add")(X)
@@ -120,7 +120,11 @@ def test_a_file_without_delegates_that_asks_for_sharing(device):
     model = tally()
     model.total.zero_()
     config = exir.ExecutorchBackendConfig(memory_planning_pass=MemoryPlanningPass(share_mutable_buffers=True))
-    content = exir.to_edge(_tracing.trace_methods(model, METHODS, {})).to_executorch(config).buffer
+    content = (
+        exir.to_edge(_tracing.made_ready(_tracing.trace_methods(model, METHODS, {}, {}), {}))
+        .to_executorch(config)
+        .buffer
+    )
     program = ingot.load(content, device)
     assert_shares(program.method, model)
     assert_shares(program.new_instance().method, model)

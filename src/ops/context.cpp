@@ -34,7 +34,8 @@ ir::Graph& Context::graph() const { return environment_.graph(); }
 std::size_t Context::result_count() const { return call_.results.size(); }
 
 TensorType Context::declared(int result) const {
-  return environment_.declared_type(result_variable(call_, result));
+  const TensorType type = environment_.declared_type(result_variable(call_, result));
+  return {part_dtype(type.dtype), type.shape};
 }
 
 std::optional<Shape> Context::fixed_shape() const {
@@ -105,20 +106,35 @@ std::vector<const Argument*> Context::items_of(const Argument& argument) {
   return items;
 }
 
+bool Context::is_complex_variable(const Argument& argument) const {
+  const auto* id = std::get_if<VariableId>(&argument.value);
+  return id != nullptr && is_complex(environment_.declared_type(*id).dtype);
+}
+
+bool Context::reads_imaginary_data() const {
+  return part_ && part_->is_imaginary && arguments_read_ <= 32 &&
+         (part_->data_arguments >> (arguments_read_ - 1) & 1) != 0;
+}
+
 void Context::read(const Argument& argument, Operand& value) const {
   value = environment_.read(argument);
-  const auto* id = std::get_if<VariableId>(&argument.value);
-  if (const DType dtype = id != nullptr ? environment_.declared_type(*id).dtype : value.value.dtype();
-      !is_computable(dtype)) {
-    fail_unsupported("Ingot can store {} but not compute with it", name_of(dtype));
+  if (is_complex_variable(argument)) {
+    if (!part_) fail_unsupported("Ingot cannot take a complex tensor here");
+    const Complex whole = Complex::from_parts(value.value);
+    value.value = part_->is_imaginary ? whole.imaginary : whole.real;
+  } else if (!is_computable(value.value.dtype())) {
+    fail_unsupported("Ingot can store {} but not compute with it", name_of(value.value.dtype()));
+  } else if (reads_imaginary_data()) {
+    value.value = full_like(value.value, 0);
   }
 }
 
-void Context::read(const Argument& argument, ComplexValue& value) const {
-  value.parts = environment_.read(argument).value;
-  const auto* id = std::get_if<VariableId>(&argument.value);
-  if (id == nullptr || !holds_complex_parts(environment_.declaration(*id), value.parts.type())) {
-    fail_unsupported("Ingot has complex numbers only as the result of a Fourier transform");
+void Context::read(const Argument& argument, Complex& value) const {
+  if (is_complex_variable(argument)) {
+    value = Complex::from_parts(environment_.read(argument).value);
+  } else {
+    read(argument, value.real);
+    value.imaginary = full_like(value.real, 0);
   }
 }
 
@@ -129,7 +145,13 @@ void Context::read(const Argument& argument, Value& value) const {
 }
 
 void Context::read(const Argument& argument, Scalar& value) const {
-  if (const auto* integer = std::get_if<int64_t>(&argument.value)) {
+  if (part_ && is_complex_variable(argument)) {
+    Operand part;
+    read(argument, part);
+    value = known(part.value);
+  } else if (reads_imaginary_data()) {
+    value = 0;
+  } else if (const auto* integer = std::get_if<int64_t>(&argument.value)) {
     value = *integer;
   } else {
     value = known(environment_.read(argument).value);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "ops/complex.h"
 #include "ops/dims.h"
 #include "ops/promotion.h"
 
@@ -20,19 +21,22 @@ struct Unused {};
 /// As its last parameter: any number of those, such as layout, device and memory format.
 struct UnusedRest {};
 
-/// A complex tensor that an operator has computed, held as floats with a last dim for the two parts.
-struct ComplexValue {
-  Value parts;
+/// Makes an operator on real tensors compute one part of its result on complex ones.
+struct ComplexPart {
+  bool is_imaginary = false;
+  /// A bit for each argument whose elements go into the result. If it is real, its imaginary part is zero.
+  unsigned data_arguments = 0;
 };
 
 /// One call while it is lowered: its arguments, and what the program declares about its results.
 class Context {
  public:
-  Context(Environment& environment, const Call& call) : environment_(environment), call_(call) {}
+  Context(Environment& environment, const Call& call, std::optional<ComplexPart> part = {})
+      : environment_(environment), call_(call), part_(part) {}
 
   ir::Graph& graph() const;
   std::size_t result_count() const;
-  /// For a dynamic result, the shape is a bound.
+  /// For a dynamic result, the shape is a bound. For a complex one, the dtype is that of its parts.
   TensorType declared(int result = 0) const;
   DType result_dtype() const { return declared().dtype; }
   /// The first result's shape, unless it is dynamic.
@@ -72,13 +76,16 @@ class Context {
 
  private:
   const Argument& next_argument();
+  bool is_complex_variable(const Argument& argument) const;
+  /// Whether the argument being read counts as zero unless it is complex.
+  bool reads_imaginary_data() const;
   static bool is_none(const Argument& argument);
   /// A lone value counts as a list of one.
   static std::vector<const Argument*> items_of(const Argument& argument);
 
   void read(const Argument& argument, Operand& value) const;
   void read(const Argument& argument, Value& value) const;
-  void read(const Argument& argument, ComplexValue& value) const;
+  void read(const Argument& argument, Complex& value) const;
   void read(const Argument& argument, Scalar& value) const;
   void read(const Argument& argument, int64_t& value) const;
   void read(const Argument& argument, Size& value) const;
@@ -99,6 +106,7 @@ class Context {
 
   Environment& environment_;
   const Call& call_;
+  std::optional<ComplexPart> part_;
   std::size_t arguments_read_ = 0;
   bool reading_ = true;
 };

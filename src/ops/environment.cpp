@@ -5,16 +5,27 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "ops/complex.h"
 #include "ops/dims.h"
 #include "ops/host_numbers.h"
 
 namespace ingot::ops {
 
-bool holds_complex_parts(const Variable& variable, const ValueType& type) {
-  const bool is_complex = variable.type.dtype == DType::Complex64 || variable.type.dtype == DType::Complex128;
-  return is_complex && is_float(type.dtype) && type.rank() == variable.type.rank() + 1 &&
-         type.shape.back() == 2;
+namespace {
+
+/// The type that a value of this one has in the graph.
+TensorType held_type(TensorType type) {
+  if (is_complex(type.dtype)) type.shape.push_back(2);
+  return {part_dtype(type.dtype), type.shape};
 }
+
+Value held_constant(ir::Graph& graph, const std::shared_ptr<const ir::Weight>& weight) {
+  if (!is_complex(weight->type.dtype)) return constant(graph, weight);
+  if (weight->recipe) fail_unsupported("a complex constant must be stored in row-major order");
+  return constant(graph, ir::Weight::view(held_type(weight->type), weight->bytes, weight));
+}
+
+}  // namespace
 
 void check_shape(const Variable& variable, const Sizes& shape) {
   const Shape& declared = variable.type.shape;
@@ -47,10 +58,10 @@ Operand Environment::read(VariableId id) {
   const Variable& variable = declaration(id);
   const bool is_number = variable.kind != Variable::Kind::Tensor;
   if (const auto entry = values_.find(id.index); entry != values_.end()) return {entry->second, is_number};
-  if (variable.weight) return {constant(graph_, variable.weight), is_number};
-  if (standalone_) return {values_[id.index] = input(graph_, declared_type(id)), is_number};
+  if (variable.weight) return {held_constant(graph_, variable.weight), is_number};
+  if (standalone_) return {values_[id.index] = input(graph_, held_type(declared_type(id))), is_number};
   // An empty constant has no bytes for a file to store.
-  if (declared_type(id).element_count() == 0) return {full(graph_, variable.type, 0)};
+  if (declared_type(id).element_count() == 0) return {full(graph_, held_type(variable.type), 0)};
   fail("value {}{} is read before anything defines it", id.index,
        variable.name.empty() ? "" : " (" + variable.name + ")");
 }
@@ -68,8 +79,13 @@ Operand Environment::read(const Argument& argument) {
 
 void Environment::assign(VariableId id, Value value) {
   const Variable& variable = declaration(id);
-  if (holds_complex_parts(variable, value.type())) {
+  if (variable.kind == Variable::Kind::Tensor && is_complex(variable.type.dtype) &&
+      !is_complex(value.dtype())) {
+    if (value.rank() == 0 || value.size(-1) != 2) fail("{} is not complex", to_string(value.type()));
+    if (variable.type.element_count() == 1 && value.element_count() == 2)
+      value = reshape(value, held_type(variable.type).shape);
     check_shape(variable, extents(value, 0, value.rank() - 1));
+    value = cast(value, part_dtype(variable.type.dtype));
   } else if (variable.kind == Variable::Kind::Tensor) {
     // Operators treat a 0-dim tensor as a vector of one element, and some files store numbers as such
     // vectors.

@@ -67,8 +67,6 @@ class Environment {
   int64_t random_uses_ = 0;
 };
 
-/// Whether `type` is how a ComplexValue of this variable is held.
-bool holds_complex_parts(const Variable& variable, const ValueType& type);
 /// Throws unless `shape` is the declared one or, for a dynamic variable, within it.
 void check_shape(const Variable& variable, const Sizes& shape);
 

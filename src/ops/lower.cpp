@@ -41,9 +41,55 @@ bool are_costly(const ir::Graph& graph, ir::NodeId first) {
   return elements > kMostElements;
 }
 
-const Table::Entry* entry_for(const Call& call) {
+const Table::Entry* entry_for(const Call& call, const Table& table = Table::instance()) {
   const std::string name = call.name.substr(0, call.name.size() - (is_in_place(call) ? 1 : 0));
-  return Table::instance().find(name, call.overload);
+  return table.find(name, call.overload);
+}
+
+bool has_complex_tensor(const Environment& environment, const std::vector<Argument>& arguments) {
+  return std::any_of(arguments.begin(), arguments.end(), [&](const Argument& argument) {
+    if (const auto* list = std::get_if<std::vector<Argument>>(&argument.value))
+      return has_complex_tensor(environment, *list);
+    const auto* id = std::get_if<VariableId>(&argument.value);
+    return id != nullptr && is_complex(environment.declared_type(*id).dtype);
+  });
+}
+
+Values invoke(const Table::Entry& entry, Context context) {
+  try {
+    return entry.invoke(entry.function, context);
+  } catch (const Error& error) {
+    throw Error(error.kind(), context.reading_position() + error.what());
+  }
+}
+
+/// The results of a call, before they are converted to their declared dtypes.
+Values results_of(Environment& environment, const Call& call) {
+  const bool gives_complex = call.results.empty()
+                                 ? has_complex_tensor(environment, call.arguments)
+                                 : is_complex(environment.declared_type(call.results[0]).dtype);
+  const Table::Entry* real = entry_for(call);
+  if (!gives_complex && !has_complex_tensor(environment, call.arguments)) {
+    if (real == nullptr) fail("it needs a complex tensor");
+    return invoke(*real, {environment, call});
+  }
+  const Table::Entry* entry = entry_for(call, Table::complex());
+  if (entry == nullptr) fail_unsupported("Ingot does not have it for complex numbers");
+  if (!entry->data_arguments) return invoke(*entry, {environment, call});
+
+  const auto part = [&](bool is_imaginary) {
+    return invoke(*real, {environment, call, ComplexPart{is_imaginary, *entry->data_arguments}});
+  };
+  Values results = part(false);
+  // A conversion to real numbers drops the imaginary part, except that to bool.
+  if (!gives_complex && environment.declared_type(call.results[0]).dtype != DType::Bool) return results;
+  const Values imaginary = part(true);
+  const DType dtype = Context(environment, call).result_dtype();
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Complex result = Complex{results[i], imaginary[i]}.to(dtype);
+    results[i] = gives_complex ? result.parts() : result.real | result.imaginary;
+  }
+  return results;
 }
 
 std::string describe_call(const Call& call) {
@@ -110,21 +156,19 @@ class Lowerer {
   }
 
   void lower_operator(const Call& call) {
-    const Table::Entry* entry = entry_for(call);
-    if (entry == nullptr) {
+    if (!is_known_operator(call)) {
       fail_unsupported("Ingot does not know the operator {}; docs/operators.md lists those it does",
                        describe_call(call));
     }
-    Context context(environment_, call);
     try {
-      const Values results = entry->invoke(entry->function, context);
+      const Values results = results_of(environment_, call);
       if (results.size() < call.results.size()) {
         fail("it gives {} results, but the program expects {}", results.size(), call.results.size());
       }
-      if (is_in_place(call) && !results.empty()) context.overwrite(0, results.front());
+      if (is_in_place(call) && !results.empty()) Context(environment_, call).overwrite(0, results.front());
       for (std::size_t i = 0; i < call.results.size(); ++i) environment_.assign(call.results[i], results[i]);
     } catch (const Error& error) {
-      throw Error(error.kind(), describe_call(call) + ": " + context.reading_position() + error.what());
+      throw Error(error.kind(), describe_call(call) + ": " + error.what());
     }
   }
 
@@ -244,6 +288,9 @@ Value function_output(Environment& environment, const Argument& output) {
     return full(environment.graph(), {DType::Float32, {0}}, 0);
   const Value value = environment.read(output).value;
   const auto* id = std::get_if<VariableId>(&output.value);
+  if (id != nullptr && is_complex(environment.declared_type(*id).dtype) && !is_complex(value.dtype()))
+    fail_unsupported(
+        "it is complex, and Ingot has complex numbers only inside a model; return torch.view_as_real of it");
   return id == nullptr ? value : cast(value, environment.declared_type(*id).dtype);
 }
 
@@ -278,6 +325,13 @@ ir::Graph lower(const Function& function, std::span<const ValueType> inputs, con
   return std::move(graph);
 }
 
+std::vector<Shape> result_shapes(const Function& function, const Call& call) {
+  Environment environment(function, {}, /*standalone=*/true);
+  std::vector<Shape> shapes;
+  for (const Value result : results_of(environment, call)) shapes.push_back(result.shape());
+  return shapes;
+}
+
 Origin split_origin(std::string_view origin) {
   const std::size_t open = origin.find(" (");
   if (open == std::string_view::npos || !origin.ends_with(')')) return {origin, {}};
@@ -288,10 +342,16 @@ std::vector<OperatorName> operator_names() {
   std::vector<OperatorName> names;
   for (const auto& [name, entry] : Table::instance().entries())
     names.push_back({name, std::string(entry.family)});
+  for (const auto& [name, entry] : Table::complex().entries()) {
+    if (!Table::instance().entries().contains(name)) names.push_back({name, std::string(entry.family)});
+  }
+  std::sort(names.begin(), names.end(), [](const auto& a, const auto& b) { return a.name < b.name; });
   return names;
 }
 
-bool is_known_operator(const Call& call) { return is_control_call(call) || entry_for(call) != nullptr; }
+bool is_known_operator(const Call& call) {
+  return is_control_call(call) || entry_for(call) != nullptr || entry_for(call, Table::complex()) != nullptr;
+}
 
 std::optional<std::string> why_unsupported(const Function& function, const Call& call) {
   Environment environment(function, {}, /*standalone=*/true);

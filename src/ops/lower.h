@@ -46,6 +46,9 @@ struct LowerOptions {
 ir::Graph lower(const Function& function, std::span<const ValueType> inputs,
                 const LowerOptions& options = {});
 
+/// The shapes that an operator gives for its variables' declared types. Its results must be declared dynamic.
+std::vector<Shape> result_shapes(const Function& function, const Call& call);
+
 /// The parts of an entry of Graph::origins, such as "aten::add.Tensor (layer1.0)".
 struct Origin {
   std::string_view name;

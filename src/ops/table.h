@@ -27,10 +27,15 @@ class Table {
     std::string_view family;
     AnyFunction function;
     Values (*invoke)(AnyFunction function, Context& context);
+    /// If set, the real operator of this name computes each part; see ComplexPart.
+    std::optional<unsigned> data_arguments;
   };
   using Entries = std::map<std::string, Entry, std::less<>>;
 
   static const Table& instance();
+  /// The operators for calls that take or give a complex tensor. They read it as a `Complex`, and return its
+  /// `parts`.
+  static const Table& complex();
   const Entries& entries() const { return entries_; }
   /// The entry for this very overload, else the one for the name.
   const Entry* find(const std::string& name, const std::string& overload) const;
@@ -41,8 +46,12 @@ class Table {
     add_pointer(names, +function);
   }
 
+  /// For operators that treat both parts alike. `data` has the positions of ComplexPart::data_arguments.
+  void add_for_each_part(std::string_view names, std::initializer_list<int> data);
+
  private:
-  Table();
+  using Family = std::pair<std::string_view, void (*)(Table&)>;
+  Table(std::initializer_list<Family> families);
   void add_entry(std::string_view names, const Entry& entry);
 
   template <class Parameter>
@@ -95,7 +104,14 @@ void add_convolution_operators(Table& table);
 void add_pooling_operators(Table& table);
 void add_resizing_operators(Table& table);
 void add_grid_sampling_operators(Table& table);
+void add_complex_operators(Table& table);
 void add_fourier_operators(Table& table);
+void add_special_operators(Table& table);
+void add_distribution_operators(Table& table);
+void add_bit_operators(Table& table);
+void add_expert_operators(Table& table);
+void add_recurrent_operators(Table& table);
+void add_detection_operators(Table& table);
 void add_attention_operators(Table& table);
 void add_number_operators(Table& table);
 void add_quantization_operators(Table& table);

@@ -23,10 +23,10 @@ class Method::Impl {
         context(std::move(context)),
         device(planner->device()),
         inputs(runtime::input_specs(planner->routine())),
-        outputs(runtime::output_specs(planner->routine().function)),
+        outputs(runtime::output_specs(planner->routine())),
         planner_(std::move(planner)),
         max_trips_(options.max_trips),
-        workspace_{{planner_->routine().function, device, std::move(options.shared)}},
+        workspace_{{planner_->routine().function, device, std::move(options.shared), options.seed}},
         whole_(planner_, workspace_) {}
 
   void call(std::span<const Tensor> arguments, std::vector<Tensor>& results, void* stream,
@@ -56,6 +56,7 @@ class Method::Impl {
     return stream != nullptr && in_context(context, [&] { return runtime::is_capturing(device, stream); });
   }
 
+  const CallingConvention& calling() const { return planner_->routine().calling; }
   const runtime::State& state() const { return workspace_.state; }
   const runtime::ConstantCache& constants() const { return planner_->constants(); }
 
@@ -149,6 +150,10 @@ std::shared_ptr<runtime::SharedState> runtime::shared_state_of(const Method::Imp
                                                                const ConstantCache& constants) {
   if (&method.constants() != &constants) fail("it cannot share state with a method of another program");
   return method.state().shared();
+}
+
+const CallingConvention& calling_convention(const Method& method) {
+  return implementation_of(method).calling();
 }
 
 Method::Method(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}

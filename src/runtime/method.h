@@ -12,6 +12,7 @@ namespace ingot::runtime {
 struct InstanceOptions {
   std::shared_ptr<SharedState> shared = std::make_shared<SharedState>();
   int64_t max_trips = LoadOptions{}.max_trips;
+  std::optional<std::uint64_t> seed;
 };
 
 /// An instance of the method that `planner` has the plans of. `context` starts its error messages.

@@ -23,6 +23,7 @@ struct Program::Impl {
         weights(in_context(this->source, [&] { return pte::NamedWeights(file); })),
         precision(options.precision),
         max_trips(options.max_trips),
+        seed(options.seed),
         planners(file.method_names().size()) {
     if (max_trips < 0) fail("max_trips is {}; it cannot be negative", max_trips);
     for (const std::string& path : options.data_files) weights.add_data_file(path);
@@ -61,7 +62,7 @@ struct Program::Impl {
     return in_context(context, [&] {
       auto shared = peer != nullptr ? runtime::shared_state_of(*peer, *constants)
                                     : std::make_shared<runtime::SharedState>();
-      return runtime::make_method(found, context, planner_of(index), {std::move(shared), max_trips});
+      return runtime::make_method(found, context, planner_of(index), {std::move(shared), max_trips, seed});
     });
   }
 
@@ -70,6 +71,7 @@ struct Program::Impl {
   pte::NamedWeights weights;
   Precision precision;
   int64_t max_trips;
+  std::optional<std::uint64_t> seed;
   std::shared_ptr<runtime::ConstantCache> constants;
   mutable std::mutex mutex;
   /// For each method, once it has had an instance.

@@ -55,6 +55,10 @@ void check_fixed_value(const TensorSpec& spec, const Tensor& input, std::size_t 
        given, *spec.fixed_value);
 }
 
+void give_names(std::vector<TensorSpec>& specs, const std::vector<std::string>& names) {
+  for (std::size_t i = 0; i < std::min(specs.size(), names.size()); ++i) specs[i].name = names[i];
+}
+
 }  // namespace
 
 std::vector<TensorSpec> input_specs(const formats::Routine& routine) {
@@ -64,13 +68,16 @@ std::vector<TensorSpec> input_specs(const formats::Routine& routine) {
   for (const ops::VariableId input : function.inputs)
     specs.push_back(spec_of_variable(function.variables[input.index]));
   for (const auto& [position, value] : routine.fixed_inputs) specs[position].fixed_value = value;
+  give_names(specs, routine.calling.input_names);
   return specs;
 }
 
-std::vector<TensorSpec> output_specs(const ops::Function& function) {
+std::vector<TensorSpec> output_specs(const formats::Routine& routine) {
+  const ops::Function& function = routine.function;
   std::vector<TensorSpec> specs;
   specs.reserve(function.outputs.size());
   for (const ops::Argument& output : function.outputs) specs.push_back(spec_of_output(function, output));
+  give_names(specs, routine.calling.output_names);
   return specs;
 }
 

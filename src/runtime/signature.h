@@ -9,7 +9,7 @@
 namespace ingot::runtime {
 
 std::vector<TensorSpec> input_specs(const formats::Routine& routine);
-std::vector<TensorSpec> output_specs(const ops::Function& function);
+std::vector<TensorSpec> output_specs(const formats::Routine& routine);
 
 /// Throws unless the inputs are what the specs and the declared sizes allow.
 void check_inputs(std::span<const TensorSpec> specs, const ops::DeclaredSizes& sizes,

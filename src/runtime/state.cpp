@@ -1,6 +1,8 @@
 #include "runtime/state.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "core/fail.h"
 #include "runtime/constants.h"
@@ -16,6 +18,13 @@ void write_first_value(const StateBuffer& buffer, const Tensor& destination) {
   } else {
     destination.device().backend().fill_zero(destination.data(), destination.byte_count());
   }
+}
+
+/// Runs count up from it, so the counts of nearby seeds must lie far apart.
+std::shared_ptr<const ir::Weight> count_for_seed(std::uint64_t seed) {
+  const auto bytes =
+      std::bit_cast<std::array<std::byte, sizeof seed>>(seed * 0xd1342543de82ef95ULL + 0x9e3779b97f4a7c15ULL);
+  return ir::Weight::own({DType::Int64, {}}, {bytes.begin(), bytes.end()});
 }
 
 }  // namespace
@@ -36,8 +45,9 @@ void run_on_states(Executable& executable, const Bindings& bindings,
   }
 }
 
-State::State(const ops::Function& function, Device device, std::shared_ptr<SharedState> shared)
-    : device_(device), shared_(std::move(shared)) {
+State::State(const ops::Function& function, Device device, std::shared_ptr<SharedState> shared,
+             std::optional<std::uint64_t> seed)
+    : device_(device), shared_(std::move(shared)), first_count_(seed ? count_for_seed(*seed) : nullptr) {
   for (const ops::VariableId id : function.states) {
     const ops::Variable& variable = function.variables[id.index];
     if (variable.shared_as.empty()) {
@@ -77,7 +87,8 @@ std::unique_lock<std::mutex> State::take_turn() const {
 
 std::span<void* const> State::addresses(std::span<const TensorType> types) {
   for (std::size_t i = addresses_.size(); i < types.size(); ++i) {
-    if (i == buffers_.size()) buffers_.push_back(std::make_shared<StateBuffer>(StateBuffer{types[i]}));
+    if (i == buffers_.size())
+      buffers_.push_back(std::make_shared<StateBuffer>(StateBuffer{types[i], first_count_}));
     StateBuffer& buffer = *buffers_[i];
     if (!buffer.tensor.defined()) {
       const Tensor tensor = Tensor::empty(types[i].dtype, types[i].shape, device_);

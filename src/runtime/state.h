@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,7 +40,8 @@ struct SharedState {
 /// The mutable buffers of one method: those of its own, and those that it finds in or adds to `shared`.
 class State {
  public:
-  State(const ops::Function& function, Device device, std::shared_ptr<SharedState> shared);
+  State(const ops::Function& function, Device device, std::shared_ptr<SharedState> shared,
+        std::optional<std::uint64_t> seed = {});
 
   const std::shared_ptr<SharedState>& shared() const { return shared_; }
   /// Keeps the other methods off the shared buffers, if this one has any. Hold it to use `addresses`.
@@ -59,6 +61,8 @@ class State {
 
   Device device_;
   std::shared_ptr<SharedState> shared_;
+  /// Of the counter that random operators add to the states.
+  std::shared_ptr<const ir::Weight> first_count_;
   bool has_shared_buffers_ = false;
   std::vector<std::shared_ptr<StateBuffer>> buffers_;
   /// Of the buffers that this method has used so far.

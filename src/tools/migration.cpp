@@ -15,8 +15,8 @@ struct Version {
     for (const std::string& path : options.data_files) weights.add_data_file(path);
   }
 
-  formats::Routine delegate(int method, std::size_t index) const {
-    return formats::pte::read_delegate(file, weights, file.delegates(method)[index]);
+  formats::Routine callee(const formats::pte::Listing& listing, const formats::pte::Instruction& call) const {
+    return formats::pte::read_delegate(file, listing, call, formats::pte::weight_finder(weights));
   }
 
   formats::pte::File file;
@@ -26,8 +26,9 @@ struct Version {
 class MigrationChecker {
  public:
   MigrationChecker(const formats::SharedBytes& before, const formats::SharedBytes& after,
-                   const LoadOptions& options)
-      : before_(before, options),
+                   const LoadOptions& options, bool with_xnnpack)
+      : with_xnnpack_(with_xnnpack),
+        before_(before, options),
         after_(after, options),
         device_(options.device.value_or(Device::cpu())),
         cases_(formats::pte::is_bundle(before.bytes) ? formats::pte::bundled_test_cases(before.bytes)
@@ -42,18 +43,21 @@ class MigrationChecker {
     return std::nullopt;
   }
 
-  int delegate_count() const { return delegate_count_; }
+  int mps_count() const { return mps_count_; }
+  int xnnpack_count() const { return xnnpack_count_; }
 
  private:
   std::optional<std::string> compare_method(int method) {
     const std::string& name = before_.file.method_names()[method];
-    std::vector<std::size_t> migrated;
-    const auto delegates = before_.file.delegates(method);
-    for (std::size_t i = 0; i < delegates.size(); ++i) {
-      if (formats::pte::holds_mps_blob(before_.file, delegates[i])) migrated.push_back(i);
+    const formats::pte::Listing listing = before_.file.listing(method);
+    std::vector<const formats::pte::Instruction*> migrated;
+    for (int i = 0; i < std::ssize(listing.delegates); ++i) {
+      if (!formats::pte::is_migrated(before_.file, listing.delegates[i], with_xnnpack_)) continue;
+      ++(listing.delegates[i].backend == formats::pte::kXnnpackBackend ? xnnpack_count_ : mps_count_);
+      for (const formats::pte::Instruction* call : formats::pte::calls_to(listing, i))
+        migrated.push_back(call);
     }
     if (migrated.empty()) return std::nullopt;
-    delegate_count_ += static_cast<int>(migrated.size());
 
     std::optional<formats::Routine> whole;
     try {
@@ -63,9 +67,10 @@ class MigrationChecker {
                          name, error.what()));
     }
     if (whole) return compare(*whole, formats::pte::read_method(after_.file, after_.weights, method), name);
-    for (const std::size_t index : migrated) {
+    const formats::pte::Listing new_listing = after_.file.listing(method);
+    for (const formats::pte::Instruction* call : migrated) {
       if (auto difference =
-              compare(before_.delegate(method, index), after_.delegate(method, index), std::nullopt)) {
+              compare(before_.callee(listing, *call), after_.callee(new_listing, *call), std::nullopt)) {
         return difference;
       }
     }
@@ -103,22 +108,25 @@ class MigrationChecker {
     }
   }
 
+  bool with_xnnpack_;
   Version before_;
   Version after_;
   Device device_;
   std::vector<formats::pte::TestCase> cases_;
-  int delegate_count_ = 0;
+  int mps_count_ = 0;
+  int xnnpack_count_ = 0;
 };
 
 }  // namespace
 
-Migration migrate_and_check(const std::string& path, const LoadOptions& options) {
+Migration migrate_and_check(const std::string& path, const LoadOptions& options, bool with_xnnpack) {
   const formats::SharedBytes before = formats::pte::map_file(path);
   return in_context(path, [&] {
-    Migration migration{formats::pte::migrate(before), before.bytes.size()};
-    MigrationChecker checker(before, {migration.program, nullptr}, options);
+    Migration migration{formats::pte::migrate(before, with_xnnpack), before.bytes.size()};
+    MigrationChecker checker(before, {migration.program, nullptr}, options, with_xnnpack);
     migration.difference = checker.first_difference();
-    migration.mps_delegates = checker.delegate_count();
+    migration.mps_delegates = checker.mps_count();
+    migration.xnnpack_delegates = checker.xnnpack_count();
     return migration;
   });
 }

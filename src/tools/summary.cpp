@@ -2,6 +2,7 @@
 
 #include "formats/blob/blob.h"
 #include "formats/pte/bundle.h"
+#include "formats/pte/calling.h"
 #include "formats/pte/delegates.h"
 #include "ops/lower.h"
 
@@ -32,8 +33,9 @@ void count_operators(const ops::Block& block, std::map<std::string, int>& counts
 }
 
 void summarize_delegate(const pte::File& file, const pte::NamedWeights& weights, const pte::Listing& listing,
-                        int index, MethodSummary& method) {
+                        int index, formats::Allowance& allowance, MethodSummary& method) {
   const pte::Delegate& delegate = listing.delegates[index];
+  const std::vector<const pte::Instruction*> calls = pte::calls_to(listing, index);
   DelegateSummary& summary = method.delegates.emplace_back();
   summary.backend = delegate.backend;
   summary.is_mps = pte::holds_mps_blob(file, delegate);
@@ -43,11 +45,11 @@ void summarize_delegate(const pte::File& file, const pte::NamedWeights& weights,
     return nullptr;
   };
   try {
-    const formats::Routine routine = pte::holds_ingot_blob(file, delegate)
-                                         ? formats::blob::read(file.blob(delegate), note_weight)
-                                         : pte::read_delegate(file, weights, delegate);
-    count_operators(routine.function.body, summary.operators);
-    if (summary.is_mps) pte::check_mps_calls(listing, index, routine.function);
+    for (const pte::Instruction* call : calls) {
+      const formats::Routine routine = pte::read_delegate(file, listing, *call, note_weight);
+      allowance.spend(formats::footprint(routine.function));
+      if (call == calls.front()) count_operators(routine.function.body, summary.operators);
+    }
   } catch (const Error& error) {
     method.problems.insert(fmt::format("{}: {}", delegate.backend, error.what()));
   }
@@ -59,6 +61,10 @@ MethodSummary summarize_method(const pte::File& file, const pte::NamedWeights& w
   method.name = file.method_names()[index];
   method.inputs = specs_of(listing, listing.inputs);
   method.outputs = specs_of(listing, listing.outputs);
+  const CallingConvention calling = pte::calling_convention(listing);
+  for (std::size_t i = 0; i < calling.input_names.size(); ++i) method.inputs[i].name = calling.input_names[i];
+  for (std::size_t i = 0; i < calling.output_names.size(); ++i)
+    method.outputs[i].name = calling.output_names[i];
   for (const pte::Value& value : listing.values) {
     const auto* tensor = std::get_if<pte::TensorValue>(&value);
     if (tensor != nullptr && tensor->external) method.external_weights.insert(tensor->name);
@@ -72,8 +78,9 @@ MethodSummary summarize_method(const pte::File& file, const pte::NamedWeights& w
       method.problems.insert("Ingot does not have the operator " + name);
     }
   }
+  formats::Allowance allowance(file.size());
   for (int i = 0; i < std::ssize(listing.delegates); ++i)
-    summarize_delegate(file, weights, listing, i, method);
+    summarize_delegate(file, weights, listing, i, allowance, method);
   return method;
 }
 

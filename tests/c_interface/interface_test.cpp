@@ -83,6 +83,20 @@ TEST_F(CInterface, DescribesDevicesMethodsAndSpecs) {
   EXPECT_EQ(specs->dtype, INGOT_FLOAT32);
 }
 
+TEST_F(CInterface, NamesInputsAndOutputs) {
+  HeldProgram named;
+  HeldMethod method;
+  must(ingot_options_set_seed(options.handle, 7));
+  must(ingot_program_load(frozen_case("ingot/names").model().c_str(), options.handle, &named.handle));
+  must(ingot_method_create(named.handle, nullptr, nullptr, &method.handle));
+  const char* const* names = nullptr;
+  std::size_t count = 0;
+  must(ingot_method_input_names(method.handle, &names, &count));
+  EXPECT_THAT(std::vector<std::string>(names, names + count), ::testing::ElementsAre("x", "scale"));
+  must(ingot_method_output_names(method.handle, &names, &count));
+  EXPECT_THAT(std::vector<std::string>(names, names + count), ::testing::ElementsAre("logits", "hidden.1"));
+}
+
 TEST_F(CInterface, StartsCallsOnSharedStateAndResetsIt) {
   HeldMethod add;
   must(ingot_program_prepare(program.handle));

@@ -101,7 +101,7 @@ TEST_F(Cli, BadInputIsNamedAndLeavesNoFile) {
   expect_failure(run_case(cnn, logs.write("cut.pte", whole.substr(0, whole.size() / 2))), 2, "truncated");
   expect_failure(run_case(cnn, logs.write("empty.pte", "")), 2, "empty.pte: the file is empty");
   expect_failure(run_case(cnn, logs.write("unknown.pte", unknown)), 2, "my\\x1bc::");
-  expect_failure(run_case(cnn, frozen_program("special/beside_xnnpack.pte")), 2, "XnnpackBackend");
+  expect_failure(run_case(cnn, frozen_program("special/beside_unknown.pte")), 2, "UnknownBackend");
   expect_failure(run_case(cnn, cnn.model(), {"--input", wrong_input}), 2, "but was given 2");
   expect_failure(run_case(cnn, cnn.model(), {"--precision", "fp7"}), 2, "fp7");
   expect_failure(ingot({"run", cnn.model(), "--input", wrong_input}), 2, wrong_input + ": input 0 is");
@@ -175,10 +175,10 @@ TEST_F(Cli, InspectDrawsOnlyPrograms) {
 }
 
 TEST_F(Cli, InspectDescribesWhatItCannotRunToo) {
-  const std::string mixed = frozen_program("special/beside_xnnpack.pte");
+  const std::string mixed = frozen_program("special/beside_unknown.pte");
   EXPECT_THAT(ingot({"inspect", mixed}).out,
               AllOf(HasSubstr("method forward(float32[4, 6]) -> (float32[4, 6])"), HasSubstr("aten::tan"),
-                    HasSubstr("cannot run: XnnpackBackend"), HasSubstr("ingot migrate")));
+                    HasSubstr("cannot run: UnknownBackend"), HasSubstr("ingot migrate")));
   EXPECT_THAT(ingot({"inspect", mixed, "--json"}).out, HasSubstr(R"("aten::tan": 1})"));
   EXPECT_THAT(ingot({"inspect", frozen_case("plain/external_weights").model()}).out,
               AllOf(HasSubstr("--data"), Not(HasSubstr("migrate"))));
@@ -194,7 +194,7 @@ TEST_F(Cli, MigrateWritesAProgramThatRunsWithoutANotice) {
   expect_outputs_of(cnn);
 
   const Outcome mixed =
-      ingot({"migrate", frozen_program("special/beside_xnnpack.pte"), "mixed.pte", "--device=cpu"});
+      ingot({"migrate", frozen_program("special/beside_unknown.pte"), "mixed.pte", "--device=cpu"});
   EXPECT_EQ(mixed.status, 0);
   EXPECT_THAT(mixed.err, HasSubstr("delegate by delegate"));
 }

@@ -61,11 +61,12 @@ TEST_P(Corpus, Cuda) { check_on("cuda"); }
 TEST_P(Corpus, Metal) { check_on("metal"); }
 TEST_P(Corpus, Vulkan) { check_on("vulkan"); }
 
-class MpsCorpus : public Corpus {};
+class ForeignCorpus : public Corpus {};
 
-TEST_P(MpsCorpus, Migrates) {
+TEST_P(ForeignCorpus, Migrates) {
   const pte::File old_file(pte::map_file(GetParam().model()));
-  const std::vector<std::byte> migrated = pte::migrate(pte::map_file(GetParam().model()));
+  const std::vector<std::byte> migrated =
+      pte::migrate(pte::map_file(GetParam().model()), /*with_xnnpack=*/true);
   const pte::File file({migrated, nullptr});
   EXPECT_EQ(file.method_names(), old_file.method_names());
   const int method = file.find_method(GetParam().method);
@@ -76,14 +77,16 @@ TEST_P(MpsCorpus, Migrates) {
   expect_right(interpret_function(routine.function, GetParam().inputs()));
 }
 
-std::vector<ProgramCase> mps_cases() {
+std::vector<ProgramCase> foreign_cases() {
   std::vector<ProgramCase> cases = program_cases();
-  std::erase_if(cases, [](const ProgramCase& test) { return !test.is_mps(); });
+  std::erase_if(cases,
+                [](const ProgramCase& test) { return !test.is_mps() && !test.name.starts_with("xnnpack_"); });
   return cases;
 }
 
 INSTANTIATE_TEST_SUITE_P(, Corpus, ::testing::ValuesIn(program_cases()), ::testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, MpsCorpus, ::testing::ValuesIn(mps_cases()), ::testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, ForeignCorpus, ::testing::ValuesIn(foreign_cases()),
+                         ::testing::PrintToStringParamName());
 
 TEST(SharedCorpus, IsAmongTheCases) {
   const std::size_t shared = os::matching_paths(shared_dir() + "/programs/*/*/case.json").size();

@@ -25,13 +25,13 @@ void read_program(Bytes input) {
   const pte::File file({input, nullptr});
   const pte::NamedWeights weights(file);
   const std::vector<tools::MethodSummary> methods = tools::summarize(file);
-  bool has_mps_delegate = false;
+  bool can_migrate = false;
   for (int method = 0; method < std::min<int>(kMostMethods, methods.size()); ++method) {
     try_routine(pte::read_method(file, weights, method));
     for (const tools::DelegateSummary& delegate : methods[method].delegates)
-      has_mps_delegate |= delegate.is_mps;
+      can_migrate |= delegate.is_mps || delegate.backend == pte::kXnnpackBackend;
   }
-  if (has_mps_delegate) pte::migrate({input, nullptr});
+  if (can_migrate) pte::migrate({input, nullptr}, /*with_xnnpack=*/true);
 }
 
 void read_bundle(Bytes input) {
@@ -57,6 +57,12 @@ void read_data_file(Bytes input) {
 
 void read_mps_blob(Bytes input) { try_routine(formats::mps::read({input, nullptr})); }
 
+void read_xnnpack_blob(Bytes input) {
+  const formats::SharedBytes blob{input, nullptr};
+  try_routine(
+      formats::xnnpack::read(blob, formats::xnnpack::declared_parameters(blob), stand_in_weight).routine);
+}
+
 void read_ingot_blob(Bytes input) { try_routine(formats::blob::read({input, nullptr}, stand_in_weight)); }
 
 Seeds program_seeds() {
@@ -77,12 +83,11 @@ void for_each_seed_method(const std::function<void(const pte::File&, int method)
   }
 }
 
-Seeds mps_blob_seeds() {
+Seeds blobs_of(std::string_view backend) {
   Seeds seeds;
   for_each_seed_method([&](const pte::File& file, int method) {
     for (const pte::Delegate& delegate : file.delegates(method)) {
-      if (pte::holds_mps_blob(file, delegate))
-        seeds.emplace_back(formats::as_text(file.blob(delegate).bytes));
+      if (delegate.backend == backend) seeds.emplace_back(formats::as_text(file.blob(delegate).bytes));
     }
   });
   return seeds;
@@ -132,7 +137,8 @@ Seeds ingot_blob_seeds() {
 std::vector<Target> program_targets() {
   return {{"pte", read_program, program_seeds},
           {"ptd", read_data_file, [] { return files_like("programs/*/*/*.ptd"); }},
-          {"mps", read_mps_blob, mps_blob_seeds},
+          {"mps", read_mps_blob, [] { return blobs_of(pte::kMpsBackend); }},
+          {"xnnpack", read_xnnpack_blob, [] { return blobs_of(pte::kXnnpackBackend); }},
           {"blob", read_ingot_blob, ingot_blob_seeds},
           {"bundle", read_bundle, [] { return files_like("programs/bundled/*.bpte"); }}};
 }

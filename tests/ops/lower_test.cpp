@@ -124,7 +124,7 @@ TEST_F(Lowering, TransformsRealSignals) {
   EXPECT_THAT(run(call("aten::view_as_real_copy", {spectrum}, tensor({4, 2, 2}))),
               ::testing::Pointwise(::testing::DoubleNear(1e-6),
                                    {11, 0, 9, 0, -3, 2, -1, 2, -1, 0, -3, 0, -3, -2, -1, -2}));
-  EXPECT_THAT(error_of(call("aten::abs", {spectrum}, tensor({4, 2}))), HasSubstr("complex64"));
+  EXPECT_THAT(error_of(call("aten::erf", {spectrum}, tensor({4, 2}))), HasSubstr("complex numbers"));
 }
 
 TEST_F(Lowering, ErrorsNameTheOperatorAndTheCause) {
@@ -150,7 +150,7 @@ TEST_F(Lowering, SaysWhyACallIsUnsupported) {
   EXPECT_EQ(why_unsupported(function, make_call("aten::view_copy", {x, {integer(), 3}}, {x})), std::nullopt);
   const auto complex = tensor({2}, DType::Complex64);
   EXPECT_THAT(why_unsupported(function, make_call("aten::relu", {complex}, {x})),
-              Optional(HasSubstr("complex64")));
+              Optional(HasSubstr("complex numbers")));
 }
 
 }  // namespace

@@ -27,13 +27,14 @@ _DTYPES = {
 _STORAGE_PARAMETERS = ("layout", "device", "pin_memory", "memory_format", "non_blocking")
 
 
-def _unpack_int4(packed: torch.Tensor, low_nibble_first: bool) -> torch.Tensor:
+def _unpack_int4(packed: torch.Tensor, low_nibble_first: bool, offset: int | None = None) -> torch.Tensor:
     """In arithmetic, because shifts are not among the Core ATen operators that other backends take."""
     pairs = packed.to(torch.uint8).to(torch.int32)
     high = torch.div(pairs, 16, rounding_mode="floor")
     low = pairs - high * 16
     nibbles = torch.stack((low, high) if low_nibble_first else (high, low), dim=-1).flatten(-2)
-    return torch.where(nibbles < 8, nibbles, nibbles - 16).to(torch.int8)
+    numbers = torch.where(nibbles < 8, nibbles, nibbles - 16) if offset is None else nibbles - offset
+    return numbers.to(torch.int8)
 
 
 def _same(source: Any, *_: object) -> Any:

@@ -67,7 +67,7 @@ class Options:
 
 
 def _row_major_bytes(tensor: torch.Tensor) -> bytes:
-    flat = tensor.detach().cpu().resolve_neg().reshape(-1)
+    flat = tensor.detach().cpu().resolve_neg().resolve_conj().reshape(-1)
     # Unlike contiguous(), this also mends the stride of a single element.
     flat = flat if flat.stride(0) == 1 else flat.clone(memory_format=torch.contiguous_format)
     return flat.view(torch.uint8).numpy().tobytes()

@@ -14,8 +14,8 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from ingot._errors import UnsupportedError
-from ingot._report import NotDelegated
-from ingot.executorch import _sizes
+from ingot._report import NotDelegated, describe
+from ingot.executorch import _calling, _sizes
 from ingot.executorch._editing import graphs_of
 from ingot.executorch._partitioner import HostSharingPartitioner, IngotPartitioner, SharedBufferOutsideError
 from ingot.executorch._sharing import find_shared_buffers
@@ -36,7 +36,19 @@ def _lower_with(programs: dict[str, ExportedProgram], partitioner: IngotPartitio
     # The check holds calls to the dtypes of ExecuTorch's own kernels, which the delegate is not limited to.
     config = EdgeCompileConfig(_check_ir_validity=False)
     edge = to_edge_transform_and_lower(programs, partitioner=[partitioner], compile_config=config)
-    lowered = edge.to_executorch(ExecutorchBackendConfig(sym_shape_eval_pass=_UpperBounds(), **settings))
+    for name in programs:
+        _calling.make_storable(edge.exported_program(name))
+    try:
+        lowered = edge.to_executorch(ExecutorchBackendConfig(sym_shape_eval_pass=_UpperBounds(), **settings))
+    except RuntimeError as error:
+        if "Missing out variants" not in str(error):
+            raise
+        stranded = [call for call in partitioner.report if f"'{call.operator}'" in str(error)]
+        raise UnsupportedError(
+            f"{describe(stranded or partitioner.report)}\nExecuTorch has no kernel to run there either. "
+            "Write the call with other operators, or give ingot.export a function that does: "
+            "decompositions={operator: function}"
+        ) from None
     for name, program in programs.items():
         if problems := _sizes.narrowed_sizes(program):
             raise UnsupportedError(f"{name}: {'; '.join(problems)}")

@@ -68,6 +68,11 @@ def is_getitem(node: Node) -> bool:
     return node.target is operator.getitem
 
 
+def is_complex(node: Node) -> bool:
+    value = node.meta.get("val")
+    return node.op != "output" and isinstance(value, torch.Tensor) and value.is_complex()
+
+
 def is_call(node: Node) -> bool:
     return node.op == "call_function" and not is_getitem(node)
 

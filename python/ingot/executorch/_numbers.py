@@ -48,3 +48,17 @@ def keep_as_numbers(module: GraphModule) -> None:
             elif node.meta["val"].dim() == 0 or node.meta["val"].dtype == torch.float64:
                 dtype = node.meta["val"].dtype
                 node.update_arg(index, Inserter(node).call(aten.scalar_tensor.default, value, dtype=dtype))
+
+
+def make_complex_numbers_tensors(module: GraphModule) -> None:
+    """ExecuTorch has no constant for a complex number that stands in a tensor's place."""
+    for node in [node for graph in graphs_of(module) for node in graph.nodes]:
+        parameters = getattr(getattr(node.target, "_schema", None), "arguments", ())
+        for index, (value, parameter) in enumerate(zip(node.args, parameters, strict=False)):
+            if isinstance(value, complex) and isinstance(parameter.type, torch.TensorType):
+                inserter, dtype = Inserter(node), node.meta["val"].dtype.to_real()
+                parts = (
+                    inserter.call(aten.scalar_tensor.default, x, dtype=dtype)
+                    for x in (value.real, value.imag)
+                )
+                node.update_arg(index, inserter.call(aten.complex.default, *parts))

@@ -13,7 +13,7 @@ from ingot._caller import warn_at_users_line
 from ingot._errors import UnsupportedError
 from ingot._program import Precision
 from ingot._report import NotDelegated, NotDelegatedWarning, describe
-from ingot.executorch import _nodes, _parameters, _passes, _repairs, _sizes, _state, _witnesses
+from ingot.executorch import _calling, _nodes, _parameters, _passes, _repairs, _sizes, _state, _witnesses
 from ingot.executorch._backend import IngotBackend, Options
 from ingot.executorch._editing import graphs_of
 from ingot.executorch._stages import form_partitions
@@ -30,8 +30,10 @@ _KEPT_WHOLE = (
     torch.ops.aten.silu.default,
     torch.ops.aten.hardsigmoid.default,
     torch.ops.aten.hardswish.default,
+    torch.ops.aten.unfold_backward.default,
 )
 _FIRST = "ingot0"
+_PASSES_COMPLEX = "a complex tensor would enter or leave the delegate; pass torch.view_as_real of it"
 _ONLY_MOVES_DATA = "it only moves data, and there is no work beside it to share a delegate with"
 
 
@@ -86,6 +88,9 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
             calls = [node for graph in graphs for node in graph.find_nodes(op="call_function", target=target)]
             if calls and all(node.graph is ep.graph and not why_unsupported(node) for node in calls):
                 whole.append(target)
+        # istft is about to become this, among others, and this a call for each element of the window.
+        if ep.graph.find_nodes(op="call_function", target=torch.ops.aten.istft.default):
+            whole = list(dict.fromkeys([*whole, torch.ops.aten.unfold_backward.default]))
         return whole, None
 
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
@@ -121,7 +126,9 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
             state.buffer.meta["et_init_buffer"] = True
         self._tell(reasons)
         specs = {tag: self._options.to_specs() for tag in partitions}
-        specs.get(_FIRST, []).extend(self._declare_sizes(exported_program))
+        specs.get(_FIRST, []).extend(
+            self._declare_sizes(exported_program) + _calling.names_spec(exported_program)
+        )
         return PartitionResult(
             exported_program, {tag: DelegationSpec(IngotBackend.__name__, specs[tag]) for tag in specs}
         )
@@ -197,4 +204,24 @@ def _judge(program: ExportedProgram) -> tuple[set[Node], dict[Node, str]]:
             reasons[node] = reason
         else:
             supported.add(node)
+    _keep_complex_tensors_inside(program, supported, reasons)
     return supported, reasons
+
+
+def _keep_complex_tensors_inside(
+    program: ExportedProgram, supported: set[Node], reasons: dict[Node, str]
+) -> None:
+    """Takes out of `supported` the calls that would pass a complex tensor into or out of a delegate."""
+    static = set(_parameters.find_constants(program, ()))
+    tensors = [node for node in program.graph.nodes if _nodes.is_complex(node)]
+    while crossing := {
+        node
+        for tensor in tensors
+        if tensor not in static and not supported.issuperset([tensor, *tensor.users])
+        for node in supported.intersection([tensor, *tensor.users])
+    }:
+        calls = {node.all_input_nodes[0] if _nodes.is_getitem(node) else node for node in crossing}
+        reasons.update(dict.fromkeys(sorted(calls), _PASSES_COMPLEX))
+        supported.difference_update(
+            calls, (user for call in calls for user in call.users if _nodes.is_getitem(user))
+        )

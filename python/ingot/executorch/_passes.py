@@ -12,11 +12,14 @@ from typing import Any
 from unittest import mock
 
 import torch
+from executorch.exir import tensor
 from executorch.exir.pass_base import ExportPass
 from executorch.exir.passes.memory_format_ops_pass import MemoryFormatOpsPass
 from executorch.exir.passes.scalar_to_tensor_pass import ScalarToTensorPass
+from executorch.exir.passes.spec_prop_pass import SpecPropPass
 from torch._export.passes.replace_view_ops_with_view_copy_ops_pass import ReplaceViewOpsWithViewCopyOpsPass
 from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ingot.executorch import _editing, _nodes, _numbers, _sizes
 
@@ -53,6 +56,7 @@ def _wrap(kind: Any) -> None:
         if isinstance(self, ScalarToTensorPass):
             # Decompositions have brought numbers that the partitioner did not see.
             _numbers.keep_as_numbers(graph_module)
+            _numbers.make_complex_numbers_tensors(graph_module)
         if isinstance(self, MemoryFormatOpsPass):
             _drop_odd_layouts(graph_module)
         # With gradients, a buffer that takes a layer's result could not be written a second time.
@@ -62,7 +66,37 @@ def _wrap(kind: Any) -> None:
     kind.call = call
 
 
+def _ordering_dims_by_example(env: Any) -> contextlib.AbstractContextManager[Any]:
+    """Strides that depend on data, as in `x[:, mask]`, have one order for all sizes but 0 and 1."""
+    order_of = tensor.dim_order_from_stride
+
+    def example(stride: Any) -> int:
+        expression = _sizes.expression_of(stride)
+        return int(expression.subs({s: env.backed_var_to_val.get(s, 2) for s in expression.free_symbols}))
+
+    def order(strides: Any, *others: Any, **options: Any) -> Any:
+        try:
+            return order_of(strides, *others, **options)
+        except GuardOnDataDependentSymNode:
+            return order_of(tuple(map(example, strides)))
+
+    return mock.patch.object(tensor, "dim_order_from_stride", order)
+
+
+def _wrap_spec_pass() -> None:
+    run = SpecPropPass.__call__
+
+    @functools.wraps(run)
+    def call(self: Any, graph_module: GraphModule) -> Any:
+        env = _sizes.remembered_env(graph_module.graph)
+        with contextlib.nullcontext() if env is None else _ordering_dims_by_example(env):
+            return run(self, graph_module)
+
+    SpecPropPass.__call__ = call
+
+
 @functools.cache
 def install() -> None:
     _wrap(ExportPass)
     _wrap(ReplaceViewOpsWithViewCopyOpsPass)
+    _wrap_spec_pass()

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from torch.export import ExportedProgram
 
-from ingot.executorch import _editing, _numbers, _sizes, _state, _strides, _witnesses
+from ingot.executorch import _editing, _numbers, _sizes, _slices, _state, _strides, _witnesses
 
 _REPAIRED = "ingot_repaired"
 
@@ -35,6 +35,8 @@ def once_functional(program: ExportedProgram, state: Collection[str]) -> None:
     _strides.repair(program, is_last_chance=True)
     _state.isolate_updates(program)
     _numbers.keep_as_numbers(program.graph_module)
+    _numbers.make_complex_numbers_tensors(program.graph_module)
+    _slices.hide_from_passes(program)
     _witnesses.add(program)
     _editing.finish(program)
 

@@ -21,6 +21,7 @@ from ingot._errors import UnsupportedError
 from ingot.executorch._expressions import postfix
 
 _UNBOUNDED = 2**63 - 1
+_DEFAULT_MAX = 1024
 # PyTorch traces as if no size were 0 or 1, so a min up to this says nothing about the model.
 _ASSUMED_MIN = 2
 
@@ -78,10 +79,13 @@ def user_inputs(program: ExportedProgram) -> list[Node]:
     ]
 
 
-def _input_name(node: Node) -> str:
+def as_the_user_wrote(name: str) -> str:
     """A graph calls `input` "input_1", so as not to hide the builtin."""
-    name = node.name.removesuffix("_1")
-    return name if name in vars(builtins) else node.name
+    return name.removesuffix("_1") if name.removesuffix("_1") in vars(builtins) else name
+
+
+def _input_name(node: Node) -> str:
+    return as_the_user_wrote(node.name)
 
 
 def is_dynamic(node: Node) -> bool:
@@ -162,6 +166,21 @@ def unmet_bounds(program: ExportedProgram, dynamic_shapes: Any) -> list[str]:
 
 def _lowest_traced(size: Any) -> Any:
     return size.xreplace(dict.fromkeys(size.free_symbols, _ASSUMED_MIN)) if size.free_symbols else 0
+
+
+def bound_by_default(program: ExportedProgram) -> None:
+    """Gives a max to each dynamic dim of an input that has none, as with `Dim.AUTO`."""
+    inputs = user_inputs(program)
+    for position, _, size in _symbolic_sizes(inputs):
+        if not isinstance(inputs[position].meta["val"], torch.Tensor):
+            continue
+        env: Any = size.node.shape_env
+        for symbol in size.node.expr.free_symbols:
+            if not env.var_to_range[symbol].upper.is_Integer:
+                example = int(env.backed_var_to_val.get(symbol, 0))
+                bounded = ValueRanges(env.var_to_range[symbol].lower, max(_DEFAULT_MAX, 4 * example))
+                env._update_var_to_range(symbol, bounded)
+                program._range_constraints = program.range_constraints | {symbol: bounded}
 
 
 def unbounded_sizes(program: ExportedProgram) -> list[str]:

@@ -8,7 +8,7 @@ from torch.fx import GraphModule, Node
 from ingot import _core
 from ingot._errors import UnsupportedError
 from ingot.executorch import _nodes
-from ingot.executorch._translate import FunctionBuilder, dtype_name
+from ingot.executorch._translate import EXPANSIONS, FunctionBuilder, dtype_name
 
 _CONTROL_FLOW = (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop)
 
@@ -43,8 +43,10 @@ def why_unsupported(node: Node) -> str | None:
     try:
         for source in node.all_input_nodes:
             example = _nodes.attribute_of(source) if source.op == "get_attr" else source.meta.get("val")
-            builder.values[source] = _stand_in(builder, example)
-        call = builder.translate([node])[-1]
+            # Calls are judged one by one, so those of an expansion see each other's results at their bounds.
+            is_expanded = _nodes.operator_name(node) in EXPANSIONS
+            builder.values[source] = builder.declare(example) if is_expanded else _stand_in(builder, example)
+        calls = builder.translate([node])
     except UnsupportedError as error:
         return str(error)
-    return builder.function.why_unsupported(call)
+    return next(filter(None, map(builder.function.why_unsupported, calls)), None)

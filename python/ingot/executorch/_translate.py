@@ -8,18 +8,25 @@ from typing import Any
 import torch
 from executorch.exir.sym_util import eval_upper_bound
 from executorch.exir.tensor import scalar_type_enum
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 
 from ingot import _core
 from ingot._core import Call, VariableId
 from ingot._errors import UnsupportedError
-from ingot.executorch import _nodes, _sizes
+from ingot.executorch import _detection, _nodes, _recurrent, _sizes, _slices
 
 _NUMBER_KINDS = (
     ((bool, torch.SymBool), _core.Kind.Bool, "bool"),
     ((int, torch.SymInt), _core.Kind.Int, "int64"),
     ((float, torch.SymFloat), _core.Kind.Double, "float64"),
 )
+# The operators that stand in for other calls, such as a loop, until the blob is written.
+EXPANSIONS = {
+    "ingot::nms": _detection.expand_nms,
+    "ingot::recurrent_layer": _recurrent.expand_layer,
+    "ingot::slice": _slices.expand_slice,
+}
 _MEMORY_FORMATS = (
     torch.contiguous_format,
     torch.preserve_format,
@@ -83,22 +90,33 @@ class FunctionBuilder:
     def __init__(self) -> None:
         self.function = _core.Function()
         self.values: dict[Node, Any] = {}
+        # That of the complex numbers in the present call. Not every device has float64.
+        self._complex_dtype = torch.complex64
 
     def declare(self, example: Any, name: str = "") -> VariableId:
         """A variable for values like `example`, which comes from a node's metadata."""
         if isinstance(example, torch.Tensor):
-            dtype = dtype_name(example.dtype)
             if example.layout != torch.strided:
                 raise UnsupportedError(f"Ingot does not compute with tensors of layout {example.layout}")
-            if not _core.is_computable(dtype):
-                raise UnsupportedError(f"Ingot does not compute with {dtype}")
-            shape = [_upper_bound(size) for size in example.shape]
-            dynamic = any(_is_dynamic(size) for size in example.shape)
-            return self.function.add_variable(_core.Kind.Tensor, dtype, shape, dynamic, name)
+            return self._declare_tensor(example.dtype, example.shape, name)
         for types, kind, dtype in _NUMBER_KINDS:
             if isinstance(example, types):
                 return self.function.add_variable(kind, dtype, [], False, name)
         raise UnsupportedError(f"a value is a {type(example).__name__}, which a delegate cannot hold")
+
+    def declare_like(
+        self, example: torch.Tensor, shape: Sequence[Any] | None = None, dtype: torch.dtype | None = None
+    ) -> VariableId:
+        return self._declare_tensor(dtype or example.dtype, example.shape if shape is None else shape)
+
+    def _declare_tensor(
+        self, dtype: torch.dtype, shape: Sequence[Any], name: str = "", grows: bool = False
+    ) -> VariableId:
+        if not _core.is_computable(dtype_name(dtype)) and dtype not in (torch.complex64, torch.complex128):
+            raise UnsupportedError(f"Ingot does not compute with {dtype_name(dtype)}")
+        bounds = [_upper_bound(size) for size in shape]
+        dynamic = grows or any(_is_dynamic(size) for size in shape)
+        return self.function.add_variable(_core.Kind.Tensor, dtype_name(dtype), bounds, dynamic, name)
 
     def constant(self, tensor: torch.Tensor) -> VariableId:
         return self.declare(tensor)
@@ -108,6 +126,9 @@ class FunctionBuilder:
             return self.values[value]  # type: ignore[no-any-return]
         if isinstance(value, list | tuple):
             return [self.argument(item) for item in value]
+        if isinstance(value, complex):
+            with unset_fake_temporarily():
+                return self.constant(torch.tensor(value, dtype=self._complex_dtype))
         return _literal(value)
 
     def translate(self, nodes: Sequence[Node]) -> list[Call]:
@@ -125,16 +146,23 @@ class FunctionBuilder:
                 calls.append(self._cond(node))
             elif node.target is torch.ops.higher_order.while_loop:
                 calls += self._while_loop(node)
+            elif node.op == "call_function" and (expand := EXPANSIONS.get(_nodes.operator_name(node))):
+                calls += expand(self, node)
             elif _nodes.wraps_mutation(node):
                 calls += self._mutation(node)
             elif node.op == "call_function" and not _nodes.is_assertion(node):
                 calls.append(self._operator(node))
         return calls
 
-    def _declare_results(self, node: Node) -> list[VariableId]:
+    def declare_results(self, node: Node, growing: int | None = None) -> list[VariableId]:
+        """The result in position `growing` gets its rows one at a time."""
         example = node.meta.get("val")
         if isinstance(example, list | tuple):
             results = [self.declare(torch.empty(0) if item is None else item) for item in example]
+            if growing is not None:
+                results[growing] = self._declare_tensor(
+                    example[growing].dtype, example[growing].shape, grows=True
+                )
             self.values[node] = results
             return results
         self.values[node] = self.declare(example)
@@ -146,6 +174,8 @@ class FunctionBuilder:
             raise UnsupportedError("it is not an operator that a delegate can hold")
         if schema.name == "aten::as_strided_copy" and not node.all_input_nodes[0].meta["val"].is_contiguous():
             raise UnsupportedError("its strides refer to an input that is not contiguous")
+        is_double = getattr(node.meta.get("val"), "dtype", None) == torch.complex128
+        self._complex_dtype = torch.complex128 if is_double else torch.complex64
         arguments = []
         for index, parameter in enumerate(schema.arguments):
             given = node.args[index] if index < len(node.args) else parameter.default_value
@@ -154,7 +184,7 @@ class FunctionBuilder:
             arguments.append(
                 self.argument(source if source is not given and source in self.values else given)
             )
-        results = self._declare_results(node)
+        results = self.declare_results(node)
         return Call(schema.name, schema.overload_name, arguments, results, origin=_nodes.module_path(node))
 
     def _mutation(self, node: Node) -> list[Call]:
@@ -163,7 +193,7 @@ class FunctionBuilder:
         if schema is None:
             raise UnsupportedError("it is not an operator that a delegate can hold")
         originals, positions = _mutated_tensors(node, schema)
-        results = self._declare_results(node)
+        results = self.declare_results(node)
         copies = results[len(results) - len(originals) :]
         arguments = [
             copies[positions[parameter.name]]
@@ -188,7 +218,7 @@ class FunctionBuilder:
     def _cond(self, node: Node) -> Call:
         predicate, *branches, operands = node.args
         arguments: Any = self.argument(operands)
-        results = self._declare_results(node)
+        results = self.declare_results(node)
         blocks = []
         for branch in branches:
             calls, returned = self._inline(branch, arguments)
@@ -200,8 +230,8 @@ class FunctionBuilder:
         first: Any = self.argument(node.args[2])
         captured: Any = self.argument(node.args[3])
         # Results pass through `following`, because one may be another's old value.
-        following = self._declare_results(node)
-        carried = self._declare_results(node)
+        following = self.declare_results(node)
+        carried = self.declare_results(node)
         test_first, (flag_first,) = self._inline(condition, carried + captured)
         step, returned = self._inline(body, carried + captured)
         test_again, (flag_again,) = self._inline(condition, carried + captured)

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ingot/dtype.h"
+#include "ingot_internal/calling.h"
 #include "ingot_internal/function.h"
 #include "ir/weight.h"
 
@@ -18,6 +19,7 @@ struct Routine {
   Precision gpu_precision = Precision::Default;
   /// By position, the number inputs whose value was built into the function at export.
   std::map<std::size_t, double> fixed_inputs;
+  CallingConvention calling;
 };
 
 /// Checks a dtype code and a shape that came from a file.

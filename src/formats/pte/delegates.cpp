@@ -25,6 +25,24 @@ std::optional<mps::Layout> layout_from_context(const File& file) {
   return has_newer_habits ? std::optional(mps::Layout::V03) : std::nullopt;
 }
 
+void check_mps_call(const Listing& listing, const Instruction& call, const ops::Function& blob) {
+  mps::check_argument_count(blob, call.arguments.size());
+  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
+    const TensorValue* tensor = listing.tensor(call.arguments[i]);
+    if (tensor == nullptr) fail_unsupported("argument {} is not a tensor, as the MPS format requires", i);
+    mps::check_argument(blob, i, tensor->type, tensor->dynamic);
+  }
+}
+
+xnnpack::Parameter xnnpack_parameter(const Value& value) {
+  using enum ops::Variable::Kind;
+  if (const auto* tensor = std::get_if<TensorValue>(&value))
+    return {{.type = tensor->type, .dynamic = tensor->dynamic}, tensor->dim_order};
+  const std::optional<DType> dtype = number_dtype(value);
+  if (!dtype) fail_unsupported("an argument is neither a tensor nor a number");
+  return {{.kind = dtype == DType::Int64 ? Int : dtype == DType::Bool ? Bool : Double, .type = {*dtype, {}}}};
+}
+
 }  // namespace
 
 bool holds_ingot_blob(const File& file, const Delegate& delegate) {
@@ -36,38 +54,49 @@ bool holds_mps_blob(const File& file, const Delegate& delegate) {
   return delegate.backend == kMpsBackend && !holds_ingot_blob(file, delegate);
 }
 
-Routine read_mps_delegate(const File& file, const Delegate& delegate) {
-  return mps::read(file.blob(delegate), [&] { return layout_from_context(file.metered()); });
+bool is_readable(const Delegate& delegate) {
+  return delegate.backend == kIngotBackend || delegate.backend == kMpsBackend ||
+         delegate.backend == kXnnpackBackend;
 }
 
-Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate) {
-  if (holds_mps_blob(file, delegate)) return read_mps_delegate(file, delegate);
-  if (!holds_ingot_blob(file, delegate)) {
-    fail_unsupported(
-        "only that backend can read this part of the program; export the model for Ingot or without a "
-        "delegate, "
-        "or run it in ExecuTorch with both backends linked");
+std::vector<const Instruction*> calls_to(const Listing& listing, int delegate) {
+  std::vector<const Instruction*> calls;
+  for (const Instruction& call : listing.instructions) {
+    if (call.kind == Instruction::Kind::Delegate && call.subject == delegate) calls.push_back(&call);
   }
-  return blob::read(file.blob(delegate), [&](const std::string& key, const ops::Variable& variable) {
+  return calls;
+}
+
+blob::FindWeight weight_finder(const NamedWeights& weights) {
+  return [&weights](const std::string& key, const ops::Variable& variable) {
     auto given = weights.given(variable.name, variable.type, variable.type.shape);
     return given ? given : weights.stored(key, variable.name, variable.type);
-  });
+  };
 }
 
-void check_mps_call(const Listing& listing, const Instruction& call, const ops::Function& blob) {
-  mps::check_argument_count(blob, call.arguments.size());
-  for (std::size_t i = 0; i < call.arguments.size(); ++i) {
-    const TensorValue* tensor = listing.tensor(call.arguments[i]);
-    if (tensor == nullptr) fail_unsupported("argument {} is not a tensor, as the MPS format requires", i);
-    mps::check_argument(blob, i, tensor->type, tensor->dynamic);
-  }
+xnnpack::Graph read_xnnpack_delegate(const File& file, const Listing& listing, const Instruction& call,
+                                     const blob::FindWeight& find_weight) {
+  std::vector<xnnpack::Parameter> parameters;
+  parameters.reserve(call.arguments.size());
+  for (const int64_t index : call.arguments) parameters.push_back(xnnpack_parameter(listing.value(index)));
+  return xnnpack::read(file.blob(checked_at(listing.delegates, call.subject, "delegate")), parameters,
+                       find_weight);
 }
 
-void check_mps_calls(const Listing& listing, int delegate, const ops::Function& blob) {
-  for (const Instruction& call : listing.instructions) {
-    if (call.kind == Instruction::Kind::Delegate && call.subject == delegate)
-      check_mps_call(listing, call, blob);
+Routine read_delegate(const File& file, const Listing& listing, const Instruction& call,
+                      const blob::FindWeight& find_weight) {
+  const Delegate& delegate = checked_at(listing.delegates, call.subject, "delegate");
+  if (!is_readable(delegate)) {
+    fail_unsupported(
+        "only that backend can read this part of the program; export the model for Ingot, for XNNPACK or "
+        "without a delegate, or run it in ExecuTorch with both backends linked");
   }
+  if (holds_ingot_blob(file, delegate)) return blob::read(file.blob(delegate), find_weight);
+  if (delegate.backend == kXnnpackBackend)
+    return read_xnnpack_delegate(file, listing, call, find_weight).routine;
+  Routine routine = mps::read(file.blob(delegate), [&] { return layout_from_context(file.metered()); });
+  check_mps_call(listing, call, routine.function);
+  return routine;
 }
 
 }  // namespace ingot::formats::pte

@@ -2,24 +2,32 @@
 
 #include "formats/common/routine.h"
 #include "formats/pte/named_weights.h"
+#include "formats/xnnpack/read.h"
 
 namespace ingot::formats::pte {
 
 inline constexpr std::string_view kIngotBackend = "IngotBackend";
 inline constexpr std::string_view kMpsBackend = "MPSBackend";
+inline constexpr std::string_view kXnnpackBackend = "XnnpackBackend";
 
 /// The old exporting API can put the MPS backend's name on an Ingot blob, so these look at the blob too.
 bool holds_ingot_blob(const File& file, const Delegate& delegate);
 bool holds_mps_blob(const File& file, const Delegate& delegate);
 
-Routine read_mps_delegate(const File& file, const Delegate& delegate);
+/// Whether it is an Ingot, MPS or XNNPACK delegate.
+bool is_readable(const Delegate& delegate);
 
-/// Reads an Ingot or MPS delegate and refuses any other.
-Routine read_delegate(const File& file, const NamedWeights& weights, const Delegate& delegate);
+/// The instructions that call a delegate.
+std::vector<const Instruction*> calls_to(const Listing& listing, int delegate);
 
-/// Refuses a call to an MPS delegate whose arguments are not what its blob takes and gives.
-void check_mps_call(const Listing& listing, const Instruction& call, const ops::Function& blob);
-/// The same for every call to this delegate.
-void check_mps_calls(const Listing& listing, int delegate, const ops::Function& blob);
+/// Takes the caller's weights before the stored ones.
+blob::FindWeight weight_finder(const NamedWeights& weights);
+
+/// Reads the delegate that `call` calls, or refuses one that is not readable.
+Routine read_delegate(const File& file, const Listing& listing, const Instruction& call,
+                      const blob::FindWeight& find_weight);
+/// The same for an XNNPACK delegate, with the keys of its weights.
+xnnpack::Graph read_xnnpack_delegate(const File& file, const Listing& listing, const Instruction& call,
+                                     const blob::FindWeight& find_weight);
 
 }  // namespace ingot::formats::pte

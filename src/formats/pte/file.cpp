@@ -10,10 +10,39 @@
 namespace ingot::formats::pte {
 namespace {
 
+/// It has no mark. It begins with protobuf's field 1, a small version, and a text or a message follows.
+bool is_onnx(Bytes bytes) {
+  constexpr std::string_view kFieldsWithLength = "\x12\x1a\x22\x32\x3a\x42";
+  const std::string_view text = as_text(bytes);
+  return text.size() > 2 && text[0] == '\x08' && text[1] > 0 && text[1] < 32 &&
+         kFieldsWithLength.find(text[2]) != std::string_view::npos;
+}
+
+/// By the name of a member, in the directory at the archive's end.
+bool is_pt2_archive(Bytes bytes) {
+  constexpr std::size_t kSearched = 1 << 20;
+  const std::string_view end = as_text(bytes.last(std::min(bytes.size(), kSearched)));
+  return has_magic(bytes, 0, "PK") &&
+         (end.find("archive_format") != std::string_view::npos ||
+          end.find("serialized_exported_program.json") != std::string_view::npos);
+}
+
 [[noreturn]] void refuse_other_file(Bytes bytes) {
   if (bytes.empty()) fail("the file is empty");
   if (has_magic(bytes, 4, "FT01")) fail("this is a data file (.ptd); give it beside its program");
   if (has_magic(bytes, 0, "version https://git-lfs")) fail("this is a Git LFS pointer; run `git lfs pull`");
+  if (has_magic(bytes, 0, "GGUF")) {
+    fail(
+        "this is a GGUF file, which holds weights and no program; load the model in PyTorch, and export it "
+        "with ingot.export");
+  }
+  if (is_onnx(bytes))
+    fail("this is an ONNX file; export the PyTorch model that it came from with ingot.export");
+  if (is_pt2_archive(bytes)) {
+    fail(
+        "this is a .pt2 archive, such as torch.export.save writes; `ingot export FILE model.pte` makes a "
+        "program of it");
+  }
   if (has_magic(bytes, 0, "PK")) {
     fail("this is a zip archive, such as torch.save writes, and not a program; export the model to a .pte");
   }

@@ -153,6 +153,8 @@ std::vector<Delegate> decode_delegates(const FlatTable& method) {
     for (const FlatTable& spec : table.tables(slot::delegate::Specs)) {
       if (spec.text(slot::spec::Key) == "ingot_method_sizes")
         delegates.back().method_sizes = spec.vector(slot::spec::Value);
+      if (spec.text(slot::spec::Key) == "ingot_method_names")
+        delegates.back().method_names = spec.vector(slot::spec::Value);
     }
   }
   return delegates;
@@ -165,6 +167,8 @@ Listing decode_listing(const FlatTable& method) {
   }
   listing.inputs = method.numbers<std::int32_t>(slot::method::Inputs);
   listing.outputs = method.numbers<std::int32_t>(slot::method::Outputs);
+  listing.input_tree = method.table(slot::method::Containers).text(slot::containers::Inputs);
+  listing.output_tree = method.table(slot::method::Containers).text(slot::containers::Outputs);
   for (const FlatTable& chain : method.tables(slot::method::Chains)) {
     const auto start = static_cast<std::uint32_t>(listing.instructions.size());
     for (Instruction& instruction : decode_chain(chain)) {

@@ -62,12 +62,17 @@ struct Delegate {
   std::uint32_t index = 0;
   /// The record of the whole method's symbols, if Ingot's partitioner left it in this one's compile specs.
   Bytes method_sizes;
+  /// Likewise the names of its parameters, inputs and outputs.
+  Bytes method_names;
 };
 
 struct Listing {
   std::vector<Value> values;
   std::vector<int64_t> inputs;
   std::vector<int64_t> outputs;
+  /// How the inputs and the outputs are nested, as PyTorch wrote that down.
+  std::string input_tree;
+  std::string output_tree;
   std::vector<Instruction> instructions;
   /// As "aten::add.out".
   std::vector<std::string> operators;

@@ -1,5 +1,6 @@
 #include "formats/pte/migrate.h"
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <set>
@@ -32,8 +33,11 @@ void put_number(std::vector<std::byte>& bytes, std::size_t offset, T value) {
 
 class Migration {
  public:
-  explicit Migration(const SharedBytes& content)
-      : file_(File(content).metered()), segments_(file_.segments()), copied_(content.bytes.size()) {
+  Migration(const SharedBytes& content, bool with_xnnpack)
+      : with_xnnpack_(with_xnnpack),
+        file_(File(content).metered()),
+        segments_(file_.segments()),
+        copied_(content.bytes.size()) {
     for (const Bytes segment : segments_) copied_.spend(segment.size());
     for (const FlatTable& blob : file_.root().tables(slot::program::InlineBlobs)) {
       copied_.spend(inline_blobs_.emplace_back(blob.vector(slot::box::Content)).size());
@@ -51,11 +55,7 @@ class Migration {
       methods[i] =
           in_context("method " + file_.method_names()[i], [&] { return migrate_method(i, old_methods[i]); });
     }
-    if (converted_.empty()) {
-      fail("{}; nothing was written", has_ingot_delegate_
-                                          ? "it is already migrated: its delegates are Ingot's"
-                                          : "it has no MPS delegate, so there is nothing to migrate");
-    }
+    if (converted_.empty()) fail("{}; nothing was written", why_nothing_changes());
     Replacements replacements{{slot::program::Methods, writer_.tables(methods)},
                               {slot::program::NamedData, writer_.tables(named_data_)},
                               {slot::program::InlineBlobs, write_inline_blobs()}};
@@ -66,6 +66,14 @@ class Migration {
   }
 
  private:
+  std::string why_nothing_changes() const {
+    if (has_xnnpack_delegate_)
+      return "it has no MPS delegate, and its XNNPACK delegates are kept without --xnnpack";
+    if (has_ingot_delegate_) return "it is already migrated: its delegates are Ingot's";
+    return fmt::format("it has no MPS {}delegate, so there is nothing to migrate",
+                       with_xnnpack_ ? "or XNNPACK " : "");
+  }
+
   Object migrate_method(int index, const FlatTable& method) {
     const Listing listing = file_.listing(index);
     const std::vector<FlatTable> tables = method.tables(slot::method::Delegates);
@@ -73,8 +81,10 @@ class Migration {
     for (int i = 0; i < std::ssize(tables); ++i) {
       has_ingot_delegate_ |= holds_ingot_blob(file_, listing.delegates[i]);
       Replacements replacements;
-      if (holds_mps_blob(file_, listing.delegates[i])) {
-        in_context(fmt::format("delegate {}", i), [&] { convert(listing, i); });
+      has_xnnpack_delegate_ |= listing.delegates[i].backend == kXnnpackBackend;
+      if (is_migrated(file_, listing.delegates[i], with_xnnpack_)) {
+        for (const Instruction* call : calls_to(listing, i))
+          in_context(fmt::format("delegate {}", i), [&] { convert(listing, *call); });
         replacements = {{slot::delegate::Backend, writer_.text(kIngotBackend)},
                         {slot::delegate::Specs, writer_.tables({})}};
       }
@@ -85,18 +95,29 @@ class Migration {
   }
 
   /// The new blob takes the old one's place, inline or in its segment.
-  void convert(const Listing& listing, int index) {
-    const Delegate& delegate = listing.delegates[index];
-    const Routine routine = read_mps_delegate(file_, delegate);
-    check_mps_calls(listing, index, routine.function);
-    if (!converted_.emplace(delegate.in_segment, delegate.index).second) return;
-    std::vector<std::string> keys;
-    for (const ops::Variable& variable : routine.function.variables) {
-      const bool is_large = variable.weight && variable.type.byte_count() >= kSmallestNamedWeight;
-      keys.push_back(is_large ? store_weight({variable.weight->bytes, variable.type.byte_count()}) : "");
+  void convert(const Listing& listing, const Instruction& call) {
+    const Delegate& delegate = listing.delegates[call.subject];
+    // Weights that have a key stay where they are, which may be in a data file.
+    const blob::FindWeight leave = [](const std::string& /*key*/, const ops::Variable& /*variable*/) {
+      return nullptr;
+    };
+    auto [routine, keys] = delegate.backend == kXnnpackBackend
+                               ? read_xnnpack_delegate(file_, listing, call, leave)
+                               : xnnpack::Graph{read_delegate(file_, listing, call, leave)};
+    keys.resize(routine.function.variables.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const ops::Variable& variable = routine.function.variables[i];
+      if (variable.weight && variable.type.byte_count() >= kSmallestNamedWeight)
+        keys[i] = store_weight({variable.weight->bytes, variable.type.byte_count()});
     }
-    const Bytes blob = made_.emplace_back(blob::write(routine, keys));
-    (delegate.in_segment ? segments_ : inline_blobs_)[delegate.index] = blob;
+    std::vector<std::byte> blob = blob::write(routine, keys);
+    copied_.spend(blob.size());
+    Bytes& place = (delegate.in_segment ? segments_ : inline_blobs_)[delegate.index];
+    if (converted_.emplace(delegate.in_segment, delegate.index).second) {
+      place = made_.emplace_back(std::move(blob));
+    } else if (!std::equal(blob.begin(), blob.end(), place.begin(), place.end())) {
+      fail_unsupported("it shares its graph with a call whose tensors have other sizes or layouts");
+    }
   }
 
   /// The key comes from the content, so a parameter that was copied into several delegates is stored once.
@@ -169,6 +190,7 @@ class Migration {
     return bytes;
   }
 
+  bool with_xnnpack_;
   File file_;
   FlatWriter writer_;
   std::vector<Bytes> segments_;
@@ -180,14 +202,19 @@ class Migration {
   std::set<std::string> keys_;
   std::set<std::pair<bool, std::uint32_t>> converted_;
   bool has_ingot_delegate_ = false;
+  bool has_xnnpack_delegate_ = false;
   /// Owns the new blobs and segments.
   std::deque<std::vector<std::byte>> made_;
 };
 
 }  // namespace
 
-std::vector<std::byte> migrate(const SharedBytes& content) {
-  std::vector<std::byte> program = Migration(content).run();
+bool is_migrated(const File& file, const Delegate& delegate, bool with_xnnpack) {
+  return holds_mps_blob(file, delegate) || (with_xnnpack && delegate.backend == kXnnpackBackend);
+}
+
+std::vector<std::byte> migrate(const SharedBytes& content, bool with_xnnpack) {
+  std::vector<std::byte> program = Migration(content, with_xnnpack).run();
   if (!is_bundle(content.bytes)) return program;
   FlatWriter writer;
   const Replacements replacements{{slot::bundle::Program, writer.vector(program, 1, 32)}};

@@ -5,6 +5,7 @@
 #include "core/limits.h"
 #include "formats/blob/sizes.h"
 #include "formats/common/module_names.h"
+#include "formats/pte/calling.h"
 #include "formats/pte/delegates.h"
 #include "formats/pte/variables.h"
 #include "ops/calls.h"
@@ -77,6 +78,7 @@ class MethodReader {
       routine_.function.outputs.push_back(variables_.read(output, body));
     }
     routine_.function.body = std::move(body);
+    routine_.calling = calling_convention(listing_);
     name_calls_after_weights(routine_.function);
     return std::move(routine_);
   }
@@ -236,7 +238,8 @@ class MethodReader {
     }
     if (purpose_ == Purpose::Run && !ops::is_known_operator(call)) {
       fail_unsupported(
-          "Ingot does not have this operator; export the model with it decomposed, or run the program "
+          "Ingot does not have this operator; export the model with ingot.export(decompositions=...), or run "
+          "the program "
           "in ExecuTorch with Ingot as a delegate");
     }
     for (const int64_t index : operands.arguments) call.arguments.push_back(variables_.read(index, block));
@@ -299,11 +302,10 @@ class MethodReader {
 
   void read_delegate_call(const Delegate& delegate, const Instruction& call, const std::string& origin,
                           ops::Block& block) {
-    const bool is_foreign = !holds_ingot_blob(file_, delegate) && !holds_mps_blob(file_, delegate);
-    Routine callee = is_foreign && purpose_ == Purpose::Show ? opaque_delegate(delegate, call.arguments)
-                                                             : read_delegate(file_, weights_, delegate);
+    Routine callee = !is_readable(delegate) && purpose_ == Purpose::Show
+                         ? opaque_delegate(delegate, call.arguments)
+                         : read_delegate(file_, listing_, call, weight_finder(weights_));
     allowance_.spend(footprint(callee.function));
-    if (holds_mps_blob(file_, delegate)) check_mps_call(listing_, call, callee.function);
     const std::size_t input_count = callee.function.inputs.size();
     if (call.arguments.size() != input_count + callee.function.outputs.size()) {
       fail("it has {} inputs and {} outputs but is called with {} arguments: the file is damaged",

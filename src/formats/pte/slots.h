@@ -11,6 +11,7 @@ namespace segment { enum : std::uint8_t { Offset, Size }; }
 namespace offsets { enum : std::uint8_t { Segment, Offsets }; }
 namespace named { enum : std::uint8_t { Key, Segment, Layout }; }
 namespace method { enum : std::uint8_t { Name, Containers, Values, Inputs, Outputs, Chains, Operators, Delegates, ArenaSizes }; }
+namespace containers { enum : std::uint8_t { Inputs, Outputs }; }
 namespace chain { enum : std::uint8_t { Inputs, Outputs, Instructions, StackTraces }; }
 namespace frame { enum : std::uint8_t { File, Line }; }
 namespace operation { enum : std::uint8_t { Name, Overload }; }

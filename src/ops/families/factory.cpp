@@ -111,7 +111,7 @@ void add_factory_operators(Table& table) {
   // Tensors have no memory format here, and the result's declaration makes the conversion.
   table.add(
       "_to_copy clone contiguous alias alias_copy detach detach_copy lift_fresh lift_fresh_copy "
-      "_conj_physical "
+      "_conj_physical conj_physical "
       "dim_order_ops::_to_dim_order_copy dim_order_ops::_clone_dim_order et_copy::_h2d_copy "
       "et_copy::_d2h_copy",
       [](Value x, UnusedRest /*options*/) { return x; });

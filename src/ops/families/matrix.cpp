@@ -40,6 +40,23 @@ Value linear(Context& context, Value x, Value weight, OptionalValue bias) {
               : matrix_product(context, x, transposed, false);
 }
 
+/// Half precision holds a byte exactly, and float32 the sum of so many products, so the fast kernels serve.
+Value integer_product(Value a, Value b) {
+  constexpr int64_t kExactDepth = 512;
+  expect_rank("the first input", a, 2, 2);
+  expect_rank("the second input", b, 2, 2);
+  if (size_of(a.dtype()) != 1 || b.dtype() != DType::Int8 || a.size(1) != b.size(0))
+    fail("cannot multiply {} and {} as bytes", to_string(a.type()), to_string(b.type()));
+  const Size runs = (a.size(1) + (kExactDepth - 1)) / kExactDepth;
+  const auto in_runs = [&](Value rows) {
+    if (runs <= 1) return cast(unsqueeze(rows, 0), DType::Float16);
+    const Value whole = pad_dim(rows, 1, 0, runs * kExactDepth - rows.size(1), 0);
+    return cast(transpose(unflatten(whole, 1, {runs, kExactDepth}), 0, 1), DType::Float16);
+  };
+  const Value sums = matmul_transposed(in_runs(a), in_runs(transpose(b, 0, 1)), DType::Float32);
+  return squeeze(reduce(ReduceOp::Sum, cast(sums, DType::Int32), {0}), {0});
+}
+
 Value distances_between_rows(Context& context, Value a, Value b, double order, Unused /*compute_mode*/) {
   expect_rank("the first input", a, 2, kMaxRank);
   expect_rank("the second input", b, 2, kMaxRank);
@@ -72,6 +89,7 @@ void add_matrix_operators(Table& table) {
   table.add("matmul mm bmm mv dot",
             [](Context& context, Value a, Value b) { return matrix_product(context, a, b, false); });
   table.add("addmm addmv baddbmm", add_product);
+  table.add("_int_mm", integer_product);
   table.add("linear", linear);
   table.add("_cdist_forward", distances_between_rows);
   table.add("_pdist_forward", distances_within_rows);

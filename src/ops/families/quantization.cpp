@@ -23,8 +23,10 @@ Value unpack_fields(Value packed, int bits, bool lowest_first) {
   return reshape((cast(unsqueeze(packed, -1), DType::Int32) >> shifts) & ((1 << bits) - 1), shape);
 }
 
-Value unpack_int4(Value packed, bool low_nibble_first) {
-  return (unpack_fields(packed, 4, low_nibble_first) ^ 8) - 8;
+/// The fields are in two's complement, or else hold each number plus `offset`.
+Value unpack_int4(Value packed, bool low_nibble_first, std::optional<int64_t> offset) {
+  const Value fields = unpack_fields(packed, 4, low_nibble_first);
+  return offset ? fields - *offset : (fields ^ 8) - 8;
 }
 
 /// The same integers, read from half as many bytes if `x` is a weight whose range fits four bits. Exporters
@@ -38,7 +40,7 @@ Value packed_if_int4(Value x, std::optional<double> lowest, std::optional<double
   const Value bytes = cast(constant(recipe, stored->weight), DType::UInt8);
   const auto every_other = [&](int first) { return slice(bytes, x.rank() - 1, first, x.size(-1) / 2, 2); };
   recipe.outputs = {((every_other(0) & 15) | (every_other(1) << 4)).id};
-  return cast(unpack_int4(constant(*x.graph, ir::Weight::derive(std::move(recipe))), true), DType::Int8);
+  return cast(unpack_int4(constant(*x.graph, ir::Weight::derive(std::move(recipe))), true, {}), DType::Int8);
 }
 
 /// A tensor cut into blocks that each share a scale and a zero point.

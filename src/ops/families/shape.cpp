@@ -22,14 +22,6 @@ Value view_as_shape(Value x, const Sizes& shape) {
   return reshape(x, with_inferred_extent(shape, x.element_count()));
 }
 
-Value view_as_dtype(Value x, DType dtype) {
-  const bool are_integers = category_of(x.dtype()) == 1 && category_of(dtype) == 1;
-  if (x.dtype() != dtype && !(are_integers && size_of(dtype) == size_of(x.dtype()))) {
-    fail_unsupported("Ingot cannot reinterpret the bits of {} as {}", name_of(x.dtype()), name_of(dtype));
-  }
-  return cast(x, dtype);
-}
-
 Value flatten_range(Value x, int64_t given_first, int64_t given_last) {
   x = at_least_1d(x);
   const int first = wrap_dim(given_first, x.rank());
@@ -172,11 +164,35 @@ Value triangle(Value x, Operand diagonal) {
   return where(upper ? above >= diagonal.to(DType::Int64) : above <= diagonal.to(DType::Int64), x, 0);
 }
 
+/// The inverse of unfold, where windows that overlap are summed.
+Value overlap_add(Context& context, Value windows, const Sizes& shape, int64_t given_dim, Size size,
+                  int64_t step) {
+  if (shape.empty()) return reshape(windows, {});
+  const int rank = static_cast<int>(shape.size());
+  expect_rank("the windows", windows, rank + 1, rank + 1);
+  const int dim = wrap_dim(given_dim, rank);
+  step = bounded("the step", step, 1);
+  // Each element looks up the few windows that cover it, so nothing is scattered.
+  const int64_t overlap = (static_cast<int64_t>(bounded("the size", size, 0)) + step - 1) / step;
+  const Value position = counter(context.graph(), shape[dim], dim, rank + 1);
+  const Value window = position / step - counter(context.graph(), overlap, rank, rank + 1);
+  const Value offset = position - window * step;
+  const Value covers = (window >= 0) & (window < windows.size(dim)) & (offset < size);
+  std::vector<Value> indices;
+  indices.reserve(rank + 1);
+  for (int other = 0; other < rank; ++other)
+    indices.push_back(other == dim ? where(covers, window, 0)
+                                   : counter(context.graph(), shape[other], other, rank + 1));
+  indices.push_back(where(covers, offset, 0));
+  if (windows.element_count() == 0) return full(context.graph(), {windows.dtype(), shape}, 0);
+  return reshape(reduce(ReduceOp::Sum, where(covers, widened(context.gather(windows, indices)), 0), {rank}),
+                 shape);
+}
+
 }  // namespace
 
 void add_shape_operators(Table& table) {
   table.add("view view_copy reshape _unsafe_view executorch_prim::et_view", view_as_shape);
-  table.add("view.dtype view_copy.dtype view_copy.dtype_out", view_as_dtype);
   table.add("flatten", flatten_range);
   table.add("unflatten", [](Value x, int64_t given_dim, const Sizes& parts) {
     const int dim = wrap_dim(given_dim, x.rank());
@@ -195,6 +211,7 @@ void add_shape_operators(Table& table) {
   table.add("pixel_shuffle", pixel_shuffle);
   table.add("pixel_unshuffle", pixel_unshuffle);
   table.add("unfold unfold_copy", unfold_dim);
+  table.add("unfold_backward", overlap_add);
   table.add("as_strided_copy", as_strided);
   table.add("as_strided_scatter", as_strided_scatter);
   table.add("diagonal diagonal_copy",

@@ -51,6 +51,22 @@ Value search_sorted(Context& context, Value sorted, Operand values, Unused /*out
   return bucketize(context, values, sorted, {}, right || side == "right");
 }
 
+/// Without a range, it is that of the elements.
+Value histogram(Context& context, Value x, int64_t bins, double given_low, double given_high) {
+  bounded("the number of bins", bins, 1);
+  if (!(given_low <= given_high)) fail("[{}, {}] is no range", given_low, given_high);
+  x = cast(flattened(x), x.dtype() == DType::Float64 ? DType::Float64 : DType::Float32);
+  const bool is_given = given_low != given_high || x.element_count() == 0;
+  Value low = is_given ? full(context.graph(), {x.dtype(), {1}}, given_low) : reduce(ReduceOp::Min, x, {0});
+  Value high = is_given ? full_like(low, given_high) : reduce(ReduceOp::Max, x, {0});
+  const Value margin = cast(equal(low, high), x.dtype());
+  low = low - margin;
+  high = high + margin;
+  const Value counts = (x >= low) & (x <= high);
+  const Value bin = minimum(cast(where(counts, (x - low) * bins / (high - low), 0), DType::Int64), bins - 1);
+  return context.scatter(full(context.graph(), {DType::Int32, {bins}}, 0), counts, {bin}, ReduceOp::Sum);
+}
+
 /// Each index of `repeats`, as often as it says.
 Value repeated_indices(Context& context, Value repeats, std::optional<Size> total) {
   expect_rank("the repeats", repeats, 1, 1);
@@ -76,6 +92,7 @@ void add_sorting_operators(Table& table) {
   table.add("topk", first_sorted);
   table.add("median", median_of_all);
   table.add("median.dim median.dim_values", median_along);
+  table.add("histc", histogram);
   table.add("bucketize", bucketize);
   table.add("searchsorted", search_sorted);
   table.add("repeat_interleave.Tensor repeat_interleave.Tensor_out", repeated_indices);

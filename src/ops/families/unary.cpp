@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include "ops/table.h"
 
@@ -103,6 +104,10 @@ void add_unary_operators(Table& table) {
   table.add("neg", [](Context& context, Value x) { return -cast(x, context.common_dtype({{x}})); });
   table.add("abs", [](Context& context, Value x) { return abs(cast(x, context.common_dtype({{x}}))); });
   table.add("sign sgn", sign_of);
+  table.add("angle", [](Context& context, Value x) {
+    x = context.wide_float(x);
+    return where(is_nan(x), x, cast(x < 0, x.dtype()) * std::numbers::pi);
+  });
   table.add("signbit", sign_bit);
   table.add("isnan", is_nan);
   table.add("isinf", is_infinite);

@@ -2,6 +2,7 @@
 
 .venv/bin/python tests/data/programs/export_cases.py current     # current/
 .venv-et12/bin/python tests/data/programs/export_cases.py mps    # special/; needs the MPS exporter
+.venv/bin/python tests/data/programs/export_cases.py xnnpack     # xnnpack/, named after the exporter
 """
 
 import json
@@ -44,12 +45,15 @@ def write_case(name, about, model, inputs, **options):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.pte").write_bytes(lower(model, inputs, **options))
     with torch.no_grad():
-        outputs = torch.utils._pytree.tree_leaves(model(*inputs))
+        write_values(folder, about, inputs, torch.utils._pytree.tree_leaves(model(*inputs)))
+
+
+def write_values(folder, about, inputs, outputs, tolerance=1e-4):
     for prefix, values in [("input", inputs), ("expected", outputs)]:
         for position, value in enumerate(values):
             np.save(folder / f"{prefix}{position}.npy", np.asarray(value))
     exporter = f"executorch {version('executorch')}"
-    facts = {"about": about, "exporter": exporter, "method": "forward", "rtol": 1e-4, "atol": 1e-4}
+    facts = {"about": about, "exporter": exporter, "method": "forward", "rtol": tolerance, "atol": tolerance}
     (folder / "case.json").write_text(json.dumps(facts, indent=2) + "\n")
 
 
@@ -137,8 +141,39 @@ def write_mps():
         x,
         partitioners=[xnnpack, *mps],
     )
+    content = (folder / "beside_xnnpack.pte").read_bytes()
+    (folder / "beside_unknown.pte").write_bytes(content.replace(b"XnnpackBackend", b"UnknownBackend"))
+
+
+def write_xnnpack():
+    sys.path.insert(0, str(HERE.parents[2] / "python/tests"))
+    import test_xnnpack as models
+    import xnnpack_flow as flow
+
+    def write(name, about, model, inputs, tolerance=1e-4, dynamic_shapes=None):
+        folder = HERE / "xnnpack" / f"v{version('executorch')}_{name}"
+        folder.mkdir(parents=True, exist_ok=True)
+        flow.lower(model, inputs, folder / "model.pte", dynamic_shapes)
+        with torch.no_grad():
+            write_values(folder, about, inputs, [model(*inputs)], tolerance)
+
+    def nodes(self, x, y, image):
+        # The last is GELU by tanh, which ExecuTorch 1.2 writes as the exact one.
+        return *models.functions(self, x, y)[:-1], *models.movements(self, x, y), *models.images(self, image)
+
+    def joined(self, *inputs):
+        return torch.cat([result.flatten() for result in nodes(self, *inputs)])
+
+    inputs = (torch.randn(2, 4, 5), torch.randn(4, 1), torch.randn(1, 4, 5, 7))
+    write(
+        "nodes", "Each kind of node, in float32", Model(joined, layers=models.image_layers()).eval(), inputs
+    )
+    image, batch = (torch.randn(2, 3, 8, 8),), ({0: torch.export.Dim("batch", max=8)},)
+    cnn = flow.with_pt2e(models.small_cnn(), image, batch, is_per_channel=True)
+    write("int8", "PT2E's static int8, with a dynamic batch", cnn, image, 1e-2, batch)
+    write("int4", "8da4w", flow.with_int4_weights(models.small_mlp(), 32), (torch.randn(3, 64),), 1e-2)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    {"current": write_current, "mps": write_mps}[sys.argv[1]]()
+    {"current": write_current, "mps": write_mps, "xnnpack": write_xnnpack}[sys.argv[1]]()
