@@ -6,9 +6,11 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.utils._pytree import tree_leaves
 
 import ingot
 import ingot.executorch
+from bench.miniatures import catalog
 from helpers import BUILD, WrittenFile, module_of, run_program
 from xnnpack_flow import assert_agrees, lower, run_in_executorch, with_int4_weights, with_pt2e
 
@@ -191,3 +193,37 @@ def test_the_model_can_be_recovered(path):
     lower(with_int4_weights(small_mlp(), 32), (x,), path)
     recovered = ingot.to_exported_program(path).module()(x)
     assert_agrees(path, (x,), "cpu", 2e-3, list(recovered) if isinstance(recovered, tuple) else [recovered])
+
+
+ARCHITECTURES = [
+    *(
+        ("torchvision/" + name, None)
+        for name in ("resnet18", "mobilenet_v3_small", "squeezenet1_1", "googlenet")
+    ),
+    *(("transformers/" + name, None) for name in ("bert", "vit", "wav2vec2", "t5")),
+    *(("torchvision/" + name, "int8") for name in ("resnet18", "squeezenet1_1", "mnasnet0_5")),
+    *(("transformers/" + name, "8da4w") for name in ("llama", "qwen3")),
+]
+
+
+@pytest.mark.large(listed=False)
+@pytest.mark.parametrize(("name", "recipe"), ARCHITECTURES)
+def test_whole_models(name, recipe, path):
+    network, given = catalog()[name]()
+    names = [key for key, value in given.items() if isinstance(value, torch.Tensor)]
+
+    def forward(self, *inputs):
+        return tree_leaves(self.network(**(given | dict(zip(names, inputs, strict=True)))))[0]
+
+    model, inputs = module_of(forward, network=network), tuple(given[key] for key in names)
+    model = with_pt2e(model, inputs, is_per_channel=True) if recipe == "int8" else model
+    model = with_int4_weights(model, 32) if recipe == "8da4w" else model
+    assert lower(model, inputs, path)
+    expected = run_in_executorch(path, inputs)
+    for device in sorted(found.name for found in ingot.devices() if found.available):
+        try:
+            assert_agrees(path, inputs, device, 3 * QUANTISED if recipe else 1e-4, expected)
+        except ingot.UnsupportedError as error:
+            if "driver allows" not in str(error):
+                raise
+            pytest.skip(f"{device}: {error}")
