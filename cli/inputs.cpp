@@ -58,17 +58,12 @@ std::vector<InputArray> read_arrays(const std::vector<std::string>& arguments, c
       continue;
     }
     const std::vector<formats::npy::NamedArray> arrays = formats::npy::load_arrays(path);
-    const bool is_by_name =
-        arrays.size() > 1 && std::all_of(arrays.begin(), arrays.end(), [&](const auto& array) {
-          return position_named(method, array.name).has_value();
-        });
     std::vector<std::string> order;
     for (const auto& [name, tensor] : arrays) {
       order.push_back(fmt::format("{} is input {}", name, inputs.size()));
-      inputs.push_back({arrays.size() > 1 ? fmt::format("{}, array {}", path, name) : path, tensor,
-                        is_by_name ? position_named(method, name) : std::nullopt});
+      inputs.push_back({arrays.size() > 1 ? fmt::format("{}, array {}", path, name) : path, tensor});
     }
-    if (arrays.size() > 1 && !is_by_name && !is_positional(arrays)) {
+    if (arrays.size() > 1 && !is_positional(arrays)) {
       notice(printable(
           fmt::format("{}: its arrays are taken in the order they were saved: {}", path, joined(order))));
     }

@@ -64,7 +64,12 @@ HEADERS = {
         f"{INTERNAL}/types.h",
     ],
     "src/ops": [f"{INTERNAL}/function.h"],
-    "src/formats": [f"{PUBLIC}/checkpoint.h", f"{PUBLIC}/checkpoint_tree.h", f"{INTERNAL}/files.h"],
+    "src/formats": [
+        f"{INTERNAL}/calling.h",
+        f"{PUBLIC}/checkpoint.h",
+        f"{PUBLIC}/checkpoint_tree.h",
+        f"{INTERNAL}/files.h",
+    ],
     "src/runtime": [
         f"{PUBLIC}/event.h",
         f"{PUBLIC}/ingot.h",

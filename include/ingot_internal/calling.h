@@ -6,8 +6,6 @@
 
 namespace ingot {
 
-class Method;
-
 /// How the flat inputs and outputs of a method stand to the call of the module that it was exported from.
 struct CallingConvention {
   /// The nesting of (args, kwargs) and of the result, in PyTorch's JSON. Their leaves are counted below.
@@ -28,7 +26,5 @@ struct CallingConvention {
   /// The values of `fixed_inputs`, as a JSON list.
   std::string fixed_values;
 };
-
-const CallingConvention& calling_convention(const Method& method);
 
 }  // namespace ingot

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "ingot/program.h"
+#include "ingot_internal/calling.h"
 #include "ingot_internal/function.h"
 
 // For a framework that has its own files and tensors, and gives Ingot parts of a model to run.
@@ -39,5 +40,8 @@ Method load_blob(const HostBytes& blob, const BlobOptions& options);
 /// Uninitialised memory for the framework's allocator. A forked child may drop it.
 std::shared_ptr<const Storage> allocate_storage(Device device, std::size_t size);
 bool has_float64(Device device);
+
+/// For a host that calls a method as its module was called.
+const CallingConvention& calling_convention(const Method& method);
 
 }  // namespace ingot::runtime

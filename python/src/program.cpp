@@ -13,7 +13,7 @@
 
 #include "bindings.h"
 #include "dtype_caster.h"
-#include "ingot_internal/calling.h"
+#include "ingot_internal/hosting.h"
 #include "interrupts.h"
 
 namespace ingot::python {
@@ -122,7 +122,8 @@ void bind_program(nb::module_& module) {
       .def_prop_ro("device", [](const LockedMethod& self) { return self.method.device().name(); })
       .def("inputs", [](const LockedMethod& self) { return self.method.inputs(); })
       .def("outputs", [](const LockedMethod& self) { return self.method.outputs(); })
-      .def("calling_convention", [](const LockedMethod& self) { return calling_convention(self.method); })
+      .def("calling_convention",
+           [](const LockedMethod& self) { return runtime::calling_convention(self.method); })
       .def("run", run_method)
       .def("start", start_method)
       .def("reset_state", reset_method_state, locking)

@@ -82,7 +82,6 @@ def test_the_command_takes_inputs_by_name(structured_path, tmp_path):
     arrays = {"scale": Y + 2, "batch.ids.1": X + 1, "x": X, "batch.ids.0": Y}
     for name, array in arrays.items():
         np.save(tmp_path / f"{name}.npy", array)
-    np.savez(tmp_path / "all.npz", **arrays)
     np.save(tmp_path / "scale=x.npy", X)
     named = [f"{name}={name}.npy" for name in arrays]
 
@@ -91,7 +90,7 @@ def test_the_command_takes_inputs_by_name(structured_path, tmp_path):
         command = [BUILD / "ingot", "run", structured_path, "--output-dir", "out", *options]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
-    for inputs in (named, ["all.npz"], [named[0], "scale=x.npy", named[1], "batch.ids.0.npy"]):
+    for inputs in (named, [named[0], "scale=x.npy", named[1], "batch.ids.0.npy"]):
         assert run(*inputs).returncode == 0
         np.testing.assert_allclose(np.load(tmp_path / "out/output0.npy"), X * (Y + 2) + Y, atol=1e-6)
     assert "the names are x, batch.ids.0" in run("y=x.npy").stderr
@@ -146,6 +145,13 @@ def test_a_dim_without_a_max_has_the_default_one(dim, path):
     ingot.export(model, X, path, dynamic_shapes=({0: dim},))
     assert ingot.load(path, "cpu").method().inputs[0].shape == (1024, 3)
     assert_matches_eager(path, model, torch.randn(1024, 3))
+
+
+@pytest.mark.oldest
+def test_dims_that_the_trace_finds_equal_have_the_default_max(path):
+    model = module_of(lambda self, x, y: x * y)
+    ingot.export(model, (X, X + 1), path, dynamic_shapes=({0: Dim.AUTO},) * 2)
+    assert_matches_eager(path, model, torch.randn(70, 3), torch.randn(70, 3))
 
 
 def test_the_default_max_follows_a_large_example(path):

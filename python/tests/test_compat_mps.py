@@ -87,7 +87,9 @@ def test_the_same_line_lets_a_script_run_its_program_with_or_without_the_delegat
 def test_use_fp16_is_on_by_default(old_script):
     for name, precision in [("default", b"fp16"), ("mps_backend_partitioner", b"default")]:
         (delegate,) = WrittenFile(old_script[0] / f"{name}.plain").plan.delegates
-        assert [bytes(spec.value) for spec in delegate.compile_specs] == [precision]
+        assert [bytes(spec.value) for spec in delegate.compile_specs if spec.key == "precision"] == [
+            precision
+        ]
 
 
 def test_each_line_that_uses_an_old_name_is_warned_once(old_script):

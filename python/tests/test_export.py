@@ -122,7 +122,7 @@ def test_precision_reaches_the_file(path, tmp_path):
     model = mlp()
     ingot.export(model, X, path, precision="fp16")
     specs = WrittenFile(path).plan.delegates[0].compile_specs
-    assert [(spec.key, bytes(spec.value)) for spec in specs] == [("precision", b"fp16")]
+    assert [bytes(spec.value) for spec in specs if spec.key == "precision"] == [b"fp16"]
     with pytest.raises(ingot.BadInputError, match="one of default, fp32"):
         ingot.export(model, X, tmp_path / "other.pte", precision="half")
 

@@ -78,7 +78,7 @@ class SuiteRunner:
 
     def __init__(self, path, device, record):
         self._path, self._device, self._record = path, device, record
-        self._flow = SimpleNamespace(name="xnnpack")
+        self._flow = SimpleNamespace(name="xnnpack", quantize=False)
 
     @torch.no_grad()
     def lower_and_run_model(self, model, inputs, dynamic_shapes=None, **_):

@@ -9,6 +9,7 @@
 #include "core/fail.h"
 #include "core/fork.h"
 #include "core/memory_limit.h"
+#include "ingot_internal/hosting.h"
 #include "runtime/queue.h"
 #include "runtime/region_runner.h"
 #include "runtime/signature.h"
@@ -152,7 +153,7 @@ std::shared_ptr<runtime::SharedState> runtime::shared_state_of(const Method::Imp
   return method.state().shared();
 }
 
-const CallingConvention& calling_convention(const Method& method) {
+const CallingConvention& runtime::calling_convention(const Method& method) {
   return implementation_of(method).calling();
 }
 

@@ -50,12 +50,12 @@ class MigrationChecker {
   std::optional<std::string> compare_method(int method) {
     const std::string& name = before_.file.method_names()[method];
     const formats::pte::Listing listing = before_.file.listing(method);
-    std::vector<const formats::pte::Instruction*> migrated;
+    const std::vector<formats::pte::Calls> calls = formats::pte::calls_by_delegate(listing);
+    formats::pte::Calls migrated;
     for (int i = 0; i < std::ssize(listing.delegates); ++i) {
       if (!formats::pte::is_migrated(before_.file, listing.delegates[i], with_xnnpack_)) continue;
       ++(listing.delegates[i].backend == formats::pte::kXnnpackBackend ? xnnpack_count_ : mps_count_);
-      for (const formats::pte::Instruction* call : formats::pte::calls_to(listing, i))
-        migrated.push_back(call);
+      migrated.insert(migrated.end(), calls[i].begin(), calls[i].end());
     }
     if (migrated.empty()) return std::nullopt;
 

@@ -33,9 +33,9 @@ void count_operators(const ops::Block& block, std::map<std::string, int>& counts
 }
 
 void summarize_delegate(const pte::File& file, const pte::NamedWeights& weights, const pte::Listing& listing,
-                        int index, formats::Allowance& allowance, MethodSummary& method) {
+                        int index, const pte::Calls& calls, formats::Allowance& allowance,
+                        MethodSummary& method) {
   const pte::Delegate& delegate = listing.delegates[index];
-  const std::vector<const pte::Instruction*> calls = pte::calls_to(listing, index);
   DelegateSummary& summary = method.delegates.emplace_back();
   summary.backend = delegate.backend;
   summary.is_mps = pte::holds_mps_blob(file, delegate);
@@ -78,9 +78,10 @@ MethodSummary summarize_method(const pte::File& file, const pte::NamedWeights& w
       method.problems.insert("Ingot does not have the operator " + name);
     }
   }
+  const std::vector<pte::Calls> calls = pte::calls_by_delegate(listing);
   formats::Allowance allowance(file.size());
   for (int i = 0; i < std::ssize(listing.delegates); ++i)
-    summarize_delegate(file, weights, listing, i, allowance, method);
+    summarize_delegate(file, weights, listing, i, calls[i], allowance, method);
   return method;
 }
 

@@ -175,12 +175,15 @@ def bound_by_default(program: ExportedProgram) -> None:
         if not isinstance(inputs[position].meta["val"], torch.Tensor):
             continue
         env: Any = size.node.shape_env
-        for symbol in size.node.expr.free_symbols:
+        # A dim that was found to equal another has a symbol of its own too.
+        for symbol in size.node.expr.free_symbols | size.node._expr.free_symbols:
             if not env.var_to_range[symbol].upper.is_Integer:
                 example = int(env.backed_var_to_val.get(symbol, 0))
                 bounded = ValueRanges(env.var_to_range[symbol].lower, max(_DEFAULT_MAX, 4 * example))
                 env._update_var_to_range(symbol, bounded)
-                program._range_constraints = program.range_constraints | {symbol: bounded}
+    if (env := _shape_env(inputs)) is not None:
+        known = program.range_constraints.items()
+        program._range_constraints = {key: env.bound_sympy(key) & old for key, old in known}
 
 
 def unbounded_sizes(program: ExportedProgram) -> list[str]:

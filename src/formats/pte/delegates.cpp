@@ -59,10 +59,11 @@ bool is_readable(const Delegate& delegate) {
          delegate.backend == kXnnpackBackend;
 }
 
-std::vector<const Instruction*> calls_to(const Listing& listing, int delegate) {
-  std::vector<const Instruction*> calls;
+std::vector<Calls> calls_by_delegate(const Listing& listing) {
+  std::vector<Calls> calls(listing.delegates.size());
   for (const Instruction& call : listing.instructions) {
-    if (call.kind == Instruction::Kind::Delegate && call.subject == delegate) calls.push_back(&call);
+    if (call.kind == Instruction::Kind::Delegate)
+      checked_at(calls, call.subject, "delegate").push_back(&call);
   }
   return calls;
 }

@@ -17,8 +17,9 @@ bool holds_mps_blob(const File& file, const Delegate& delegate);
 /// Whether it is an Ingot, MPS or XNNPACK delegate.
 bool is_readable(const Delegate& delegate);
 
-/// The instructions that call a delegate.
-std::vector<const Instruction*> calls_to(const Listing& listing, int delegate);
+using Calls = std::vector<const Instruction*>;
+/// For each delegate, the instructions that call it.
+std::vector<Calls> calls_by_delegate(const Listing& listing);
 
 /// Takes the caller's weights before the stored ones.
 blob::FindWeight weight_finder(const NamedWeights& weights);

@@ -77,13 +77,14 @@ class Migration {
   Object migrate_method(int index, const FlatTable& method) {
     const Listing listing = file_.listing(index);
     const std::vector<FlatTable> tables = method.tables(slot::method::Delegates);
+    const std::vector<Calls> calls = calls_by_delegate(listing);
     std::vector<Object> delegates;
     for (int i = 0; i < std::ssize(tables); ++i) {
       has_ingot_delegate_ |= holds_ingot_blob(file_, listing.delegates[i]);
       Replacements replacements;
       has_xnnpack_delegate_ |= listing.delegates[i].backend == kXnnpackBackend;
-      if (is_migrated(file_, listing.delegates[i], with_xnnpack_)) {
-        for (const Instruction* call : calls_to(listing, i))
+      if (!calls[i].empty() && is_migrated(file_, listing.delegates[i], with_xnnpack_)) {
+        for (const Instruction* call : calls[i])
           in_context(fmt::format("delegate {}", i), [&] { convert(listing, *call); });
         replacements = {{slot::delegate::Backend, writer_.text(kIngotBackend)},
                         {slot::delegate::Specs, writer_.tables({})}};
