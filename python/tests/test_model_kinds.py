@@ -127,7 +127,6 @@ def test_suppression_after_a_threshold(path, device):
     check(module_of(forward), boxes_and_scores(200), path, device, others)
 
 
-@pytest.mark.oldest
 def test_slices_of_a_length_that_depends_on_data(path, device):
     model = module_of(lambda self, x: (x[x > 0][:5] * 2, x[x > 0][-3:] + 1, x[x > 0][2::2] - 1))
     others = [(torch.arange(20.0) - count,) for count in (0, 17, 20)]
