@@ -168,12 +168,20 @@ TEST_P(Events, CanBeCancelledAndThenGuardTheState) {
   Method method = squarer(size, 30);
   const std::vector inputs{identity(size)};
   std::vector<Tensor> outputs;
-  std::vector<Tensor> queued_outputs;
-  const Event running = method.start(inputs, outputs);
-  const Event queued = method.start(outputs, queued_outputs);
-  queued.cancel();
-  EXPECT_EQ(error_from(queued), ErrorKind::Cancelled);
-  EXPECT_EQ(error_from(running), std::nullopt);
+  // On a busy machine the first call may end before the second is cancelled. Such a try shows nothing.
+  bool was_in_time = false;
+  for (int attempt = 0; !was_in_time; ++attempt) {
+    ASSERT_LT(attempt, 100);
+    method.reset_state();
+    std::vector<Tensor> queued_outputs;
+    const Event running = method.start(inputs, outputs);
+    const Event queued = method.start(outputs, queued_outputs);
+    queued.cancel();
+    was_in_time = !running.is_done();
+    const std::optional<ErrorKind> error = error_from(queued);
+    ASSERT_TRUE(!was_in_time || error == ErrorKind::Cancelled);
+    EXPECT_EQ(error_from(running), std::nullopt);
+  }
   // That one never began, so the state is whole.
   EXPECT_EQ(bytes_of_each(method.run(inputs)), bytes_of_each(inputs));
 

@@ -174,9 +174,10 @@ def bound_by_default(program: ExportedProgram) -> None:
     for position, _, size in _symbolic_sizes(inputs):
         if not isinstance(inputs[position].meta["val"], torch.Tensor):
             continue
-        env: Any = size.node.shape_env
+        symbolic: Any = size.node
+        env = symbolic.shape_env
         # A dim that was found to equal another has a symbol of its own too.
-        for symbol in size.node.expr.free_symbols | size.node._expr.free_symbols:
+        for symbol in symbolic.expr.free_symbols | symbolic._expr.free_symbols:
             if not env.var_to_range[symbol].upper.is_Integer:
                 example = int(env.backed_var_to_val.get(symbol, 0))
                 bounded = ValueRanges(env.var_to_range[symbol].lower, max(_DEFAULT_MAX, 4 * example))
