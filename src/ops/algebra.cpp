@@ -45,6 +45,11 @@ Value where(Value condition, Term if_true, Term if_false) {
   return ir::select(condition, first, if_false.beside(first));
 }
 
+double smallest_normal(DType dtype) {
+  if (dtype == DType::Float16) return 0x1p-14;
+  return dtype == DType::Float64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+}
+
 Value floor_divide(Value a, Value b) {
   if (const std::optional<Value> quotient = size_quotient(a, b)) return *quotient;
   const Value remainder = a % b;

@@ -88,6 +88,8 @@ Value floor_modulo(Value a, Value b);
 Value scaled(Value x, Term factor);
 Value shifted(Value x, Term offset);
 
+double smallest_normal(DType dtype);
+
 inline Value as_bool(Value x) { return cast(x, DType::Bool); }
 /// Float32 for half precision, in which a formula of several steps would round too often.
 inline DType widened(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }

@@ -55,16 +55,11 @@ Value log_of_gamma_sample(Context& context, Value given) {
   return log(offset) + log_cube + where(shape < 1, log(open_uniform_like(context, shape)) / shape, 0);
 }
 
-double smallest_sample(DType dtype) {
-  if (dtype == DType::Float16) return 0x1p-14;
-  return dtype == DType::Float64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
-}
-
 Value dirichlet_sample(Context& context, Value concentration, Unused /*generator*/) {
   expect_rank("the concentration", concentration, 1, kMaxRank);
   const DType dtype = context.result_dtype();
   const Value shares = softmax(log_of_gamma_sample(context, concentration), concentration.rank() - 1);
-  return clamp(shares, smallest_sample(dtype), 1 - std::ldexp(1.0, -significand_bits(dtype)));
+  return clamp(shares, smallest_normal(dtype), 1 - std::ldexp(1.0, -significand_bits(dtype)));
 }
 
 /// Counts the terms of the distribution that a uniform number passes.
@@ -145,7 +140,7 @@ void add_distribution_operators(Table& table) {
   table.add("uniform", uniform_like);
   table.add("exponential", [](Context& context, Value like, double rate, Unused /*generator*/) {
     if (!(rate > 0)) fail("{} is no rate", rate);
-    return maximum(exponential_like(context, like) / rate, smallest_sample(like.dtype()));
+    return maximum(exponential_like(context, like) / rate, smallest_normal(like.dtype()));
   });
   table.add("cauchy", [](Context& context, Value like, double median, double width, Unused /*generator*/) {
     return unary(ElementOp::Tan, (open_uniform_like(context, like) - 0.5) * std::numbers::pi) * width +
@@ -163,7 +158,7 @@ void add_distribution_operators(Table& table) {
               return coin_flips(context, like.shape(), probability);
             });
   table.add("_standard_gamma", [](Context& context, Value shape, Unused /*generator*/) {
-    return maximum(exp(log_of_gamma_sample(context, shape)), smallest_sample(shape.dtype()));
+    return maximum(exp(log_of_gamma_sample(context, shape)), smallest_normal(shape.dtype()));
   });
   table.add("_sample_dirichlet", dirichlet_sample);
   table.add("poisson", poisson_sample);

@@ -231,11 +231,6 @@ Values choose_per_token_asymmetric(Value x, Unused /*dtype*/) {
   return each_reshaped({scale, zero}, joined(extents(x, 0, x.rank() - 1), {1}));
 }
 
-double smallest_normal(DType dtype) {
-  if (dtype == DType::Float16) return 0x1p-14;
-  return dtype == DType::Float64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
-}
-
 Values choose_affine(Value x, std::string_view mapping, const Sizes& block, DType dtype,
                      std::optional<double> given_lowest, std::optional<double> given_highest,
                      std::optional<double> given_epsilon, Unused /*scale dtype*/, Unused /*zero point dtype*/,
