@@ -142,3 +142,22 @@ def test_a_model_as_its_makers_export_it(make, path, device, tmp_path, monkeypat
         inputs = (torch.randint(96, (1, length)), torch.tensor([start]))
         torch.testing.assert_close(program(*inputs)[0], model(*arguments(*inputs)), rtol=1e-4, atol=1e-4)
     assert_one_fused_plan_per_length(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "decay_shape", [(2, KV_HEADS, 5), (2, KV_HEADS, 5, WIDTH)], ids=["by head", "by channel"]
+)
+def test_the_gated_delta_rule(decay_shape, path, device):
+    torch.manual_seed(0)
+    model = module_of(lambda self, *inputs: torch.ops.llama.gated_delta_rule(*inputs))
+    keys = torch.nn.functional.normalize(torch.randn(2, KV_HEADS, 5, WIDTH), dim=-1)
+    inputs = (
+        torch.randn(2, HEADS, 5, WIDTH),
+        keys,
+        torch.randn(2, KV_HEADS, 5, 12),
+        torch.rand(decay_shape),
+        torch.rand(2, KV_HEADS, 5),
+        torch.randn(2, KV_HEADS, WIDTH, 12),
+    )
+    ingot.export(model, inputs, path, require_full_delegation=True)
+    torch.testing.assert_close(tuple(ingot.load(path, device)(*inputs)), model(*inputs))
