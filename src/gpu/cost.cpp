@@ -1,7 +1,6 @@
 #include "gpu/cost.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "schedule/work.h"
 
@@ -10,10 +9,9 @@ namespace {
 
 /// Accesses to memory that one thread makes one after another, however large the device.
 double serial_accesses(const schedule::Kernel& kernel) {
-  constexpr double kThreads = 256;
+  constexpr double kColumnsOfScanRound = 2048;
   const auto columns = static_cast<double>(kernel.extents[kColumn].typical());
-  if (kernel.is<schedule::Sort>()) return std::pow(std::log2(columns), 2) * std::ceil(columns / kThreads);
-  if (kernel.is<schedule::Scan>()) return 2 * columns / kThreads;
+  if (kernel.is<schedule::Scan>()) return columns / kColumnsOfScanRound;
   return kernel.is<schedule::Accumulate>() ? columns : 0;
 }
 

@@ -52,7 +52,7 @@ class GpuExecutable final : public Executable {
         launches_(plan_->launches.at(sizes, memory, backend_.target())),
         fault_(backend_.allocate_fault()) {
     for (const LaunchSpan submission : submissions_of(launches_))
-      recordings_.push_back(backend_.record(submission));
+      recordings_.push_back(sizes.empty() ? backend_.record(submission) : backend_.record_lazily(submission));
   }
 
   void run(const Bindings& bindings) override {

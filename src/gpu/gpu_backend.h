@@ -58,6 +58,9 @@ class GpuBackend : public Backend {
   virtual FaultRecord allocate_fault() = 0;
   /// The launches must outlive it.
   virtual std::unique_ptr<Recording> record(LaunchSpan launches) = 0;
+  /// The same for sizes that may never come again, where a device has a way that costs less to begin with. It
+  /// may allocate in its first few runs.
+  virtual std::unique_ptr<Recording> record_lazily(LaunchSpan launches) { return record(launches); }
   virtual bool has_stopwatch() const = 0;
   /// The pieces are no longer together than one submission. They and the addresses must outlive it.
   virtual Stopwatch stopwatch(std::vector<LaunchSpan> pieces, const Addresses& addresses) = 0;

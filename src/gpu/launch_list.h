@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/backend.h"
+#include "gpu/code/code.h"
 
 // What the plan compiler hands to a device: plain data that says what to launch, in which order, on what.
 namespace ingot::gpu {
@@ -41,6 +42,7 @@ struct Launch {
   int stage;
   /// A generous estimate.
   double seconds;
+  std::vector<BufferView<std::int64_t>> views;
 };
 
 using LaunchSpan = std::span<const Launch>;

@@ -13,6 +13,13 @@ std::array<std::uint32_t, 2> grid_for(int64_t workgroups, const Target& target) 
   return {static_cast<std::uint32_t>(ceil_div(workgroups, height)), static_cast<std::uint32_t>(height)};
 }
 
+BufferView<int64_t> view_at(const BufferView<Size>& view, SizeValues sizes) {
+  BufferView<int64_t> sized{view.buffer, view.offset.at(sizes)};
+  for (const auto& dim : view.dims)
+    sized.dims.push_back({dim.extent.at(sizes), dim.stride.at(sizes), dim.box});
+  return sized;
+}
+
 }  // namespace
 
 std::vector<Launch> LaunchPlan::at(SizeValues sizes, const schedule::MemoryLayout& memory,
@@ -32,6 +39,7 @@ std::vector<Launch> LaunchPlan::at(SizeValues sizes, const schedule::MemoryLayou
         Launch{step.kernel, grid_for(step.workgroups.at(sizes), target), {}, step.stage, step.seconds});
     launch.arguments.reserve(step.arguments.size());
     for (const auto& argument : step.arguments) launch.arguments.push_back(std::visit(resolve, argument));
+    for (const BufferView<Size>& view : step.views) launch.views.push_back(view_at(view, sizes));
   }
   return launches;
 }

@@ -20,6 +20,7 @@ struct LaunchPlan {
     int stage;
     /// At the typical sizes, which are the largest.
     double seconds;
+    std::vector<BufferView<Size>> views;
   };
 
   std::vector<Step> steps;

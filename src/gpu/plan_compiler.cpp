@@ -11,12 +11,23 @@
 #include "gpu/launch_groups.h"
 #include "gpu/scratch.h"
 #include "gpu/tuner.h"
+#include "schedule/work.h"
 
 namespace ingot::gpu {
 namespace {
 
 using schedule::Buffer;
 using Constants = std::span<const std::shared_ptr<const Storage>>;
+
+/// The most launches that a trial runs. Weights that stay in the cache from call to call need not be pushed
+/// out.
+std::size_t longest_stretch(const schedule::Plan& plan) {
+  constexpr int64_t kBytesThatStay = 24 << 20;
+  int64_t bytes = 0;
+  for (const Buffer& buffer : plan.buffers)
+    bytes += buffer.kind == Buffer::Kind::Constant ? buffer.byte_count().typical() : 0;
+  return bytes <= kBytesThatStay ? 9 : 512;
+}
 
 /// Tiled products need most of the shared memory. Their plans tune to faster variants when every kernel asks
 /// for the same split between it and the cache; a decoder's step gets slower with that.
@@ -32,6 +43,7 @@ struct Candidate {
   Size workgroups;
   std::vector<Size> sizes;
   std::vector<BufferUse> buffers;
+  std::vector<BufferView<Size>> views;
   Loading loading;
 
   bool is_settled() const { return loading.kernel != nullptr || !loading.refusal.empty(); }
@@ -93,13 +105,16 @@ class PlanCompiler final : public TuningTarget {
     return states;
   }
 
-  std::function<double()> assemble(const Choices& choices) override {
+  std::function<double()> assemble(const Choices& choices, Stretch stretch) override {
     // Writing a variant may have left a guard that the sizes so far do not meet.
     std::vector<int64_t> sizes = sizes_for_tuning(context_.plan, trace_);
-    if (!scratch_ || scratch_->sizes() != sizes)
+    if (!scratch_ || scratch_->sizes() != sizes) {
+      const bool has_run = scratch_ != nullptr;
       scratch_ = std::make_shared<const Scratch>(backend_, context_.plan, std::move(sizes));
+      if (has_run) assemble(choices, {})();
+    }
     const auto list = std::make_shared<const std::vector<Launch>>(
-        bind(choices).at(scratch_->sizes(), scratch_->memory(), context_.target));
+        bind(choices, stretch).at(scratch_->sizes(), scratch_->memory(), context_.target));
     std::vector<Stopwatch> stopwatches;
     for (const LaunchSpan submission : submissions_of(*list))
       stopwatches.push_back(backend_.stopwatch({submission}, scratch_->addresses()));
@@ -130,7 +145,7 @@ class PlanCompiler final : public TuningTarget {
       LaunchCode launch = write_launch(context_, first_site(trials[i].group).kernels, variant);
       Candidate& written = candidate(trials[i]);
       written = {backend_.source_of(launch.code, variant.name), launch.workgroups,
-                 std::move(launch.code.sizes), std::move(launch.code.buffers)};
+                 std::move(launch.code.sizes), std::move(launch.code.buffers), std::move(launch.code.views)};
       written.source->prefers_shared_memory = has_one_carveout_;
       if (const int64_t bytes = written.source->needs.shared_bytes;
           bytes > context_.device().shared_memory_bytes)
@@ -170,6 +185,24 @@ class PlanCompiler final : public TuningTarget {
     return next;
   }
 
+  /// A launch with its neighbours, and as many more as it takes to push its operands out of any cache.
+  Stretch stretch_round(std::size_t site) const {
+    constexpr std::size_t kCacheBytes = std::size_t{96} << 20;
+    std::size_t bytes = 0;
+    const auto count_in = [&](std::size_t taken) {
+      for (const schedule::Kernel* kernel : launches_.sites[taken].kernels)
+        bytes += work_of(context_.plan, *kernel).bytes;
+    };
+    std::size_t first = site;
+    std::size_t end = site + 1;
+    count_in(site);
+    do {
+      if (first > 0) count_in(--first);
+      if (end < launches_.sites.size()) count_in(end++);
+    } while (bytes < kCacheBytes && end - first < std::min(launches_.sites.size(), longest_stretch_));
+    return {first, end - first};
+  }
+
   std::vector<TuningGroup> tuning_groups() {
     write(trials_of(Choices(launches_.groups.size())));
     const std::string device = backend_.identity();
@@ -177,12 +210,14 @@ class PlanCompiler final : public TuningTarget {
     for (std::size_t i = 0; i < groups.size(); ++i) {
       for (const Variant& variant : launches_.groups[i].variants)
         groups[i].variant_names.push_back(variant.name);
+      groups[i].stretch = stretch_round(launches_.groups[i].first_site);
       const Candidate& first = candidates_[i][0];
       groups[i].key =
           Hasher()
               .add(device, first.source->digest, first.workgroups.typical(), groups[i].variant_names)
               .digest();
     }
+    for (std::size_t i = 0; i < seconds_.size(); ++i) groups[launches_.sites[i].group].seconds += seconds_[i];
     return groups;
   }
 
@@ -210,16 +245,18 @@ class PlanCompiler final : public TuningTarget {
         site.likeness.counterpart(first_site(site.group).likeness, chosen.buffers[parameter.slot].id));
   }
 
-  LaunchPlan bind(const Choices& choices) {
+  LaunchPlan bind(const Choices& choices, Stretch stretch = {}) {
     LaunchPlan bound{.launch_of_kernel = std::vector<std::size_t>(context_.plan.kernels.size())};
-    for (const LaunchSite& site : launches_.sites) {
+    for (std::size_t i = stretch.first; i < launches_.sites.size() && bound.steps.size() < stretch.count;
+         ++i) {
+      const LaunchSite& site = launches_.sites[i];
       const Trial trial{site.group, choices[site.group]};
       const Candidate& chosen = candidate(trial);
       if (chosen.loading.kernel == nullptr) fail_refused(trial);
       for (const schedule::Kernel* kernel : site.kernels)
         bound.launch_of_kernel[kernel - context_.plan.kernels.data()] = bound.steps.size();
-      LaunchPlan::Step step{
-          chosen.loading.kernel, chosen.workgroups, {}, site.kernels[0]->stage, seconds_[bound.steps.size()]};
+      LaunchPlan::Step step{chosen.loading.kernel,  chosen.workgroups, {},
+                            site.kernels[0]->stage, seconds_[i],       chosen.views};
       for (const Parameter& parameter : chosen.source->parameters)
         step.arguments.push_back(argument_for(parameter, chosen, site));
       bound.steps.push_back(std::move(step));
@@ -247,6 +284,7 @@ class PlanCompiler final : public TuningTarget {
   Context context_;
   LaunchGroups launches_;
   bool has_one_carveout_ = wants_one_carveout(context_);
+  std::size_t longest_stretch_ = longest_stretch(context_.plan);
   /// For each group, one for each variant.
   std::vector<std::vector<Candidate>> candidates_;
   /// For each site.

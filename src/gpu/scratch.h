@@ -8,7 +8,7 @@ namespace ingot::gpu {
 /// than the traced call.
 std::vector<int64_t> sizes_for_tuning(const schedule::Plan& plan, const SizeTrace* trace);
 
-/// Zeros that stand in for the tensors of a call, so that timing touches nothing of the user's.
+/// Zeros and ones that stand in for the tensors of a call, so that timing touches nothing of the user's.
 class Scratch {
  public:
   Scratch(GpuBackend& backend, const schedule::Plan& plan, std::vector<int64_t> sizes);

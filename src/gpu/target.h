@@ -15,6 +15,8 @@ struct MatrixUnits {
   int depth = 16;
   bool has_bfloat16 = false;
   bool has_tf32 = false;
+  /// Three products in TF32 take less time than one in float32 without the units.
+  bool has_fast_tf32 = false;
   /// Matrices are 16 by 16, on 32 lanes. Element `e` of lane `l` is at row `l / 4 + e / 2 % 2 * 8` and column
   /// `e / 4 * 8 + l % 4 * 2 + e % 2`, in sums and left matrices alike. Where no layout is promised, elements
   /// are reached through shared memory.
@@ -29,6 +31,8 @@ struct Target {
   /// Copies to shared memory that go on in the background.
   bool has_async_copies = false;
   bool has_warpgroup_products = false;
+  /// An engine copies boxes of tensors to shared memory, for warpgroup products.
+  bool has_bulk_copies = false;
   /// The most workgroups that can run side by side and write each other's shared memory.
   int largest_cluster = 1;
   /// A kernel may start, and fetch its weights, while the one before it still runs.

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <limits>
+#include <map>
 #include <sstream>
 
 #include "core/cancellation.h"
@@ -70,7 +72,7 @@ Finding recall(const TuningGroup& group) {
   return is_valid ? finding : Finding{};
 }
 
-/// Every group's second variant before any group's third, so that a short budget goes to the likeliest.
+/// A short budget goes to the likeliest variants, and to more of them where a group takes more time.
 std::vector<Trial> trials_for(const std::vector<TuningGroup>& groups, const std::vector<std::size_t>& open,
                               const Choices& choices) {
   std::vector<Trial> trials;
@@ -79,8 +81,11 @@ std::vector<Trial> trials_for(const std::vector<TuningGroup>& groups, const std:
       if (variant != choices[group]) trials.push_back({group, variant});
     }
   }
+  const auto lateness = [&](const Trial& trial) {
+    return static_cast<double>(trial.variant) / std::sqrt(groups[trial.group].seconds);
+  };
   std::stable_sort(trials.begin(), trials.end(),
-                   [](const Trial& a, const Trial& b) { return a.variant < b.variant; });
+                   [&](const Trial& a, const Trial& b) { return lateness(a) < lateness(b); });
   return trials;
 }
 
@@ -93,11 +98,17 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
   constexpr double kShortestWorthTuning = 30;
   constexpr double kLeastSaving = 0.1;
   std::vector<std::size_t> decided(groups.size());
-  std::function<double()> holder = target.assemble(choices);
-  if (std::min({holder(), holder(), holder()}) < kShortestWorthTuning) return decided;
+  const std::function<double()> whole = target.assemble(choices, {});
+  // The first run is cold.
+  for (int run = 0; run < 2; ++run) {
+    if (whole() < kShortestWorthTuning) return decided;
+  }
+  const auto elapsed = [&] { return std::chrono::duration<double>(Clock::now() - start).count(); };
+  std::string log = fmt::format("{:.2f} s: the first choices run\n", elapsed());
+  std::map<Stretch, std::function<double()>> holders;
 
-  const std::vector<Readiness> states = target.prepare(trials, start + budget * 6 / 10);
-  std::string log;
+  const std::vector<Readiness> states = target.prepare(trials, start + budget * 65 / 100);
+  log += fmt::format("{:.2f} s: the others are compiled\n", elapsed());
   Progress progress("tuning", trials.size());
   for (std::size_t i = 0; i < trials.size() && Clock::now() < start + budget; ++i, progress.advance()) {
     stop_if_cancelled();
@@ -109,15 +120,19 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
     if (states[i] != Readiness::Ready) continue;
     Choices attempt = choices;
     attempt[group] = variant;
-    std::function<double()> challenger = target.assemble(attempt);
+    const Stretch stretch = groups[group].stretch;
+    std::function<double()>& holder = holders[stretch];
+    if (!holder) holder = target.assemble(choices, stretch);
+    std::function<double()> challenger = target.assemble(attempt, stretch);
     const double saved = saving(holder, challenger);
     log += fmt::format("group {}: {} saves {:.2f} us over {}\n", group, names[variant], saved,
                        names[choices[group]]);
     if (saved < kLeastSaving) continue;
     choices = std::move(attempt);
-    holder = std::move(challenger);
+    holders = {{stretch, std::move(challenger)}};
   }
-  if (is_dumping()) dump("tuning.txt", log + fmt::format("{} trials were planned\n", trials.size()));
+  if (is_dumping())
+    dump("tuning.txt", log + fmt::format("{:.2f} s: {} trials were planned\n", elapsed(), trials.size()));
   return decided;
 }
 
@@ -128,7 +143,7 @@ std::optional<unsigned> forced_variant() { return number_setting("INGOT_VARIANT"
 Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target, bool has_no_budget) {
   constexpr unsigned kSecondsInAYear = 365 * 24 * 3600;
   const unsigned seconds =
-      has_no_budget ? kSecondsInAYear : number_setting("INGOT_TUNING_SECONDS").value_or(10);
+      has_no_budget ? kSecondsInAYear : number_setting("INGOT_TUNING_SECONDS").value_or(2);
   const Clock::time_point start = Clock::now();
   Choices choices;
   std::vector<std::size_t> open;

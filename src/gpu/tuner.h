@@ -8,15 +8,26 @@
 
 #include "core/digest.h"
 
-// Chooses among the variants of a plan's kernels by timing the whole plan. A kernel timed alone would find
-// its weights in the cache and no neighbour to overlap with, and the wrong variant would often win.
+// Chooses among the variants of a plan's kernels by timing a stretch of the plan round each. A kernel timed
+// alone would find its weights in the cache and no neighbour to overlap with, and the wrong variant would
+// often win.
 namespace ingot::gpu {
+
+/// Launches that follow each other.
+struct Stretch {
+  std::size_t first = 0;
+  std::size_t count = SIZE_MAX;
+  auto operator<=>(const Stretch&) const = default;  // NOLINT(modernize-use-nullptr): clang 14 errs
+};
 
 /// Launches that take the same variant.
 struct TuningGroup {
   /// Stands for the kernel, the device and the compiler.
   Digest key;
   std::vector<std::string> variant_names;
+  Stretch stretch;
+  /// A rough estimate of the time of all its launches.
+  double seconds = 0;
 };
 
 /// One variant of one group.
@@ -37,9 +48,9 @@ class TuningTarget {
   /// Loads trials in about this order until the deadline.
   virtual std::vector<Readiness> prepare(const std::vector<Trial>& trials,
                                          std::chrono::steady_clock::time_point deadline) = 0;
-  /// Builds the plan from loaded variants, and returns a function that runs it once on scratch data and gives
-  /// the microseconds it took.
-  virtual std::function<double()> assemble(const Choices& choices) = 0;
+  /// Builds the plan from loaded variants, and returns a function that runs a stretch of it once on scratch
+  /// data and gives the microseconds it took. The whole plan must run first.
+  virtual std::function<double()> assemble(const Choices& choices, Stretch stretch) = 0;
 };
 
 /// The variants in the disk cache, or else the fastest found within INGOT_TUNING_SECONDS. Only what was

@@ -68,7 +68,8 @@ Value scatter(Value base, Value updates, std::vector<Value> indices, std::option
 Value matmul_transposed(Value left, Value right, std::optional<DType> result = {});
 Value conv(Value x, Value weight, op::Conv geometry, std::optional<DType> result = {});
 /// Broadcasts `keep` and `bias` to the scores' shape. The batch dims of the other three must be equal.
-Value attention(Value query, Value key, Value value, Value keep, Value bias, op::Attention options);
+Value attention(Value query, Value key, Value value, Value keep, Value bias, op::Attention options,
+                std::span<const Value> key_spans = {});
 /// Computes half precision in float32. The attention pass recognises exactly this composition.
 Value softmax(Value x, int dim);
 

@@ -140,7 +140,8 @@ Value conv(Value x, Value weight, op::Conv geometry, std::optional<DType> result
   return detail::add_node(std::move(geometry), {x, weight}, std::move(type));
 }
 
-Value attention(Value query, Value key, Value value, Value keep, Value bias, op::Attention options) {
+Value attention(Value query, Value key, Value value, Value keep, Value bias, op::Attention options,
+                std::span<const Value> key_spans) {
   const Sizes batch = batch_of(query);
   const DType dtype = query.dtype();
   if (batch_of(key) != batch || batch_of(value) != batch || key.size(-1) != query.size(-1) ||
@@ -163,7 +164,9 @@ Value attention(Value query, Value key, Value value, Value keep, Value bias, op:
     query = full(graph, {dtype, matrix_shape(batch, query.size(-2), 1)}, 0);
     key = full(graph, {dtype, matrix_shape(batch, key.size(-2), 1)}, 0);
   }
-  return detail::add_node(options, {query, key, value, keep, bias}, std::move(type));
+  std::vector<Value> operands{query, key, value, keep, bias};
+  for (const Value span : key_spans) operands.push_back(expand(span, matrix_shape(batch, query.size(-2), 1)));
+  return detail::add_node(options, operands, std::move(type));
 }
 
 Value softmax(Value x, int dim) {

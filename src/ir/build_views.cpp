@@ -132,8 +132,9 @@ Value pad(Value x, Sizes before, Sizes after, Scalar fill) {
   for (int dim = 0; dim < x.rank(); ++dim) {
     detail::check_size("padding", before[dim], -kMaxElements);
     detail::check_size("padding", after[dim], -kMaxElements);
-    const Size start = std::max<Size>(-before[dim], 0);
-    const Size kept = shape[dim] - start + std::min<Size>(after[dim], 0);
+    // Asked this way round, an amount that may or may not be 0 leaves no guard.
+    const Size start = before[dim] < 0 ? -before[dim] : Size(0);
+    const Size kept = shape[dim] - start + (after[dim] < 0 ? after[dim] : Size(0));
     shape[dim] += before[dim] + after[dim];
     x = slice(x, dim, start, std::max<Size>(kept, 0));
     before[dim] += start;

@@ -142,8 +142,13 @@ struct Conv {
 };
 /// Operands: query [batch.., M, D], key [batch.., N, D], value [batch.., N, E], keep (bool) and bias
 /// (float32), both [batch.., M, N]. The result is softmax(select(keep, scale * query key^T, 0) + bias) value.
-/// A key whose bias is minus infinity may be skipped unread.
+/// A key may be skipped unread if it is hidden: its bias is minus infinity, or lies more than kHidingGap
+/// below the highest of its row. Three int32 operands [batch.., M, 1] may follow, which only repeat what the
+/// bias says of each row: its first key that is not hidden, where the zeros from there on end, and where all
+/// such keys end.
 struct Attention {
+  /// The lowest float16, with which some models mask, is a little further down.
+  static constexpr double kHidingGap = 60000;
   double scale;
   bool zero_masked_rows;  // a row of minus infinities gives 0 rather than NaN
   bool operator==(const Attention&) const = default;

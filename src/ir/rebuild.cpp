@@ -45,7 +45,8 @@ struct Rebuilder {
   }
   Value operator()(const op::Conv& op) const { return conv(operands[0], operands[1], op, type.dtype); }
   Value operator()(const op::Attention& op) const {
-    return attention(operands[0], operands[1], operands[2], operands[3], operands[4], op);
+    return attention(operands[0], operands[1], operands[2], operands[3], operands[4], op,
+                     operands.subspan(5));
   }
 };
 

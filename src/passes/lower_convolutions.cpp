@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "ir/traits.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -110,9 +111,17 @@ class ConvolutionLowering {
     const int64_t channels = weight.size(-1);
     const Value by_group =
         ir::permute(ir::reshape(windows_of(x), {places_, taps, groups, channels}), {2, 0, 1, 3});
-    const Value product = ir::matmul_transposed(
-        ir::reshape(by_group, {groups, places_, taps * channels}),
-        ir::reshape(weight, {groups, outputs_ / groups, taps * channels}), result_.dtype);
+    const int64_t columns = outputs_ / groups;
+    // A large image with a few colours is quicker in tiles, even if most of each is idle.
+    constexpr int64_t kLeastTermsForTiles = 1 << 24;
+    const bool is_filled_up =
+        columns <= ir::kMostUntiledRows && places_.typical() * taps * channels >= kLeastTermsForTiles;
+    weight = ir::pad(ir::reshape(weight, {groups, columns, taps * channels}), {0, 0, 0},
+                     {0, is_filled_up ? kVectorLength - columns : 0, 0}, 0);
+    const Value product =
+        ir::slice(ir::matmul_transposed(ir::reshape(by_group, {groups, places_, taps * channels}), weight,
+                                        result_.dtype),
+                  2, 0, columns);
     return groups == 1 ? product : ir::transpose(product, 0, 1);
   }
 

@@ -37,7 +37,12 @@ ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& o
   run("lower_convolutions", where_present<op::Conv>(lower_convolutions));
   run("flatten_products", where_present<op::MatMul>(flatten_products));
   run("simplify", simplify);
+  if (device.has_tiled_attention) run("find_visible_keys", where_present<op::Attention>(find_visible_keys));
   if (!is_disabled("layout")) run("sink_permutes", where_present<op::Permute>(sink_permutes));
+  if (device.is_gpu && !is_disabled("splitting")) {
+    run("split_strided_reductions", where_present<op::Reduce>(split_strided_reductions));
+    run("split_scans", where_present<op::Scan>(split_scans), device);
+  }
   run("split_reductions", where_present<op::Reduce>(split_reductions), device);
   if (options.fold_constants && !is_disabled("folding")) run("fold_constants", fold_constants);
   return graph;

@@ -15,6 +15,10 @@ ir::Graph recover_attention(const ir::Graph& graph);
 /// Takes attention apart again where the device has no kernel for it.
 ir::Graph expand_unsupported_attention(const ir::Graph& graph, const Capabilities& device);
 
+/// Tells each attention over many queries and keys which keys its rows see. Layers with one mask share the
+/// work.
+ir::Graph find_visible_keys(const ir::Graph& graph);
+
 /// Rounds the float32 operands of products to `dtype`.
 ir::Graph narrow_products(const ir::Graph& graph, DType dtype);
 
@@ -30,6 +34,13 @@ ir::Graph sink_permutes(const ir::Graph& graph);
 
 /// Reduces in two steps where a few long rows would leave most of the device idle.
 ir::Graph split_reductions(const ir::Graph& graph, const Capabilities& device);
+
+/// On a GPU, reduces first along a long outer dim, in pieces, so that the data is read as it lies. A variance
+/// then takes no pass of its own.
+ir::Graph split_strided_reductions(const ir::Graph& graph);
+
+/// On a GPU, scans a few long rows in pieces.
+ir::Graph split_scans(const ir::Graph& graph, const Capabilities& device);
 
 /// Replaces work on weights alone by weights with recipes, unless the result would be much larger.
 ir::Graph fold_constants(const ir::Graph& graph);

@@ -12,6 +12,11 @@ bool is_uniformly(Value x, double value) {
   return uniform && uniform->to_double() == value;
 }
 
+bool is_position(Value x) {
+  while (x.node().is<ir::op::Reshape, ir::op::Expand>()) x = x.operand(0);
+  return x.node().is<ir::op::Iota>();
+}
+
 std::optional<Value> drop_identity(ElementOp op, const std::vector<Value>& operands) {
   const Value a = operands.front();
   const Value b = operands.back();
@@ -24,6 +29,13 @@ std::optional<Value> drop_identity(ElementOp op, const std::vector<Value>& opera
       // Adding zero to a float turns -0 into 0.
       if (is_float(a.dtype())) return std::nullopt;
       return is_uniformly(a, 0) ? std::optional(b) : is_uniformly(b, 0) ? std::optional(a) : std::nullopt;
+    case ElementOp::And:
+      if (a.dtype() != DType::Bool) return std::nullopt;
+      return is_uniformly(a, 1) ? std::optional(b) : is_uniformly(b, 1) ? std::optional(a) : std::nullopt;
+    case ElementOp::Le:
+      // Transformers writes the mask that hides nothing as `position >= 0`.
+      if (!is_uniformly(a, 0) || !is_position(b)) return std::nullopt;
+      return ir::full(*a.graph, {DType::Bool, a.shape()}, true);
     case ElementOp::Not: {
       const auto* inner = a.node().as<ir::op::Elementwise>();
       return inner != nullptr && inner->op == op ? std::optional(a.operand(0)) : std::nullopt;

@@ -97,6 +97,11 @@ std::optional<Sizes> strides_after_reshape(const Sizes& old_shape, const Sizes& 
     run = {run.extent / shape[dim], run.stride * shape[dim]};
     if (is_same(run.extent, 1)) runs.pop_back();
   }
+  // A new dim that a broadcast fills, to repeat pixels, must lie next to the one that it will be joined with.
+  for (std::size_t dim = 1; dim < shape.size(); ++dim) {
+    if (is_same(shape[dim], 1) && !is_same(shape[dim - 1], 1) && !is_same(strides[dim - 1], 1))
+      strides[dim] = strides[dim - 1];
+  }
   return runs.empty() ? std::optional(strides) : std::nullopt;
 }
 

@@ -20,8 +20,8 @@ inline constexpr ExprId kNoExpr = -1;
 enum Variable : int { kBatch, kRow, kColumn, kDepth, kKey, kVariableCount };
 inline constexpr int kMaxVariables = 16;
 
-/// The `extent` of a Result; see Attention::is_partial.
-enum ResultPart : int { kMainResult, kPeakResult, kTotalResult };
+/// The `extent` of a Result; see Attention::is_partial and Sort.
+enum ResultPart : int { kMainResult, kPeakResult, kTotalResult, kOrderResult = 1 };
 
 /// One scalar operation. A half-precision value is held as float32 and rounded only by a Cast or a store.
 struct Expr {

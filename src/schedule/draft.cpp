@@ -150,12 +150,26 @@ class Drafter {
     kernel.stores.push_back({buffer, kernel.variable(kRow), kernel.body.reduce(reduction.op, value)});
   }
 
+  /// How long the start of `dim` is, if one slice takes that and nothing else reads the node; otherwise 0.
+  int64_t read_prefix(ir::NodeId id, int dim) const {
+    constexpr ir::NodeId kReach = 8;
+    if (placement_.users[id] != 1) return 0;
+    for (ir::NodeId user = id + 1; user < std::min(id + kReach, graph_.size()); ++user) {
+      const auto* slice = graph_[user].as<ir::op::Slice>();
+      if (slice == nullptr || !placement_.live[user] || graph_[user].operands[0] != id) continue;
+      const bool is_prefix = slice->dim == dim && is_same(slice->start, 0) && slice->step == 1;
+      return is_prefix ? shape_of(user)[dim].highest() : 0;
+    }
+    return 0;
+  }
+
   void order_along_dim(ir::NodeId id, BufferId buffer) {
     const ir::Node& node = graph_[id];
     const auto* scan = node.as<ir::op::Scan>();
     const auto* sort = node.as<ir::op::ArgSort>();
-    Kernel& kernel = add_kernel({});
+    DraftKernel& kernel = add_kernel({});
     const int dim = scan != nullptr ? scan->dim : sort->dim;
+    if (sort != nullptr) kernel.wanted_columns = read_prefix(id, dim);
     const Coordinates at = cover(kernel, node.type.shape, rows_and_columns(node.type.rank(), {dim}));
     const ExprId element = inliner_for(kernel, id).element(node.operands[0], at);
     kernel.algorithm = scan != nullptr ? Algorithm(Scan{element, scan->op}) : Sort{element, sort->descending};
@@ -185,11 +199,19 @@ class Drafter {
     const std::vector<ir::NodeId>& operands = graph_[id].operands;
     Kernel& kernel = add_kernel({});
     Inliner inliner = inliner_for(kernel, id);
+    const auto of_row = [&](std::size_t position) {
+      if (position >= operands.size()) return kNoExpr;
+      const int rank = graph_[id].type.rank();
+      return inliner.element(operands[position],
+                             cover(kernel, shape_of(operands[position]),
+                                   {{kBatch, dims_between(0, rank - 2)}, {kRow, {rank - 2}}}));
+    };
     kernel.algorithm = Attention{.queries = matrix_operand(inliner, kernel, operands[0], kRow, kDepth),
                                  .keys = matrix_operand(inliner, kernel, operands[1], kKey, kDepth),
                                  .values = matrix_operand(inliner, kernel, operands[2], kKey, kColumn),
                                  .keep = matrix_operand(inliner, kernel, operands[3], kRow, kKey),
                                  .bias = matrix_operand(inliner, kernel, operands[4], kRow, kKey),
+                                 .spans = {of_row(5), of_row(6), of_row(7)},
                                  .options = *graph_[id].as<ir::op::Attention>()};
     store_matrix_result(kernel, graph_[id].type, buffer);
   }

@@ -18,6 +18,8 @@ struct DraftKernel : Kernel {
   bool is_matrix_vector = false;
   /// Overwrites a state, so it must stay behind every reader of the old value.
   bool is_pinned = false;
+  /// Of a Sort: only so many columns at the start of each row are ever read. 0 for all.
+  int64_t wanted_columns = 0;
 };
 
 /// A plan in the making: kernels in an order of execution, with neither stages nor offsets.
@@ -26,6 +28,13 @@ struct Draft {
   std::vector<Filling> fillings;
   std::vector<std::shared_ptr<const ir::Weight>> constants;
   std::vector<DraftKernel> kernels;
+
+  /// A temporary whose stores no other kernel can take over.
+  BufferId add_scratch(DType dtype, Size count) {
+    buffers.push_back({.dtype = dtype, .element_count = count});
+    fillings.push_back(Filling::Pieces);
+    return static_cast<BufferId>(buffers.size() - 1);
+  }
 };
 
 /// One kernel, or a few, for each node that gets a buffer.
@@ -33,6 +42,13 @@ Draft draft_kernels(const ir::Graph& graph);
 
 /// Shares a long cache's keys among many workgroups, where there are too few queries to fill a GPU.
 void split_long_attention(Draft& draft, const Capabilities& device);
+
+/// Sorts the updates of a long accumulation by their targets, so that a GPU can share them out without
+/// atomics.
+void split_long_accumulations(Draft& draft, const Capabilities& device);
+
+/// Sorts a row that does not fit a GPU's shared memory in runs, and merges those.
+void split_long_sorts(Draft& draft, const Capabilities& device);
 
 /// Merges kernels with their producers, and drops the stores that nothing reads any more.
 void fuse_kernels(Draft& draft, const Capabilities& device);

@@ -29,11 +29,16 @@ std::vector<Operand> operands_of(Algorithm& algorithm) {
   if (auto* product = std::get_if<Contraction>(&algorithm))
     return {{"left", &product->left}, {"right", &product->right}};
   if (auto* attention = std::get_if<Attention>(&algorithm)) {
-    return {{"queries", &attention->queries},
-            {"keys", &attention->keys},
-            {"values", &attention->values},
-            {"keep", &attention->keep},
-            {"bias", &attention->bias}};
+    std::vector<Operand> operands{{"queries", &attention->queries},
+                                  {"keys", &attention->keys},
+                                  {"values", &attention->values},
+                                  {"keep", &attention->keep},
+                                  {"bias", &attention->bias}};
+    if (attention->spans.first == kNoExpr) return operands;
+    operands.insert(operands.end(), {{"first key", &attention->spans.first},
+                                     {"unbiased end", &attention->spans.unbiased_end},
+                                     {"key end", &attention->spans.end}});
+    return operands;
   }
   if (auto* scan = std::get_if<Scan>(&algorithm)) return {{"term", &scan->term}};
   if (auto* sort = std::get_if<Sort>(&algorithm)) return {{"key", &sort->key}};

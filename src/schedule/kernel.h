@@ -40,6 +40,13 @@ struct Attention {
   ExprId values = kNoExpr;   // of kBatch, kKey and kColumn
   ExprId keep = kNoExpr;     // of kBatch, kRow and kKey
   ExprId bias = kNoExpr;     // likewise
+  /// Of kBatch and kRow, if the node has them.
+  struct Spans {
+    ExprId first = kNoExpr;
+    ExprId unbiased_end = kNoExpr;
+    ExprId end = kNoExpr;
+    bool operator==(const Spans&) const = default;
+  } spans;
   ir::op::Attention options{};
   /// It covers only some of the keys, for up to four queries on a GPU. Its Result is then not divided by the
   /// total of the weights, which is kTotalResult; both are relative to the highest score, kPeakResult.
@@ -54,13 +61,16 @@ struct Scan {
   bool operator==(const Scan&) const = default;
 };
 
-/// Result is the column whose key sorts to this place, as ir::op::ArgSort. There is one store, of the Result
-/// alone, so its buffer can serve as working space.
+/// Result is the column whose key sorts to this place, as ir::op::ArgSort. On the CPU there is one store, of
+/// the Result alone. On a GPU a row fits in shared memory, and kOrderResult is that key as an integer of
+/// `order_dtype` that ascends along the sorted row. An integer key in ascending order stays as it is.
 struct Sort {
   ExprId key = kNoExpr;  // of kRow and kColumn
   bool descending = false;
   bool operator==(const Sort&) const = default;
 };
+
+inline DType order_dtype(DType key) { return size_of(key) == 8 ? DType::Int64 : DType::Int32; }
 
 /// For each kRow, does the one store for each kColumn in order, folding its value into the buffer's with
 /// `combine`. Different rows never touch one element.

@@ -32,6 +32,25 @@ int innermost_dim(const Sizes& shape) {
   return dim;
 }
 
+/// Whether it picks whole matrices, as the experts of a layer are picked. A product reads those where they
+/// lie.
+bool gathers_matrices(const Graph& graph, const Node& node) {
+  const int rank = node.type.rank();
+  if (!node.is<op::Gather>() || rank < 3 || node.operands.size() < 4) return false;
+  const int picked = static_cast<int>(node.operands.size()) - 3;
+  for (int position = 0; position < picked + 2; ++position) {
+    const Node* index = &graph[node.operands[position + 1]];
+    if (index->is<op::Expand>()) index = &graph[index->operands[0]];
+    const auto* iota = index->as<op::Iota>();
+    const Sizes& shape = index->type.shape;
+    if (position >= picked ? iota == nullptr || iota->dim != rank - 2 + position - picked
+                           : !is_same(shape[rank - 2] * shape[rank - 1], 1)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// What it takes to compute one element of a node that has no buffer.
 struct InlineCost {
   int operations = 0;
@@ -154,17 +173,39 @@ class Placer {
     if (node.is<op::Attention>()) {
       for (int position = 0; position < 3; ++position) make_contiguous(node.operands[position]);
     }
+    if (node.is<op::Window>()) simplify_source_of_windows(node.operands[0]);
     costs_[id] = inline_cost(node);
     const InlineCost& cost = costs_[id];
     bool store = node.is<op::Input, op::State, op::Constant>() || needs_own_kernel(node) ||
                  std::max(cost.operations, cost.depth) > kMaxInlineCost ||
                  cost.index_growth > kMaxIndexGrowth;
-    if (!ir::is_view(node) && !node.operands.empty()) {
+    if (!ir::is_view(node) && !node.operands.empty() && !gathers_matrices(graph_, node)) {
       store |= repeats_[id] > 1 && !is_cheap_to_repeat(id);
       // Otherwise the product would store its wide sums for a later kernel to narrow.
       store |= cost.reads_product && narrows(node);
     }
+    if (store && is_wider_copy(node)) {
+      // The operand takes half the bytes.
+      placement_.stored[node.operands[0]] = true;
+      costs_[id] = inline_cost(node);
+      return;
+    }
     placement_.stored[id] = store;
+  }
+
+  bool is_wider_copy(const Node& node) const {
+    if (!node.is<op::Cast>() || node.type.dtype != DType::Float32) return false;
+    const Node& source = graph_[node.operands[0]];
+    return is_half(source.type.dtype) && source.is<op::Elementwise, op::Cast>() && !static_[node.operands[0]];
+  }
+
+  /// Windows repeat their source's index many times over, so an intricate one gets a buffer first.
+  void simplify_source_of_windows(NodeId operand) {
+    constexpr int kMostGrowth = 8;
+    const NodeId source = graph_[operand].is<op::Pad>() ? graph_[operand].operands[0] : operand;
+    if (cost_of_reading(source).index_growth <= kMostGrowth) return;
+    placement_.stored[source] = true;
+    costs_[operand] = inline_cost(graph_[operand]);
   }
 
   /// Follows the innermost dim of `id` down through views to see whether it is innermost in memory too.
@@ -172,9 +213,12 @@ class Placer {
     int dim = innermost_dim(graph_[id].type.shape);
     for (; !placement_.stored[id]; id = graph_[id].operands[0]) {
       const Node& node = graph_[id];
-      if (!ir::is_view(node)) return static_[id];
+      const bool picks_matrices = gathers_matrices(graph_, node);
+      if (!ir::is_view(node) && !picks_matrices) return static_[id];
       const Sizes& source = graph_[node.operands[0]].type.shape;
-      if (const auto* permute = node.as<op::Permute>()) {
+      if (picks_matrices) {
+        dim += static_cast<int>(source.size()) - node.type.rank();
+      } else if (const auto* permute = node.as<op::Permute>()) {
         dim = permute->order[dim];
       } else if (const auto* slice = node.as<op::Slice>()) {
         if (slice->dim == dim && slice->step != 1) return false;

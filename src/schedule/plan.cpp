@@ -8,7 +8,11 @@ namespace ingot::schedule {
 
 Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
   Draft draft = draft_kernels(graph);
-  if (device.is_gpu && !is_disabled("splitting")) split_long_attention(draft, device);
+  if (device.is_gpu && !is_disabled("splitting")) {
+    split_long_attention(draft, device);
+    split_long_accumulations(draft, device);
+  }
+  if (device.is_gpu) split_long_sorts(draft, device);
   if (is_disabled("fusion")) {
     for (Kernel& kernel : draft.kernels) compact(kernel);
   } else {

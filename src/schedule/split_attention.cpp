@@ -104,11 +104,7 @@ DraftKernel merge_parts(const DraftKernel& whole, int64_t parts, const PartBuffe
 }  // namespace
 
 void split_long_attention(Draft& draft, const Capabilities& device) {
-  const auto add_buffer = [&](Size count) {
-    draft.buffers.push_back({.element_count = count});
-    draft.fillings.push_back(Filling::Pieces);
-    return static_cast<BufferId>(draft.buffers.size() - 1);
-  };
+  const auto add_buffer = [&](Size count) { return draft.add_scratch(DType::Float32, count); };
   for (DraftKernel& kernel : std::exchange(draft.kernels, {})) {
     const int64_t parts = part_count(kernel, device);
     if (parts == 1) {

@@ -42,9 +42,12 @@ class KernelSet {
       gpu::Source source(gpu::write_launch(context, launches.sites[group.first_site].kernels, variant).code,
                          variant.name, cuda::print_kernel);
       EXPECT_LE(source.needs.shared_bytes, device.shared_memory_bytes) << source.text;
+      variant_names_.insert(variant.name);
       if (seen_.insert(source.digest).second) pointers_.push_back(&sources_.emplace_back(std::move(source)));
     }
   }
+
+  const std::set<std::string>& variant_names() const { return variant_names_; }
 
   void expect_compiles() const {
     ASSERT_FALSE(pointers_.empty());
@@ -59,6 +62,7 @@ class KernelSet {
  private:
   cuda::Target target_;
   std::set<Digest> seen_;
+  std::set<std::string> variant_names_;
   std::deque<gpu::Source> sources_;
   std::vector<const gpu::Source*> pointers_;
 };
@@ -74,6 +78,19 @@ class NvrtcCompiles : public ::testing::Test {
   }
 };
 
+TEST(HopperProducts, AreNotStreamedIfTheirRowsAreUnaligned) {
+  const auto first_choice = [](int64_t columns) {
+    ir::Graph graph;
+    const ir::Value left = ir::input(graph, {DType::Float16, {256, 768}});
+    graph.outputs = {ir::matmul_transposed(left, ir::input(graph, {DType::Float16, {columns, 768}})).id};
+    KernelSet kernels(hopper());
+    kernels.add(graph);
+    return *kernels.variant_names().begin();
+  };
+  EXPECT_THAT(first_choice(50'256), ::testing::StartsWith("streamed"));
+  EXPECT_THAT(first_choice(50'257), ::testing::StartsWith("wgmma"));
+}
+
 TEST_F(NvrtcCompiles, EveryKernelOfTheCorpus) {
   KernelSet kernels(hopper());
   for (const ProgramCase& program : program_cases()) kernels.add(program.lower().graph);
@@ -85,6 +102,20 @@ TEST_F(NvrtcCompiles, TensorCoreKernelsForHopper) {
   for (const char* name : {"resnet50", "bert_base", "llama_135m", "llama_1b_int4"})
     kernels.add(miniature(name));
   kernels.add(miniature("vit_b16"), 3);
+  kernels.expect_compiles();
+}
+
+TEST_F(NvrtcCompiles, TheKernelsThatLargeProblemsGet) {
+  KernelSet kernels(hopper());
+  kernels.add(encoder_layer(DType::BFloat16, 32, 2048));
+  for (const DType dtype : {DType::Float16, DType::Float32}) {
+    ir::Graph graph;
+    const ir::Value left = ir::input(graph, {dtype, {4096, 4096}});
+    graph.outputs = {ir::matmul_transposed(left, ir::input(graph, {dtype, {4096, 4096}})).id};
+    kernels.add(graph);
+  }
+  for (const char* pattern : {"streamed attention.*", "streamed [0-9].*", "mma in parts.*"})
+    EXPECT_THAT(kernels.variant_names(), ::testing::Contains(::testing::MatchesRegex(pattern)));
   kernels.expect_compiles();
 }
 

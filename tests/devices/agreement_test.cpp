@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include <list>
+#include <map>
 
 #include "core/os.h"
 #include "gpu/gpu_backend.h"
@@ -112,6 +113,50 @@ INSTANTIATE_TEST_SUITE_P(Devices, Variants,
                          [](const auto& info) {
                            return fmt::format("{}_{}", std::get<0>(info.param), std::get<1>(info.param));
                          });
+
+using LargeKernels = ::testing::TestWithParam<int>;
+
+TEST_P(LargeKernels, MatchTheInterpreterOnSmallCases) {
+  std::string reason;
+  const std::optional<Device> device = find_device("cuda", reason);
+  if (!device) GTEST_SKIP() << reason;
+  const auto& backend = dynamic_cast<const gpu::GpuBackend&>(device->backend());
+  const ScopedVariable everywhere("INGOT_DISABLE", "thresholds,pruning");
+  const auto share = static_cast<int>(setting("INGOT_VARIANT_SHARE", 1));
+  const std::vector<DeviceCase> cases = device_cases();
+  int count = 0;
+  for (std::size_t i = GetParam(); i < cases.size(); i += kVariantShards) {
+    if (cases[i].name.find(os::environment("INGOT_CASE")) == std::string::npos) continue;
+    for (const bool varies : {false, true}) {
+      SizeTrace trace;
+      Sample sample;
+      cases[i].build(sample);
+      Random random(setting("INGOT_RANDOM_SEED", 1) << 32 | i << 1 | (varies ? 1 : 0));
+      if (varies) sample.graph = with_symbols(sample.graph, trace, random);
+      const schedule::Plan plan = plan_for(sample.graph, backend.capabilities());
+      std::map<std::size_t, std::string> chosen;
+      for (const gpu::LaunchGroup& group : gpu::group_launches({plan, backend.target()}, false).groups) {
+        for (std::size_t rank = 0; rank < group.variants.size(); ++rank) {
+          const std::string& name = group.variants[rank].name;
+          if (name.starts_with("streamed") || name.find("strips") != std::string::npos ||
+              (name.starts_with("mma in parts") && rank < 8))
+            chosen[rank] = name;
+        }
+      }
+      for (const auto& [rank, name] : chosen) {
+        if (!random.one_in(share)) continue;
+        const ScopedVariable variant("INGOT_VARIANT", std::to_string(rank));
+        EXPECT_EQ(disagreement(sample, *device, &trace), "")
+            << fmt::format("case '{}', {}, {} shapes", cases[i].name, name, varies ? "varying" : "fixed");
+        ++count;
+      }
+    }
+  }
+  RecordProperty("runs", count);
+  if (count == 0) GTEST_SKIP() << "this GPU has no such kernels, or none was chosen";
+}
+
+INSTANTIATE_TEST_SUITE_P(Cuda, LargeKernels, ::testing::Range(0, kVariantShards));
 
 using RandomGraphs = ::testing::TestWithParam<std::string>;
 

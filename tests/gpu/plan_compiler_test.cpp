@@ -70,7 +70,7 @@ TEST_F(PlanCompiler, KeepsTheFastestVariantForTheNextRun) {
 }
 
 TEST_F(PlanCompiler, StoresNoChoiceThatItDidNotMeasure) {
-  plan_products({512, 1024});
+  plan_products({1024, 512});
   const std::vector<std::string> first = variants_of(0);
   const std::vector<std::string> second = variants_of(1);
   device.microseconds_of = [&](const std::string& title) {

@@ -161,7 +161,8 @@ TEST_P(Metal, CutsALongPlanAndCanBeCancelledBetween) {
   struct AtOnce final : CancellationScope {
     bool is_cancelled() override { return true; }
   };
-  // One thread makes each of these sums, which is estimated to take long.
+  // Unsplit, one thread makes each of these sums, which is estimated to take long.
+  const ScopedVariable unsplit("INGOT_DISABLE", "splitting");
   constexpr int64_t kTerms = 150'000;
   Sample sample;
   ir::Value sums = sample.input(DType::Int32, {7});

@@ -6,6 +6,7 @@
 #include "core/cancellation.h"
 #include "support/each_device.h"
 #include "support/methods.h"
+#include "support/scoped_variable.h"
 
 namespace ingot::testing {
 namespace {
@@ -161,7 +162,8 @@ TEST_P(Events, WriteIntoGivenOutputsOrRefuseThem) {
 
 TEST_P(Events, CanBeCancelledAndThenGuardTheState) {
   if (device().description().starts_with("Emulated")) GTEST_SKIP() << "it would take hours; see tests/metal";
-  // Long enough for several submissions.
+  // Long enough for several submissions, without the tensor cores.
+  const ScopedVariable slow("INGOT_DISABLE", "split_floats");
   const int64_t size = device().backend().is_hardware_gpu()       ? 4096
                        : device().backend().capabilities().is_gpu ? 256
                                                                   : 128;

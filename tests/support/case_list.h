@@ -32,6 +32,7 @@ class CaseList {
 void add_element_cases(CaseList& list);
 void add_layout_cases(CaseList& list);
 void add_reduction_cases(CaseList& list);
+void add_long_row_cases(CaseList& list);
 void add_product_cases(CaseList& list);
 void add_attention_cases(CaseList& list);
 

@@ -15,6 +15,8 @@ enum class Masking : std::uint8_t {
   Bias,       // finite, from an input
   Keep,       // scores replaced by 0
   EmptyRows,  // scattered, with rows that see nothing and give 0
+  Window,     // causal, and no further back than 90 keys
+  Padding,    // the lowest float16 on each head's last keys, and on all keys of one query
   NanRows,    // likewise, giving NaN
 };
 
@@ -41,6 +43,16 @@ Value make_bias(Sample& s, const AttentionCase& c) {
     case Masking::Causal: return bias_from(ir::apply(ElementOp::Le, {key, query + (c.keys - c.queries)}));
     case Masking::Cache:
       return bias_from(ir::apply(ElementOp::Le, {key, query + s.input_of(kI64, {1}, {c.keys / 2})}));
+    case Masking::Window:
+      return bias_from(ir::apply(ElementOp::And, {ir::apply(ElementOp::Le, {key, query}),
+                                                  ir::apply(ElementOp::Lt, {query, key + 90})}));
+    case Masking::Padding: {
+      const Value filled = s.input_of(kI64, {c.heads, 1, 1}, {c.keys / 3, c.keys - 1});
+      const Value sees =
+          ir::apply(ElementOp::And, {ir::apply(ElementOp::Lt, {key, filled}),
+                                     ir::apply(ElementOp::Ne, {query, ir::full_like(query, 5)})});
+      return ir::select(sees, ir::full(s.graph, {kF32, {}}, 0), ir::full(s.graph, {kF32, {}}, -65504));
+    }
     case Masking::Bias: return s.input(kF32, {c.heads, c.queries, c.keys}, 3);
     case Masking::EmptyRows:
     case Masking::NanRows:
@@ -92,6 +104,9 @@ void add_attention_cases(CaseList& list) {
                                  {"long cache with a ragged end", 6, 3, 2, 1541, 16, 24, Masking::Bias},
                                  {"long cache and a prompt", 2, 1, 70, 1003, 32, 32, Masking::Cache},
                                  {"long causal prompt", 1, 1, 400, 400, 16, 16, Masking::Causal},
+                                 {"long prompt with a window", 2, 2, 420, 420, 16, 16, Masking::Window},
+                                 {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
+                                 {"long text with wide heads", 1, 1, 20, 300, 256, 200, Masking::None},
                                  {"long prompt with empty rows", 1, 1, 17, 320, 16, 16, Masking::EmptyRows},
                                  {"long cache with empty rows", 1, 1, 3, 1600, 16, 16, Masking::EmptyRows},
                                  {"long cache with rows of NaN", 2, 2, 3, 1600, 16, 16, Masking::NanRows}}) {

@@ -144,6 +144,25 @@ void add_fused_products(CaseList& list) {
     const Value product = project(s, s.input(dtype, {45, 32}), 70);
     s.expect(relu(ir::transpose(product, 0, 1) + s.input(dtype, {70, 45})), accumulated(dtype));
   });
+  list.add("activations of half precision", {kF16, kBF16}, [](Sample& s, DType dtype) {
+    const Value x = ir::cast(s.input(dtype, {4096}, 9), kF32);
+    const Value sigmoid = ir::apply(ElementOp::Sigmoid, {x});
+    for (const Value y : {gelu(x), x * sigmoid, sigmoid, x * (ir::apply(ElementOp::Tanh, {x}) + 1)}) {
+      Tolerance tolerance = rounded_once(dtype);
+      tolerance.absolute = 1e-6;  // float32's own, in 1 + erf(x)
+      s.expect(ir::cast(y, dtype), tolerance);
+    }
+  });
+  list.add("gathered matrices", {kF32, kF16}, [](Sample& s, DType dtype) {
+    const Sizes shape{5, 40, 72};
+    const Value picked =
+        ir::gather(s.weight(dtype, {3, 40, 72}, 0.2),
+                   {s.indices({5, 1, 1}, 3), ir::iota(s.graph, shape, 1), ir::iota(s.graph, shape, 2)});
+    s.expect(ir::matmul_transposed(s.input(dtype, {5, 16, 72}), picked), accumulated(dtype));
+  });
+  list.add("many tiles of few steps", {kF16}, [](Sample& s, DType dtype) {
+    s.expect(project(s, s.input(dtype, {70, 8}), 2200) + s.input(dtype, {70, 2200}), accumulated(dtype));
+  });
   list.add("gathered rows", {kF32}, [](Sample& s, DType dtype) {
     s.expect(project(s, look_up(s.weight(dtype, {20, 40}), s.indices({33}, 20)), 24), accumulated(dtype));
   });
@@ -178,6 +197,7 @@ void add_convolutions(CaseList& list) {
       {"one place", {1, 16, 3, 3}, {20, 16, 3, 3}, {{1, 1}, {0, 0}, {1, 1}, 1}},
       {"grouped", {2, 24, 8, 7}, {18, 8, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 3}},
       {"depthwise", {2, 40, 11, 13}, {40, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 40}},
+      {"wide depthwise", {1, 12, 6, 14}, {12, 1, 7, 7}, {{1, 1}, {3, 3}, {1, 1}, 12}},
       {"strided depthwise", {1, 88, 14, 15}, {88, 1, 5, 5}, {{2, 2}, {2, 2}, {1, 1}, 88}},
       {"depthwise with a multiplier", {1, 5, 9, 9}, {15, 1, 3, 3}, {{1, 2}, {2, 1}, {2, 1}, 5}},
       {"one dim", {2, 16, 75}, {33, 16, 5}, {{2}, {2}, {1}, 1}},

@@ -45,6 +45,7 @@ std::vector<DeviceCase> device_cases() {
   add_element_cases(list);
   add_layout_cases(list);
   add_reduction_cases(list);
+  add_long_row_cases(list);
   add_product_cases(list);
   add_attention_cases(list);
   return std::move(list.cases);

@@ -94,7 +94,8 @@ TEST_F(VulkanDriver, MayRefuseAVariant) {
 TEST_F(VulkanDriver, GivesTheRightSumOfALongLoopOrIsRefused) {
   const Device device = Device::open("vulkan");
   const bool cuts = dynamic_cast<const gpu::GpuBackend&>(device.backend()).target().cuts_loops_short;
-  for (const int64_t terms : {30000, 70000}) {
+  const ScopedVariable unsplit("INGOT_DISABLE", "splitting");
+  for (const int64_t terms : {30'000, 600'000}) {  // a trip takes several
     Sample sample;
     const ir::Value zero = ir::full(sample.graph, {kI32, {1}}, 0);
     sample.expect(

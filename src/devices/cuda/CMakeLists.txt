@@ -1,2 +1,2 @@
 ingot_layer(cuda)
-ingot_embed(ingot_cuda dialect.cuh matrix.cuh)
+ingot_embed(ingot_cuda dialect.cuh matrix.cuh bulk.cuh)

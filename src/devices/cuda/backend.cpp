@@ -38,6 +38,7 @@ Target target_of(int device) {
   Target target = Target::describe(architecture, attribute_of(device, DeviceAttribute::MultiprocessorCount),
                                    attribute_of(device, DeviceAttribute::MaxSharedMemoryPerBlockOptIn));
   target.overlaps_launches &= driver().add_edges != nullptr;
+  target.has_bulk_copies &= driver().encode_tensor_map != nullptr;
   return target;
 }
 
@@ -132,7 +133,11 @@ class CudaBackend final : public gpu::GpuBackend {
     return {fault, fault.get()};
   }
   std::unique_ptr<gpu::Recording> record(gpu::LaunchSpan launches) override {
-    return replayer_.record(launches);
+    return replayer_.record(launches, 0);
+  }
+  std::unique_ptr<gpu::Recording> record_lazily(gpu::LaunchSpan launches) override {
+    constexpr int kRunsThatRepayGraph = 4;
+    return replayer_.record(launches, kRunsThatRepayGraph);
   }
   bool has_stopwatch() const override { return true; }
   gpu::Stopwatch stopwatch(std::vector<gpu::LaunchSpan> pieces, const gpu::Addresses& addresses) override {

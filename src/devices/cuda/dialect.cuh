@@ -92,7 +92,10 @@ BINARY(pow, pow) BINARY(atan2, atan2) BINARY(copysign, copysign) BINARY(rem, fmo
 
 FUNCTION float op_sigmoid(float x) { return __fdividef(1.0f, 1.0f + expf(-x)); }
 FUNCTION double op_sigmoid(double x) { return 1.0 / (1.0 + exp(-x)); }
-FUNCTION float reciprocal(float x) { return __fdividef(1.0f, x); }
+FUNCTION float reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 FUNCTION float softmax_exp(float x) {
   float result;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504f));

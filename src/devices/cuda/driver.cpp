@@ -58,6 +58,7 @@ Driver load_driver() {
   find(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   find(api.count_resident_clusters, "cuOccupancyMaxActiveClusters");
   find(api.launch_kernel, "cuLaunchKernelEx");
+  find(api.encode_tensor_map, "cuTensorMapEncodeTiled", false);
   find(api.load_module, "cuModuleLoadData");
   find(api.unload_module, "cuModuleUnload");
   find(api.get_function, "cuModuleGetFunction");

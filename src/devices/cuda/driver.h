@@ -77,6 +77,11 @@ struct PoolProperties {
   unsigned char reserved[72] = {};
 };
 
+/// What the copy engine knows of a tensor.
+struct alignas(64) TensorMap {
+  std::uint64_t words[16];
+};
+
 struct Driver {
   Status (*init)(unsigned flags);
   Status (*error_text)(Status, const char**);
@@ -115,6 +120,10 @@ struct Driver {
   Status (*set_function_attribute)(Function, FunctionAttribute, int);
   Status (*count_resident_clusters)(int*, Function, const LaunchConfig*);
   Status (*launch_kernel)(const LaunchConfig*, Function, void** arguments, void** extra);
+  Status (*encode_tensor_map)(TensorMap*, int element_type, unsigned rank, void* address,
+                              const std::uint64_t* extents, const std::uint64_t* stride_bytes,
+                              const unsigned* box, const unsigned* steps, int interleave, int swizzle,
+                              int promotion, int fill);
 
   Status (*create_graph)(GraphHandle*, unsigned flags);
   Status (*destroy_graph)(GraphHandle);

@@ -1,31 +1,6 @@
 #include "devices/cuda/launch_graph.h"
 
-#include <utility>
-
 namespace ingot::cuda {
-namespace {
-
-/// Says whether any value is new. An int argument is read from the low half of its slot.
-bool resolve(const gpu::Launch& launch, const gpu::Addresses& addresses, std::vector<std::uint64_t>& values) {
-  values.resize(launch.arguments.size());
-  bool changed = false;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::uint64_t value = launch.arguments[i].resolve(addresses);
-    changed |= std::exchange(values[i], value) != value;
-  }
-  return changed;
-}
-
-KernelNodeParameters node_parameters(const gpu::Launch& launch, std::vector<std::uint64_t>& values,
-                                     std::vector<void*>& pointers) {
-  const auto& kernel = static_cast<const Kernel&>(*launch.kernel);
-  pointers.clear();
-  for (std::uint64_t& value : values) pointers.push_back(&value);
-  return {
-      kernel.function, {launch.grid[0], 1, 1}, {kernel.threads, 1, 1}, kernel.shared_bytes, pointers.data()};
-}
-
-}  // namespace
 
 LaunchGraph::LaunchGraph(gpu::LaunchSpan launches, const gpu::Addresses& addresses, bool overlap)
     : launches_(launches),
@@ -38,8 +13,8 @@ LaunchGraph::LaunchGraph(gpu::LaunchSpan launches, const gpu::Addresses& address
   watch_.has_changed(addresses);
   for (std::size_t position = 0; position < launches.size(); ++position) {
     Node& node = nodes_[position];
-    resolve(launches[position], addresses, node.values);
-    const KernelNodeParameters kernel = node_parameters(launches[position], node.values, node.pointers);
+    node.arguments.resolve(launches[position], addresses);
+    const KernelNodeParameters kernel = node.arguments.parameters(launches[position]);
     const GraphNode* previous = position > 0 ? &nodes_[position - 1].handle : nullptr;
     const bool follows_plainly = previous != nullptr && !overlap;
     check(driver().add_kernel_node(&node.handle, graph, follows_plainly ? previous : nullptr,
@@ -57,8 +32,8 @@ void LaunchGraph::rebind(const gpu::Addresses& addresses) {
   if (!watch_.has_changed(addresses)) return;
   for (std::size_t position = 0; position < nodes_.size(); ++position) {
     Node& node = nodes_[position];
-    if (!resolve(launches_[position], addresses, node.values)) continue;
-    const KernelNodeParameters kernel = node_parameters(launches_[position], node.values, node.pointers);
+    if (!node.arguments.resolve(launches_[position], addresses)) continue;
+    const KernelNodeParameters kernel = node.arguments.parameters(launches_[position]);
     check(driver().update_kernel_node(exec_.get(), node.handle, &kernel), "point a kernel at new tensors");
   }
 }
@@ -68,11 +43,10 @@ void LaunchGraph::launch(Stream stream) const {
 }
 
 void launch_each(gpu::LaunchSpan launches, const gpu::Addresses& addresses, bool overlap, Stream stream) {
-  std::vector<std::uint64_t> values;
-  std::vector<void*> pointers;
+  Arguments arguments;
   for (const gpu::Launch& launch : launches) {
-    resolve(launch, addresses, values);
-    const KernelNodeParameters kernel = node_parameters(launch, values, pointers);
+    arguments.resolve(launch, addresses);
+    const KernelNodeParameters kernel = arguments.parameters(launch);
     // The first kernel reads the call's inputs without waiting, so it must not start early.
     const unsigned attributes = overlap && &launch != launches.data() ? 1 : 0;
     const LaunchConfig config{{kernel.grid[0], 1, 1}, {kernel.block[0], 1, 1},

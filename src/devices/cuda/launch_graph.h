@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "devices/cuda/kernel_library.h"
+#include "devices/cuda/arguments.h"
 
 namespace ingot::cuda {
 
@@ -20,8 +20,7 @@ class LaunchGraph {
  private:
   struct Node {
     GraphNode handle = nullptr;
-    std::vector<std::uint64_t> values;
-    std::vector<void*> pointers;
+    Arguments arguments;
   };
 
   gpu::LaunchSpan launches_;

@@ -93,10 +93,42 @@ FUNCTION void multiply_matrices(SumMatrix& sums, const LeftMatrix& a, const Righ
   multiply_half<E>(sums.elements + 4, a.words, b.words.z, b.words.w);
 }
 
+// A float is the sum of two TF32 numbers, to within its last bits. An infinity has no low part, and must not
+// meet the other side's, which may be 0 or of either sign.
+struct Parts {
+  uvec4 high, finite_high, low;
+};
+FUNCTION void split_word(uint word, uint& high, uint& finite_high, uint& low) {
+  const bool is_finite = fabsf(__uint_as_float(word)) < 0x1p127f;
+  const uint finite = is_finite ? word : 0u;
+  finite_high = (finite + 0x1000u) & 0xffffe000u;
+  high = is_finite ? finite_high : word;
+  low = __float_as_uint(__uint_as_float(finite) - __uint_as_float(finite_high));
+}
+FUNCTION Parts parts_of(uvec4 words) {
+  Parts parts;
+  split_word(words.x, parts.high.x, parts.finite_high.x, parts.low.x);
+  split_word(words.y, parts.high.y, parts.finite_high.y, parts.low.y);
+  split_word(words.z, parts.high.z, parts.finite_high.z, parts.low.z);
+  split_word(words.w, parts.high.w, parts.finite_high.w, parts.low.w);
+  return parts;
+}
+// The units truncate their sums, which would add up over a long row. So they sum only one step's terms.
+FUNCTION void multiply_in_parts(SumMatrix& sums, const LeftMatrix& left, const RightMatrix& right) {
+  const Parts a = parts_of(left.words);
+  const Parts b = parts_of(right.words);
+  SumMatrix terms = {};
+  multiply_matrices<Element::float32>(terms, {a.low}, {b.finite_high});
+  multiply_matrices<Element::float32>(terms, {a.finite_high}, {b.low});
+  multiply_matrices<Element::float32>(terms, {a.high}, {b.high});
+  UNROLL for (int i = 0; i < 8; ++i) sums.elements[i] += terms.elements[i];
+}
+
 // For wgmma: a tile with the 128-byte swizzle, whose groups of 8 rows are 1,024 bytes apart.
-FUNCTION u64 tile_descriptor(const uvec4* array, int first, int chunk) {
+// One that has a row for each depth goes on, past 64 columns, `onward` chunks later.
+FUNCTION u64 tile_descriptor(const uvec4* array, int first, int chunk, int onward = 1) {
   const uint start = shared_address(array) + 16 * first;
-  return (u64(start % (1 << 18) / 16) | u64(1) << 16 | u64(1024 / 16) << 32 | u64(1) << 62) + chunk;
+  return (u64(start % (1 << 18) / 16) | u64(onward) << 16 | u64(1024 / 16) << 32 | u64(1) << 62) + chunk;
 }
 FUNCTION void publish_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 FUNCTION void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -40,7 +40,8 @@ class EventFence final : public Fence {
 
 class Replayer::GraphRecording final : public gpu::Recording {
  public:
-  GraphRecording(Replayer& replayer, gpu::LaunchSpan launches) : replayer_(replayer), launches_(launches) {}
+  GraphRecording(Replayer& replayer, gpu::LaunchSpan launches, int plain_runs)
+      : replayer_(replayer), launches_(launches), plain_runs_left_(plain_runs) {}
 
   void run(const gpu::Addresses& addresses) override {
     const ContextScope scope(replayer_.context_);
@@ -75,6 +76,10 @@ class Replayer::GraphRecording final : public gpu::Recording {
   }
 
   void launch(const gpu::Addresses& addresses, Stream stream) {
+    if (plain_runs_left_ > 0) {
+      --plain_runs_left_;
+      return launch_each(launches_, addresses, replayer_.overlaps_launches_, stream);
+    }
     if (graph_) {
       graph_->rebind(addresses);
     } else {
@@ -85,6 +90,7 @@ class Replayer::GraphRecording final : public gpu::Recording {
 
   Replayer& replayer_;
   gpu::LaunchSpan launches_;
+  int plain_runs_left_;
   std::optional<LaunchGraph> graph_;
 };
 
@@ -94,8 +100,8 @@ Replayer::Replayer(ContextHandle context, bool overlaps_launches)
   check(driver().create_stream(&own_stream_, 0), "create a stream");
 }
 
-std::unique_ptr<gpu::Recording> Replayer::record(gpu::LaunchSpan launches) {
-  return std::make_unique<GraphRecording>(*this, launches);
+std::unique_ptr<gpu::Recording> Replayer::record(gpu::LaunchSpan launches, int plain_runs) {
+  return std::make_unique<GraphRecording>(*this, launches, plain_runs);
 }
 
 bool Replayer::is_capturing(Stream stream) const {

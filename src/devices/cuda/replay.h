@@ -13,8 +13,9 @@ class Replayer {
  public:
   Replayer(ContextHandle context, bool overlaps_launches);
 
+  /// Its first `plain_runs` launch kernel by kernel, and the later ones a graph.
+  std::unique_ptr<gpu::Recording> record(gpu::LaunchSpan launches, int plain_runs);
   /// As those of GpuBackend.
-  std::unique_ptr<gpu::Recording> record(gpu::LaunchSpan launches);
   gpu::Stopwatch stopwatch(const std::vector<gpu::LaunchSpan>& pieces, const gpu::Addresses& addresses) const;
   bool is_capturing(Stream stream) const;
 

@@ -16,10 +16,14 @@ Target Target::describe(int architecture, int processor_count, int shared_memory
                          .shared_memory_bytes = shared_memory_bytes,
                          .subgroup_size = 32,
                          .has_tiled_attention = has_matrix_units};
-  if (has_matrix_units)
-    target.matrices = gpu::MatrixUnits{.has_bfloat16 = true, .has_tf32 = true, .has_known_layout = true};
+  if (has_matrix_units) {
+    const bool is_for_servers = architecture == 80 || architecture == 90 || architecture / 10 == 10;
+    target.matrices = gpu::MatrixUnits{
+        .has_bfloat16 = true, .has_tf32 = true, .has_fast_tf32 = is_for_servers, .has_known_layout = true};
+  }
   target.has_async_copies = has_matrix_units;
   target.has_warpgroup_products = has_matrix_units && architecture == 90 && !is_disabled("warpgroups");
+  target.has_bulk_copies = target.has_warpgroup_products && !is_disabled("bulk_copies");
   // The most that CUDA calls portable. A part of a GPU may have less, so the driver is asked for each kernel.
   if (architecture >= 90 && !is_disabled("clusters")) target.largest_cluster = 8;
   target.overlaps_launches = architecture >= 90 && !is_disabled("overlap");

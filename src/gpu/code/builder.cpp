@@ -142,6 +142,12 @@ Value Builder::buffer(BufferUse use) {
   return make(Op::Buffer, {}, slot);
 }
 
+Value Builder::view(BufferUse use, BufferView<Size> view) {
+  view.buffer = code_[static_cast<NodeId>(buffer(use).payload_)].immediate;
+  code_.views.push_back(std::move(view));
+  return make(Op::View, {}, code_.views.size() - 1);
+}
+
 Value Builder::select(Value condition, Value if_true, Value if_false) {
   const std::optional<int64_t> known = condition.known();
   if (!known) return make(Op::Select, {condition, if_true, if_false});

@@ -86,6 +86,8 @@ class Builder {
   /// An Index. Nothing is simplified with its value.
   Value size(Size value);
   Value buffer(BufferUse use);
+  /// Sets the view's buffer.
+  Value view(BufferUse use, BufferView<Size> view);
   Value thread() { return make(Op::Thread); }
   Value select(Value condition, Value if_true, Value if_false);
   Value convert(Type type, Value value);

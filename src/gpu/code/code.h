@@ -72,7 +72,7 @@ enum class Op : std::uint8_t {
   Truncate,      // a float, to a Long; the lowest one if it has none
   CheckedIndex,  // Faults, index, extent: the index, or 0 and a fault
   // Arithmetic that trades its last bits for speed.
-  SoftmaxExp,  // x <= 0
+  SoftmaxExp,  // x
   Reciprocal,  // x
   FieldValue,  // word, shift, mask, flip, offset, zero: a schedule::Steps within the word's low 16 bits
 
@@ -129,6 +129,7 @@ enum class Op : std::uint8_t {
   LoadMatrix,         // matrix, tile, is swizzled; the DType. The tile's rows run along the depth
   LoadMatrixByDepth,  // right matrix, tile, is swizzled; the DType. The tile has a row for each depth
   MultiplyMatrices,   // sums, left, right; the DType
+  MultiplyInParts,    // sums, left, right: float32, loaded as it lies, with float32's accuracy
   // Where the layout is known; see MatrixUnits.
   MatrixElement,  // sums, index
   SetMatrix,      // left matrix, Words4
@@ -137,12 +138,31 @@ enum class Op : std::uint8_t {
   ScaleMatrix,  // sums, sums to multiply them by, element by element
 
   // With Target::has_warpgroup_products: four subgroups multiply swizzled tiles in the background.
-  PublishCopies,   // lets such products read what this thread has copied
-  BeginProducts,   //
-  MultiplyTiles,   // array of floats, array of chunks, left's first row, right's first row, chunk; the DType
+  PublishCopies,  // lets such products read what this thread has copied
+  BeginProducts,  //
+  // Each gives an array of floats and an array of chunks first, and has the DType as its immediate.
+  MultiplyTiles,   // left's first row, right's first row, chunk, whether it adds to the sums (a literal)
+  MultiplyByTile,  // a left matrix as Words4, the row of the first depth, the chunks from 64 columns to the
+                   // next
   CommitProducts,  // ends a group of products
   AwaitProducts,   // ; how many groups may stay in flight
   PinSums,         // array of floats: no access to it may move across this
+
+  // With Target::has_bulk_copies, whose kernels give their warpgroups different jobs.
+  Warpgroup,         // the position of the thread's four subgroups
+  ReleaseRegisters,  // ; how many each thread of the warpgroup keeps
+  ClaimRegisters,    // ; how many it wants
+  PowerOfTwo,        // x <= 0
+  View,              // ; the slot in Code::views
+  // A barrier takes a chunk, and is given as: array of chunks, index. It goes through numbered phases.
+  InitBarrier,        // barrier; the arrivals that end a phase
+  PublishBarriers,    // to the cluster and the copy engine
+  AwaitBarrier,       // barrier, parity: until a phase of that parity is the last one that has ended
+  Arrive,             // barrier
+  ArriveAt,           // barrier, the workgroup of the cluster that owns it
+  ArriveExpecting,    // barrier; the bytes that CopyBox must also bring in this phase
+  ArriveAfterCopies,  // barrier: once the thread's CopyAsyncs so far have landed
+  CopyBox,            // barrier, first chunk, View, array of coordinates; the workgroups that all get it
 };
 
 enum class Unrolling : std::uint8_t { Any, Whole, None };
@@ -177,6 +197,24 @@ struct BufferUse {
   schedule::Buffer::Kind kind;
 };
 
+/// A buffer of 16-bit elements as a strided tensor, of which the copy engine fetches boxes. A box arrives as
+/// rows of 64 elements, swizzled, with zeros for what lies outside.
+template <class Number>
+struct BufferView {
+  struct Dim {
+    Number extent;
+    Number stride;
+    int box;
+  };
+  static constexpr std::size_t kMostDims = 5;
+
+  /// In Code::buffers, and so among the parameters.
+  std::size_t buffer;
+  Number offset;
+  /// The first has a stride of 1. The offset and the other strides are whole chunks.
+  std::vector<Dim> dims;
+};
+
 /// How the threads of a launch are grouped.
 struct Geometry {
   int threads = 1;
@@ -193,6 +231,8 @@ struct Code {
   /// Those that are constant are printed as literals, and the others are arguments.
   std::vector<Size> sizes;
   std::vector<BufferUse> buffers;
+  /// They are passed after the other parameters.
+  std::vector<BufferView<Size>> views;
   Geometry geometry;
   bool has_wide_indices = false;
   /// The workgroups may lie in several rows of the grid.

@@ -13,6 +13,7 @@ struct BufferAccess {
 };
 
 std::optional<BufferAccess> access_of(const Code& code, const Node& node) {
+  if (node.op == Op::View) return BufferAccess{code.views[node.immediate].buffer, false};
   if (node.op != Op::Load && node.op != Op::Store && node.op != Op::CopyAsync) return std::nullopt;
   NodeId pointer = node.operands[node.op == Op::CopyAsync ? 2 : 0];
   while (code[pointer].op == Op::Address) pointer = code[pointer].operands[0];

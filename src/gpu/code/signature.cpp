@@ -12,9 +12,11 @@ Signature signature_of(Op op) {
     case Op::Size:
     case Op::Workgroup: return {Index, {}};
     case Op::Buffer:
+    case Op::View:
     case Op::Faults: return {Pointer, {}};
     case Op::UnknownZero:
     case Op::Thread:
+    case Op::Warpgroup:
     case Op::Subgroup: return {Int, {}};
 
     case Op::Add:
@@ -46,6 +48,7 @@ Signature signature_of(Op op) {
     case Op::Truncate: return {Long, {kFree}};
     case Op::CheckedIndex: return {Long, {Pointer, Long, Long}};
     case Op::SoftmaxExp:
+    case Op::PowerOfTwo:
     case Op::Reciprocal: return {Float, {Float}};
     case Op::FieldValue: return {Float, {UInt, Int, UInt, UInt, Int, Float}};
 
@@ -78,14 +81,27 @@ Signature signature_of(Op op) {
     case Op::ClearMatrix: return {Void, {SumMatrix}};
     case Op::LoadMatrix: return {Void, {kFree, Words4, Int, Int, Int, Bool}};
     case Op::LoadMatrixByDepth: return {Void, {RightMatrix, Words4, Int, Int, Int, Bool}};
+    case Op::MultiplyInParts:
     case Op::MultiplyMatrices: return {Void, {SumMatrix, LeftMatrix, RightMatrix}};
     case Op::MatrixElement: return {Float, {SumMatrix, Int}};
     case Op::SetMatrix: return {Void, {LeftMatrix, Words4}};
     case Op::StoreMatrix: return {Void, {SumMatrix, Words4, Int, Int, Int}};
     case Op::ScaleMatrix: return {Void, {SumMatrix, SumMatrix}};
-    case Op::MultiplyTiles: return {Void, {Float, Words4, Int, Int, Int}};
+    case Op::MultiplyTiles: return {Void, {Float, Words4, Int, Int, Int, Bool}};
+    case Op::MultiplyByTile: return {Void, {Float, Words4, Words4, Int, Int}};
     case Op::PinSums: return {Void, {Float}};
 
+    case Op::InitBarrier:
+    case Op::Arrive:
+    case Op::ArriveExpecting:
+    case Op::ArriveAfterCopies: return {Void, {Words4, Int}};
+    case Op::AwaitBarrier:
+    case Op::ArriveAt: return {Void, {Words4, Int, Int}};
+    case Op::CopyBox: return {Void, {Words4, Int, Int, Pointer, Int}};
+
+    case Op::ReleaseRegisters:
+    case Op::ClaimRegisters:
+    case Op::PublishBarriers:
     case Op::Else:
     case Op::Scope:
     case Op::End:

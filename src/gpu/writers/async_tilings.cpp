@@ -3,15 +3,16 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 
 #include "core/switches.h"
+#include "gpu/writers/product_traits.h"
 #include "gpu/writers/tiled_product.h"
 
 namespace ingot::gpu {
 namespace {
 
-constexpr std::size_t kMostVariants = 18;
 constexpr int kMostStages = 16;
 /// Of a tile's row, which is what one step takes of the depth.
 constexpr int kStepBytes = 128;
@@ -47,7 +48,10 @@ constexpr auto kWarpgroupTiles = std::to_array<ProductTiling>({
 class Ranking {
  public:
   Ranking(const Context& context, KernelList kernels)
-      : context_(context), kernels_(kernels), dtype_(kernels[0]->body[kernels[0]->operands()[0]].dtype) {
+      : context_(context),
+        kernels_(kernels),
+        products_(traits_of(context, kernels)),
+        dtype_(kernels[0]->body[kernels[0]->operands()[0]].dtype) {
     for (const schedule::Kernel* kernel : kernels)
       steps_ = std::max(steps_, ceil_div(kernel->extents[kDepth].highest(), step_depth()));
   }
@@ -64,6 +68,7 @@ class Ranking {
     int previous_stages = 0;
     for (const int sharers : {3, 2, 1}) {
       const bool is_huge = tiling.rows * tiling.columns > 128 * 128;
+      if (tiling.is_in_parts && previous_stages > 0) continue;
       if (sharers == 3 && workgroups(tiling) <= 2 * processors) continue;
       if (sharers == 1 && workgroups(tiling) > processors && !is_huge && previous_stages > 0) continue;
       const int64_t budget = context_.device().shared_memory_bytes / sharers - 1024;
@@ -75,7 +80,7 @@ class Ranking {
     }
   }
 
-  std::vector<Variant> best() {
+  std::vector<Variant> variants() {
     std::stable_sort(ranked_.begin(), ranked_.end(),
                      [](const auto& a, const auto& b) { return a.first < b.first; });
     std::vector<Variant> variants;
@@ -83,17 +88,16 @@ class Ranking {
     for (const auto& entry : ranked_) {
       const ProductTiling& tiling = entry.second;
       // Near twins would crowd out tilings on which the model errs the other way.
-      const bool prunes = !is_disabled("pruning");
-      if (prunes && ++taken[{tiling.rows, tiling.columns, tiling.splits}] > 2) continue;
-      if (variants.size() == (prunes ? kMostVariants : 64) ||
-          entry.first > (prunes ? 2 : 3) * ranked_[0].first)
-        break;
+      if (!is_disabled("pruning") && ++taken[{tiling.rows, tiling.columns, tiling.splits}] > 2) continue;
       variants.push_back({fmt::format("{} {}x{}, {}x{}x{} warps, {} splits, {} stages",
-                                      on_warpgroups(tiling) ? "wgmma" : "mma", tiling.rows, tiling.columns,
-                                      tiling.row_workers, tiling.column_workers, tiling.depth_workers,
-                                      tiling.splits, tiling.stages),
+                                      on_warpgroups(tiling) ? "wgmma"
+                                      : tiling.is_in_parts  ? "mma in parts"
+                                                            : "mma",
+                                      tiling.rows, tiling.columns, tiling.row_workers, tiling.column_workers,
+                                      tiling.depth_workers, tiling.splits, tiling.stages),
                           {layout_of(tiling).threads, tiling.splits, std::min(2, residents(tiling))},
-                          [tiling](Emitter& emitter) { return write_tiled_product(emitter, tiling); }});
+                          [tiling](Emitter& emitter) { return write_tiled_product(emitter, tiling); },
+                          entry.first});
     }
     return variants;
   }
@@ -119,36 +123,62 @@ class Ranking {
 
   int residents(const ProductTiling& tiling) const {
     constexpr int kRegisters = 64 << 10;
-    const int registers = tiling.rows * tiling.columns * tiling.depth_workers +
-                          (on_warpgroups(tiling) ? 64 : 96) * layout_of(tiling).threads;
+    const int registers = tiling.rows * tiling.columns * tiling.depth_workers + (on_warpgroups(tiling) ? 64
+                                                                                 : tiling.is_in_parts  ? 128
+                                                                                                       : 96) *
+                                                                                    layout_of(tiling).threads;
     const int64_t by_memory = context_.device().shared_memory_bytes / (shared_bytes(tiling) + 1024);
     return std::max(1, std::min(kRegisters / registers, static_cast<int>(by_memory)));
   }
 
   /// A step is bound by latency, by the cache's bandwidth to one multiprocessor or to all, or by arithmetic.
-  /// The numbers are fitted to the tuner's measurements on an H100.
   double cycles(const ProductTiling& tiling) const {
-    const auto count = static_cast<double>(workgroups(tiling));
-    const auto steps = static_cast<double>(ceil_div(steps_, tiling.splits));
+    const ProductLayout layout = layout_of(tiling);
+    const ProductTraits& product = products_.front();
+    const bool is_split = tiling.splits > 1;
+    const int64_t steps = ceil_div(steps_, tiling.splits);
+    // Wide clusters do not fit on the last few processors of each group.
     const int processors = context_.device().processor_count;
-    const auto load = static_cast<double>(ceil_div(workgroups(tiling), processors));
-    const auto waves =
-        static_cast<double>(ceil_div(workgroups(tiling), int64_t{processors} * residents(tiling)));
+    const int64_t usable = tiling.splits > 2 ? processors - processors / 11 : processors;
+    const auto count = static_cast<double>(workgroups(tiling));
+    const auto load = static_cast<double>(ceil_div(workgroups(tiling), usable));
+    const auto waves = static_cast<double>(ceil_div(workgroups(tiling), usable * residents(tiling)));
     // The columns are mostly weights, which come from further away.
-    const double bytes = (0.9 * tiling.rows + 1.1 * tiling.columns) * kStepBytes;
+    const double bytes =
+        (0.9 * static_cast<double>(std::min<int64_t>(tiling.rows, product.rows)) + 1.1 * tiling.columns) *
+        kStepBytes;
     const double area = tiling.rows * tiling.columns;
+    // Each subgroup splits all the floats that it loads.
+    const double arithmetic =
+        tiling.is_in_parts
+            ? area / 8 + 6.0 * (tiling.rows * tiling.column_workers + tiling.columns * tiling.row_workers)
+            : area / 23;
+    const double issuing = (on_warpgroups(tiling) ? 0.8 : 187.0) * (tiling.rows + tiling.columns) +
+                           (product.has_left_boxes ? 0 : 35.0 * tiling.rows);
     const double step =
-        std::max({waves * std::max(on_warpgroups(tiling) ? 195 : 240, 1900 / layout_of(tiling).ring.ahead),
-                  load * bytes / 64, count * bytes / (45.0 * processors),
-                  load * area / (on_warpgroups(tiling) ? 56 : 30)});
-    const double finish = load * area *
-                          (0.1 / tiling.splits + (tiling.splits > 1 ? 0.2 : 0.05) * tiling.depth_workers +
-                           1.0 / layout_of(tiling).threads);
-    return steps * step + finish + waves * (tiling.splits > 1 ? 1500 : 1200) + 800 * (tiling.splits - 1);
+        soft_maximum({waves * (on_warpgroups(tiling) ? 188 : 50),
+                      steps > layout.ring.ahead ? waves * 910 / layout.ring.ahead : 0, load * bytes / 72,
+                      count * bytes / (51.0 * processors), load * arithmetic}) +
+        waves * issuing / layout.threads;
+    const double storing =
+        load * area *
+            (0.0063 * (1 + product.store_instructions) / tiling.splits +
+             (is_split ? 0.226 : 0.04) * tiling.depth_workers) +
+        waves * area / tiling.splits / layout.threads * (0.37 + 0.03 * product.store_instructions);
+    const double each_wave =
+        570 + (is_split ? 380 : 0) + (std::has_single_bit<unsigned>(tiling.columns) ? 0 : 550);
+    const bool leaves_room = 2 * shared_bytes(tiling) <= context_.device().shared_memory_bytes;
+    // Threads wait for the loads of an operand that they compute, unless all its steps fit in the ring at
+    // once.
+    const double refilling = product.computes_operand && steps > tiling.stages ? 2500 : 0;
+    const double working = static_cast<double>(steps) * step + storing + waves * each_wave + refilling +
+                           330.0 * (tiling.splits - 1) + (leaves_room ? 0 : 200);
+    return soft_maximum({working, bytes_of(products_) / 1630}) + 1700;
   }
 
   const Context& context_;
   KernelList kernels_;
+  std::vector<ProductTraits> products_;
   DType dtype_;
   int64_t steps_ = 1;
   std::vector<std::pair<double, ProductTiling>> ranked_;
@@ -156,11 +186,12 @@ class Ranking {
 
 }  // namespace
 
-std::vector<Variant> async_product_variants(const Context& context, KernelList kernels) {
+std::vector<Variant> async_product_variants(const Context& context, KernelList kernels, bool is_in_parts) {
   Ranking ranking(context, kernels);
   const auto consider = [&](std::span<const ProductTiling> tiles, Engine engine) {
     for (ProductTiling tiling : tiles) {
       tiling.engine = engine;
+      tiling.is_in_parts = is_in_parts;
       for (; tiling.splits <= context.target.largest_cluster; tiling.splits *= 2) ranking.consider(tiling);
     }
   };
@@ -170,7 +201,7 @@ std::vector<Variant> async_product_variants(const Context& context, KernelList k
   } else {
     consider(kLargeTiles, Engine::Subgroups);
   }
-  return ranking.best();
+  return ranking.variants();
 }
 
 }  // namespace ingot::gpu

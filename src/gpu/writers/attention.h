@@ -11,7 +11,10 @@ std::vector<Variant> query_attention_variants(const Context& context, const sche
 /// Tiles of queries against tiles of keys, on matrix units. Empty if nothing fits the device.
 std::vector<Variant> tiled_attention_variants(const Context& context, const schedule::Kernel& kernel);
 
-// Both keep a running softmax, from these parts.
+/// The same on warpgroups that the copy engine feeds. Empty if the device or the operands do not allow it.
+std::vector<Variant> streamed_attention_variants(const Context& context, const schedule::Kernel& kernel);
+
+// All keep a running softmax, from these parts.
 
 inline Value maximum(Builder& code, Value a, Value b) {
   return code.make(Op::Binary, {a, b}, ir::ElementOp::Max);

@@ -11,7 +11,17 @@ using schedule::Expr;
 using schedule::Store;
 
 Emitter::Emitter(const Context& context, const schedule::Kernel& kernel, Builder& code, Value workgroup)
-    : context_(context), kernel_(kernel), code_(code), workgroup_(workgroup) {}
+    : context_(context),
+      kernel_(kernel),
+      code_(code),
+      workgroup_(workgroup),
+      stores_only_halves_(std::all_of(kernel.stores.begin(), kernel.stores.end(), [&](const Store& store) {
+        return is_half(context.plan.buffers[store.buffer].dtype);
+      })) {}
+
+std::optional<Activation> Emitter::as_quick_activation(ExprId id) const {
+  return stores_only_halves_ ? as_activation(body_, id) : std::nullopt;
+}
 
 schedule::Substitution Emitter::at(Point point, ExprId mask) {
   schedule::Substitution substitution(kernel_.body, body_);
@@ -20,6 +30,15 @@ schedule::Substitution Emitter::at(Point point, ExprId mask) {
     substitution.on_load = [this, mask](const Expr& load) {
       return body_.load(load.buffer, load.dtype, load.index, body_.both(load.operands[0], mask));
     };
+    // Nor does an index there count as a fault.
+    for (ExprId id = 0; id < kernel_.body.size(); ++id) {
+      const Expr& check = kernel_.body[id];
+      if (check.kind != Expr::Kind::Checked) continue;
+      if (const ExprId copy = substitution(id); body_[copy].kind != Expr::Kind::Checked) continue;
+      const ExprId index = body_.apply(ir::ElementOp::Select, mask, substitution(check.operands[0]),
+                                       body_.literal(DType::Int64, 0));
+      substitution.replace(id, body_.checked(index, check.extent));
+    }
   }
   return substitution;
 }
@@ -85,6 +104,8 @@ std::vector<ExprId> Emitter::unwritten(std::span<const ExprId> roots) {
     if (id == kNoExpr || is_visible(written(id).value) || !found.insert(id).second) continue;
     if (const std::optional<schedule::Steps> steps = as_steps(body_, id)) {
       pending.insert(pending.end(), {steps->field.load, steps->zero});
+    } else if (const std::optional<Activation> activation = as_quick_activation(id)) {
+      pending.push_back(activation->argument);
     } else {
       body_[id].for_each_dependency([&](ExprId dependency) { pending.push_back(dependency); });
     }
@@ -151,6 +172,8 @@ void Emitter::hide_literals(const Expr& comparison, std::span<Value> operands) {
 
 Value Emitter::formula(ExprId id) {
   if (const std::optional<schedule::Steps> steps = as_steps(body_, id)) return quantized_steps(*steps);
+  if (const std::optional<Activation> activation = as_quick_activation(id))
+    return write_activation(code_, activation->kind, value(activation->argument));
   const Expr expr = body_[id];
   std::vector<Value> operands;
   for (const ExprId operand : expr.operands) {

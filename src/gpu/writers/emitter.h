@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "gpu/code/scalars.h"
+#include "gpu/writers/activations.h"
 #include "gpu/writers/context.h"
 
 namespace ingot::gpu {
@@ -37,7 +38,8 @@ class Emitter {
   schedule::Body& body() { return body_; }
   Value workgroup() const { return workgroup_; }
 
-  /// Copies from the kernel's body at this point. Its loads read nothing where `mask` is false.
+  /// Copies from the kernel's body at this point. Where `mask` is false, its loads read nothing
+  /// and its indices are not checked.
   schedule::Substitution at(Point point, ExprId mask = kNoExpr);
   /// The kernel's stores at that point, with the Result, if it has one, being `result`.
   std::vector<schedule::Store> stores_at(Point point, ExprId result, ExprId mask = kNoExpr);
@@ -133,12 +135,14 @@ class Emitter {
   Value literal_of(const schedule::Expr& expr);
   Value quantized_steps(const schedule::Steps& steps);
   void hide_literals(const schedule::Expr& comparison, std::span<Value> operands);
+  std::optional<Activation> as_quick_activation(ExprId id) const;
   Value formula(ExprId id);
 
   const Context& context_;
   const schedule::Kernel& kernel_;
   Builder& code_;
   Value workgroup_;
+  bool stores_only_halves_;
   schedule::Body body_;
   /// By the `extent` of the Result that stands for each.
   std::vector<StandIn> stand_ins_;

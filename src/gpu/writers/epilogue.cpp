@@ -10,6 +10,15 @@ constexpr int64_t kMostUnrolledRounds = 8;
 
 }  // namespace
 
+Emitter::Guarded guard_vector(Emitter& emitter, const Index& column, int vector) {
+  const Size columns = emitter.kernel().extents[kColumn];
+  const Index wanted = column / vector;
+  const Size vectors = columns / vector;
+  // Wrapping lets the index simplify, but by an extent that varies it would take a division.
+  if (!columns.is_constant()) return emitter.clamp(wanted, vectors);
+  return {wanted % vectors, emitter.body().in_range(wanted, vectors)};
+}
+
 Epilogue::Epilogue(Emitter& emitter, int threads, Tile tile)
     : emitter_(emitter),
       threads_(threads),
@@ -29,12 +38,7 @@ void Epilogue::plan_round(const Index& round) {
   const Index item = round * threads_ + thread_;
   Read read{item / across % tile_.rows, item % across * vector_};
   const Emitter::Guarded row = emitter_.clamp(tile_.first_row + read.row, extents[kRow]);
-  const Index wanted = (tile_.first_column + read.column) / vector_;
-  const Size vectors = extents[kColumn] / vector_;
-  // Wrapping lets the index simplify, but by an extent that varies it would take a division.
-  const Emitter::Guarded place = !emitter_.kernel().extents[kColumn].is_constant()
-                                     ? emitter_.clamp(wanted, vectors)
-                                     : Emitter::Guarded{wanted % vectors, body.in_range(wanted, vectors)};
+  const Emitter::Guarded place = guard_vector(emitter_, tile_.first_column + read.column, vector_);
   const ExprId valid =
       body.both(body.both(row.valid, place.valid), body.in_range(item, int64_t{tile_.rows} * across));
   for (int lane = 0; lane < vector_; ++lane) {

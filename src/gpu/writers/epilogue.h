@@ -46,6 +46,9 @@ class Epilogue {
   std::vector<schedule::Store> stores_;
 };
 
+/// Which vector of a row of results starts at `column`. `vector` divides that and the row's length.
+Emitter::Guarded guard_vector(Emitter& emitter, const Index& column, int vector);
+
 /// `count` floats of a shared array of chunks, from `column` of the row that starts at the chunk `first`.
 /// `count` is a power of two that divides `column`.
 std::vector<Value> read_floats(Builder& code, Value array, Value first, Value column, int count);

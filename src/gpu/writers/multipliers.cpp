@@ -147,20 +147,23 @@ class SubgroupMultiplier final : public MatrixMultiplier {
                 const Builder::Block& refill) override {
     const int chunks = units_.depth / 8;
     const int across = matrices_across();
+    // A load as half precision rounds nothing.
+    const DType loaded = tiling_.is_in_parts ? DType::Float16 : dtype_;
+    const Op product = tiling_.is_in_parts ? Op::MultiplyInParts : Op::MultiplyMatrices;
     code_.unrolled(left.layout.chunks / chunks / tiling_.depth_workers, [&](Value turn) {
       const Value chunk = code_.let("chunk", (turn * tiling_.depth_workers + place_.layer) * chunks);
       const Value a = code_.registers("a", Type::LeftMatrix, matrices_down_);
       const Value b = code_.registers("b", Type::RightMatrix, across);
       code_.unrolled(matrices_down_, [&](Value i) {
-        load_matrix(code_, Op::LoadMatrix, a[i], left, top_of(i), chunk, dtype_);
+        load_matrix(code_, Op::LoadMatrix, a[i], left, top_of(i), chunk, loaded);
       });
       code_.unrolled(across, [&](Value j) {
-        load_matrix(code_, Op::LoadMatrix, b[j], right, side() + j * units_.columns, chunk, dtype_);
+        load_matrix(code_, Op::LoadMatrix, b[j], right, side() + j * units_.columns, chunk, loaded);
       });
       code_.when(turn == 0, refill);
       code_.unrolled(matrices_down_, [&](Value i) {
         code_.unrolled(across, [&](Value j) {
-          code_.emit(Op::MultiplyMatrices, {sums_[i * across + j], a[i], b[j]}, dtype_);
+          code_.emit(product, {sums_[i * across + j], a[i], b[j]}, dtype_);
         });
       });
     });
@@ -206,7 +209,7 @@ class WarpgroupMultiplier final : public MatrixMultiplier {
     const Value right_start = code_.let("right", right.row_start(side()));
     code_.emit(Op::BeginProducts);
     code_.unrolled(left.layout.chunks / 2, [&](Value slice) {
-      code_.emit(Op::MultiplyTiles, {sums_, left.array, left_start, right_start, slice * 2}, dtype_);
+      code_.emit(Op::MultiplyTiles, {sums_, left.array, left_start, right_start, slice * 2, true}, dtype_);
     });
     code_.emit(Op::CommitProducts);
     refill();

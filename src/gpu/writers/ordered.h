@@ -1,19 +1,17 @@
 #pragma once
 
-#include "gpu/writers/emitter.h"
+#include "gpu/writers/variants.h"
 
-// The kernels whose columns are taken in an order. Each function is a Variant::write.
+// The kernels whose columns are taken in an order.
 namespace ingot::gpu {
 
-/// Each thread takes a run of a row. It first learns the total of the runs before its own, then scans its
-/// own.
+/// As Variant::write. The lanes of a row take a few adjacent columns each, round after round.
 Size write_scan(Emitter& emitter, int threads);
 
-/// One workgroup per row runs a bitonic network over the result's buffer. In this form of the network every
-/// exchange ascends, so the places beyond the row's end can simply be left out.
-Size write_sort(Emitter& emitter, int threads);
-
-/// A thread for each row, and no atomics, so that the result is the same in every call.
+/// As Variant::write. A thread for each row, and no atomics, so that the result is the same in every call.
 Size write_accumulate(Emitter& emitter, int threads);
+
+/// A merge sort in shared memory, for one row or a few short ones in each workgroup.
+std::vector<Variant> sort_variants(const Context& context, const schedule::Kernel& kernel);
 
 }  // namespace ingot::gpu

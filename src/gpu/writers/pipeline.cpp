@@ -158,7 +158,7 @@ class AsyncPipeline final : public Pipeline {
       : emitter_(emitter), code_(emitter.code()), setup_(std::move(setup)) {}
 
   void hold(const TileStream& stream, int start) override {
-    copy_tile(stream, 0, {setup_.array, start, stream.layout});
+    copy_tile(emitter_, setup_.threads, stream, 0, {setup_.array, start, stream.layout});
   }
 
   void start_early(std::size_t stream, const Steps& steps) override {
@@ -204,30 +204,7 @@ class AsyncPipeline final : public Pipeline {
     const Index index = emitter_.declare_index(step, setup_.step_limit);
     const std::vector<SharedTile> tiles = tiles_of_stage(setup_, stage);
     for (std::size_t i = 0; i < tiles.size(); ++i) {
-      if (is_wanted(i)) copy_tile(setup_.streams[i], index, tiles[i]);
-    }
-  }
-
-  void copy_tile(const TileStream& stream, const Index& step, const SharedTile& tile) {
-    const int items = tile.layout.rows * tile.layout.chunks;
-    const Index thread = emitter_.declare_index(code_.thread(), setup_.threads);
-    for (int first = 0; first < items; first += setup_.threads) {
-      code_.when(first + setup_.threads > items ? code_.thread() < items - first : true,
-                 [&] { copy_chunk(stream, step, thread + first, tile); });
-    }
-  }
-
-  void copy_chunk(const TileStream& stream, const Index& step, const Index& item, const SharedTile& tile) {
-    const std::vector<ExprId> elements = chunk_elements(emitter_, stream, step, item);
-    const Value row = emitter_.index(item / tile.layout.chunks);
-    const Value index = tile.chunk_index(row, emitter_.index(item % tile.layout.chunks));
-    const std::vector<Emitter::VectorLoad> pieces = plain_loads(emitter_, elements);
-    if (pieces.empty())
-      code_.assign(tile.array[index], pack(code_, dtype_of(emitter_, stream), emitter_.values(elements)));
-    for (std::size_t i = 0; i < pieces.size(); ++i) {
-      code_.emit(Op::CopyAsync,
-                 {tile.array, index * 4 + i * 4 / pieces.size(), pieces[i].address, pieces[i].mask},
-                 kChunkBytes / pieces.size());
+      if (is_wanted(i)) copy_tile(emitter_, setup_.threads, setup_.streams[i], index, tiles[i]);
     }
   }
 
@@ -238,6 +215,33 @@ class AsyncPipeline final : public Pipeline {
 };
 
 }  // namespace
+
+bool copy_tile(Emitter& emitter, int threads, const TileStream& stream, const Index& step,
+               const SharedTile& tile) {
+  Builder& code = emitter.code();
+  bool is_async = true;
+  const auto copy_chunk = [&](const Index& item) {
+    const std::vector<ExprId> elements = chunk_elements(emitter, stream, step, item);
+    const Value row = emitter.index(item / tile.layout.chunks);
+    const Value index = tile.chunk_index(row, emitter.index(item % tile.layout.chunks));
+    const std::vector<Emitter::VectorLoad> pieces = plain_loads(emitter, elements);
+    is_async &= !pieces.empty();
+    if (pieces.empty())
+      code.assign(tile.array[index], pack(code, dtype_of(emitter, stream), emitter.values(elements)));
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      code.emit(Op::CopyAsync,
+                {tile.array, index * 4 + i * 4 / pieces.size(), pieces[i].address, pieces[i].mask},
+                kChunkBytes / pieces.size());
+    }
+  };
+  const int items = tile.layout.rows * tile.layout.chunks;
+  const Index thread = emitter.declare_index(code.thread(), threads);
+  for (int first = 0; first < items; first += threads) {
+    code.when(first + threads > items ? code.thread() < items - first : true,
+              [&] { copy_chunk(thread + first); });
+  }
+  return is_async;
+}
 
 std::unique_ptr<Pipeline> Pipeline::make(Emitter& emitter, Setup setup) {
   if (setup.ring.stages > 0) return std::make_unique<AsyncPipeline>(emitter, std::move(setup));

@@ -48,6 +48,11 @@ struct TileStream {
   bool advances = false;
 };
 
+/// The first `threads` start async copies of one step's tile. Returns false if they had to compute any of it,
+/// and stored that themselves.
+bool copy_tile(Emitter& emitter, int threads, const TileStream& stream, const Index& step,
+               const SharedTile& tile);
+
 /// The steps of one workgroup.
 struct Steps {
   Value first;

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include "core/switches.h"
 #include "gpu/writers/rows.h"
 
 namespace ingot::gpu {
@@ -44,6 +45,7 @@ struct MainOperand {
   bool is_constant = false;
   /// Neighbouring rows read the same elements of it.
   bool shared_by_rows = false;
+  ExprId load = kNoExpr;
 };
 
 MainOperand main_operand(const Context& context, const schedule::Kernel& kernel) {
@@ -60,7 +62,9 @@ MainOperand main_operand(const Context& context, const schedule::Kernel& kernel)
     largest = weight;
     const int64_t per_two_columns = distance(load.index, kColumn, 2);
     const int64_t per_row = distance(load.index, kRow, 1);
-    main.along_columns = per_two_columns <= 2 || per_row != 1;
+    const bool looks_columns_up = (load.index.variables() >> kColumn & 1U) == 0;
+    main.load = id;
+    main.along_columns = (per_two_columns <= 2 && !looks_columns_up) || per_row != 1;
     main.vector_length =
         std::min<int64_t>(16 / static_cast<int64_t>(size_of(load.dtype)), main.along_columns ? 16 : 8);
     if (per_two_columns == 1) main.vector_length *= 2;  // two weights to a byte
@@ -74,13 +78,55 @@ void add_distinct(std::vector<RowTiling>& tilings, const RowTiling& tiling) {
   if (std::find(tilings.begin(), tilings.end(), tiling) == tilings.end()) tilings.push_back(tiling);
 }
 
+/// Where a Map reads across the order that it writes in, each thread turns a block over in its registers.
+std::optional<RowTiling> transposing_tiling(const Context& context, const schedule::Kernel& kernel,
+                                            int threads) {
+  constexpr int64_t kFewestRows = 1 << 19;
+  constexpr int64_t kSectorBytes = 32;
+  constexpr int kLargestBody = 24;
+  if ((kernel.extents[kRow].typical() < kFewestRows && !is_disabled("thresholds")) ||
+      kernel.body.size() > kLargestBody)
+    return std::nullopt;
+  for (ExprId id = 0; id < kernel.body.size(); ++id) {
+    const schedule::Expr& load = kernel.body[id];
+    if (load.kind != schedule::Expr::Kind::Load) continue;
+    const auto bytes = static_cast<int64_t>(size_of(load.dtype));
+    const bool is_large =
+        2 * context.plan.buffers[load.buffer].element_count.typical() > kernel.extents[kRow].typical();
+    if (!is_large || distance(load.index, kRow, 1) * bytes < kSectorBytes) continue;
+    for (const Index::Term& term : load.index.terms()) {
+      // The digit of the row that moves the load by one element.
+      const schedule::Atom* digit = term.atom.get();
+      if (digit->kind == schedule::Atom::Kind::Remainder && digit->dividend.terms().size() == 1)
+        digit = digit->dividend.terms()[0].atom.get();
+      if (!is_same(term.factor, 1) || digit->kind != schedule::Atom::Kind::Quotient ||
+          !digit->divisor.is_constant())
+        continue;
+      const int length =
+          dividing((term.atom->range.high + 1).granule(), std::min<int64_t>(kSectorBytes / bytes, 16));
+      if (length == 1 || !is_multiple(kernel.extents[kRow], digit->divisor * length)) continue;
+      return RowTiling{
+          .threads = threads, .rows = dividing(digit->divisor, 4), .strip = {length, digit->divisor}};
+    }
+  }
+  return std::nullopt;
+}
+
 std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kernel& kernel, int threads) {
   const auto bytes = static_cast<int64_t>(size_of(context.plan.buffers[kernel.stores[0].buffer].dtype));
   int vector = dividing(kernel.extents[kRow].granule(), std::min<int64_t>(16 / bytes, 8));
   // A small kernel is over soonest with little work in each thread.
   if (kernel.extents[kRow].typical() < context.device().processor_count * kThreadsPerProcessor)
     vector = std::min(vector, 2);
-  return {{.threads = threads, .rows = vector}};
+  // Stores to computed places make no vectors.
+  const Index& place = kernel.stores[0].index;
+  const auto is_computed = [&](const Index::Term& term) {
+    return term.atom->kind == schedule::Atom::Kind::Computed && is_same(term.factor, 1);
+  };
+  if (std::any_of(place.terms().begin(), place.terms().end(), is_computed)) vector = 1;
+  const RowTiling plain{.threads = threads, .rows = vector};
+  const std::optional<RowTiling> transposing = transposing_tiling(context, kernel, threads);
+  return transposing ? std::vector{*transposing, plain} : std::vector{plain};
 }
 
 /// Channels-last pools, depthwise convolutions and sums over leading dims.
@@ -105,6 +151,28 @@ std::vector<RowTiling> strided_tilings(const Context& context, const schedule::K
   return tilings;
 }
 
+std::vector<RowTiling> strip_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
+                                     const MainOperand& main) {
+  struct Share {
+    int64_t adjacent_rows;
+    int most_in_strip;
+  };
+  const int64_t rows = kernel.extents[kRow].typical();
+  const int64_t wanted =
+      is_disabled("thresholds") ? 1 : context.device().processor_count * kThreadsPerProcessor / 2;
+  std::vector<RowTiling> tilings;
+  if (rows < 8 * wanted || main.load == kNoExpr || main.is_constant) return tilings;
+  for (const Share& share : {Share{4, 8}, Share{4, 4}, Share{2, 8}, Share{2, 4}}) {
+    const Strip strip = find_strip(kernel, main.load, share.most_in_strip);
+    const RowTiling tiling{.threads = threads,
+                           .rows = dividing(strip.stride, std::min(share.adjacent_rows, main.vector_length)),
+                           .strip = strip};
+    if (strip.length == 1 || rows / tiling.rows_of_thread() < wanted) continue;
+    add_distinct(tilings, tiling);
+  }
+  return tilings;
+}
+
 std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule::Kernel& kernel, int threads,
                                           const MainOperand& main) {
   const int64_t rows = kernel.extents[kRow].typical();
@@ -119,7 +187,11 @@ std::vector<RowTiling> contiguous_tilings(const Context& context, const schedule
   };
   const bool fills_device = rows * vectors >= 4 * kThreadsPerProcessor * context.device().processor_count;
   const int64_t shared_rows = main.shared_by_rows ? 4 : main.is_constant && fills_device ? 2 : 1;
-  std::vector<RowTiling> tilings{tiling_for(fills_device ? 4 : 2, shared_rows)};
+  // The lanes of one subgroup need no shared memory to add their parts up.
+  const bool fits_subgroup =
+      !main.is_constant && vectors <= 4 * 32 && rows >= 8 * context.device().processor_count;
+  std::vector<RowTiling> tilings{
+      tiling_for(fills_device || (fits_subgroup && vectors > 2 * 32) ? 4 : 2, shared_rows)};
   for (const int64_t steps : {1, 2, 4, 8}) {
     for (const int64_t rows_per_thread : {1, 2, 4}) {
       if (steps * rows_per_thread <= 8 && (main.is_constant || rows_per_thread == 1)) {
@@ -165,8 +237,12 @@ std::vector<RowTiling> row_tilings(const Context& context, const schedule::Kerne
   if (const auto products = static_cast<int>(kernel.quantization.products.size());
       products > 0 && main.along_columns)
     return quantized_tilings(context, kernel, threads, products);
-  return main.along_columns ? contiguous_tilings(context, kernel, threads, main)
-                            : strided_tilings(context, kernel, threads, main);
+  std::vector<RowTiling> tilings = main.along_columns ? contiguous_tilings(context, kernel, threads, main)
+                                                      : strided_tilings(context, kernel, threads, main);
+  std::vector<RowTiling> strips = strip_tilings(context, kernel, threads, main);
+  if (strips.empty()) return tilings;
+  strips.push_back(tilings[0]);
+  return strips;
 }
 
 }  // namespace ingot::gpu

@@ -92,7 +92,7 @@ class RowWriter {
     constexpr int64_t kMaxSteps = 49;
     const int64_t most_steps = tiling_.lanes == 1 ? kMaxSteps : 16;
     return steps_.highest() <= most_steps &&
-           steps_.highest() * tiling_.columns * tiling_.rows <= kMaxElements;
+           steps_.highest() * tiling_.columns * tiling_.rows_of_thread() <= kMaxElements;
   }
 
   /// A reduction's phase is the number of reductions that must finish, one after another, before it starts.
@@ -109,7 +109,7 @@ class RowWriter {
 
   Size place_thread() {
     const int sets = tiling_.threads / tiling_.lanes;
-    const Size groups = kernel_.extents[kRow] / tiling_.rows;
+    const Size groups = kernel_.extents[kRow] / tiling_.rows_of_thread();
     const Size workgroups = ceil_div(groups, sets);
     const Value thread = code_.thread();
     const Value set = tiling_.rows_adjacent ? thread % sets : thread / tiling_.lanes;
@@ -117,6 +117,9 @@ class RowWriter {
     if (tiling_.lanes > 1) lane_ = emitter_.declare_index(lane, tiling_.lanes);
     group_ =
         emitter_.clamp(emitter_.declare_index(emitter_.workgroup() * sets + set, workgroups * sets), groups);
+    first_row_ = group_.index * tiling_.rows;
+    if (const Strip& strip = tiling_.strip; strip.length > 1)
+      first_row_ = first_row_ / strip.stride * (strip.stride * strip.length) + first_row_ % strip.stride;
     return workgroups;
   }
 
@@ -124,7 +127,7 @@ class RowWriter {
     for (const auto& [id, phase] : reductions_) {
       const Expr& reduction = kernel_.body[id];
       ExprId stand_in = kNoExpr;
-      for (int row = 0; row < tiling_.rows; ++row) {
+      for (int row = 0; row < tiling_.rows_of_thread(); ++row) {
         if (row == 0 || depends_on(id, kRow)) {
           const Value total = code_.reserve("total", register_type(reduction.dtype));
           totals_.push_back(
@@ -137,7 +140,8 @@ class RowWriter {
   }
 
   Substitution point(int row, const Index& column) {
-    Substitution point = emitter_.at({{kRow, group_.index * tiling_.rows + row}, {kColumn, column}});
+    const Index place = first_row_ + (row / tiling_.rows * tiling_.strip.stride + row % tiling_.rows);
+    Substitution point = emitter_.at({{kRow, place}, {kColumn, column}});
     for (const auto& reduction : reductions_)
       point.replace(reduction.first, stand_ins_.at({reduction.first, row}));
     return point;
@@ -148,7 +152,7 @@ class RowWriter {
     for (int64_t step = 0; step < count; ++step) {
       const Index wanted = (first_step + step) * tiling_.lanes + lane_;
       const Emitter::Guarded vector = emitter_.clamp(wanted, vectors_);
-      for (int row = 0; row < tiling_.rows; ++row) {
+      for (int row = 0; row < tiling_.rows_of_thread(); ++row) {
         for (int column = 0; column < tiling_.columns; ++column) {
           slices.push_back({row, point(row, vector.index * tiling_.columns + column), vector.valid});
         }
@@ -160,7 +164,10 @@ class RowWriter {
   void for_columns(const std::function<void(Slices&)>& visit) {
     if (is_unrolled()) return visit(slices_);
     constexpr int64_t kElementsInFlight = 32;
-    const int64_t at_once = std::clamp<int64_t>(kElementsInFlight / (tiling_.columns * tiling_.rows), 1, 8);
+    const int64_t at_once =
+        tiling_.strip.length > 1
+            ? tiling_.strip.columns
+            : std::clamp<int64_t>(kElementsInFlight / (tiling_.columns * tiling_.rows), 1, 8);
     emitter_.loop(ceil_div(steps_, at_once), [&](const Index& round) {
       Slices slices = column_slices(round * at_once, at_once);
       visit(slices);
@@ -243,7 +250,7 @@ class RowWriter {
 
   std::vector<Store> stores_per_row() {
     std::vector<Store> stores;
-    for (int row = 0; row < tiling_.rows; ++row) {
+    for (int row = 0; row < tiling_.rows_of_thread(); ++row) {
       Substitution at_row = point(row, 0);
       for (const Store& store : kernel_.stores) {
         if (!is_per_column(store)) stores.push_back(emitter_.store_at(at_row, store, group_.valid));
@@ -264,6 +271,7 @@ class RowWriter {
   std::map<std::pair<ExprId, int>, ExprId> stand_ins_;
   Index lane_;
   Emitter::Guarded group_;
+  Index first_row_;
   Slices slices_;
 };
 

@@ -77,8 +77,8 @@ class TiledAttentionWriter {
     const std::unique_ptr<Pipeline> pipeline = make_pipeline();
     const auto query_of = [&](const Index& /*step*/, const Index& row) { return first_query() + row; };
     pipeline->hold({{attention_.queries, kRow, kDepth}, place_.batch, layout_.queries, query_of}, 0);
-    const Value visible = count_visible_keys(emitter_, layout_.threads, place_, layout_.queries.rows);
-    const Steps steps{0, code_.let("steps", (visible + (layout_.keys.rows - 1)) / layout_.keys.rows)};
+    const VisibleKeys visible(emitter_, place_, layout_.queries.rows);
+    const Steps steps = visible.steps(layout_.keys.rows);
     pipeline->start(steps);
 
     declare_running_softmax();
@@ -88,7 +88,7 @@ class TiledAttentionWriter {
       // Lavapipe's cooperative matrices go wrong in a branch that only some subgroups take. Without the
       // branch, the masks hide the keys that it would have skipped.
       const bool skips = units_.has_known_layout && tiling_.key_subgroups > 1;
-      code_.when(skips ? turn * tiling_.keys < visible : true, [&] {
+      code_.when(skips ? turn * tiling_.keys < visible.end : true, [&] {
         const Size turns =
             round_up(ceil_div(kernel_.extents[kKey], tiling_.keys), skips ? 1 : tiling_.key_subgroups);
         attend(emitter_.declare_index(turn, turns) * tiling_.keys, tiles[0], tiles[1]);
@@ -351,7 +351,7 @@ std::vector<Variant> tiled_attention_variants(const Context& context, const sche
     if (deal.lanes == 0 || variants.size() >= (has_few ? 8 : 5)) break;
     const AttentionLayout layout(context, kernel, tiling);
     if (layout.threads > device.max_workgroup_size || tiling.keys % deal.block != 0 ||
-        layout.size * kChunkBytes + kVisibleKeysSharedBytes > device.shared_memory_bytes) {
+        layout.size * kChunkBytes > device.shared_memory_bytes) {
       continue;
     }
     add(tiling, layout.threads);

@@ -31,6 +31,8 @@ struct ProductTiling {
   int splits = 1;
   /// The most buffers that the ring of steps may have; see Ring.
   int stages = 0;
+  /// Subgroups multiply float32 in parts, instead of rounding it to TF32.
+  bool is_in_parts = false;
 
   int workers() const { return row_workers * column_workers * depth_workers; }
   /// Those that a workgroup finishes at a time.
@@ -53,12 +55,10 @@ struct ProductLayout {
 
 Size write_tiled_product(Emitter& emitter, const ProductTiling& tiling);
 
-// Both rank tilings by a rough model, so that the tuner need only try a few.
-
-/// With tiles that pass through registers, which every GPU can do.
+/// With tiles that pass through registers, which every GPU can do. The likeliest few.
 std::vector<Variant> staged_product_variants(const Context& context, const schedule::Kernel& kernel,
                                              Engine engine);
-/// For matrix units that async copies feed.
-std::vector<Variant> async_product_variants(const Context& context, KernelList kernels);
+/// For matrix units that async copies feed. All that fit, with estimates.
+std::vector<Variant> async_product_variants(const Context& context, KernelList kernels, bool is_in_parts);
 
 }  // namespace ingot::gpu

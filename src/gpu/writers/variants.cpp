@@ -5,9 +5,11 @@
 #include <algorithm>
 
 #include "core/overloaded.h"
+#include "core/switches.h"
 #include "gpu/writers/attention.h"
 #include "gpu/writers/ordered.h"
 #include "gpu/writers/rows.h"
+#include "gpu/writers/streamed/product.h"
 #include "gpu/writers/tiled_product.h"
 #include "ir/traits.h"
 
@@ -26,7 +28,8 @@ std::vector<Variant> row_variants(const Context& context, const schedule::Kernel
         return write_rows(emitter, own[std::min(rank, own.size() - 1)]);
       };
       variants.push_back(
-          {fmt::format("rows {}x{}, {} lanes of {}", tiling.rows, tiling.columns, tiling.lanes, threads),
+          {fmt::format("rows {}x{}, {} lanes of {}{}", tiling.rows, tiling.columns, tiling.lanes, threads,
+                       tiling.strip.length > 1 ? fmt::format(", strips of {}", tiling.strip.length) : ""),
            {.threads = threads, .residents = tiling.residents},
            write});
     }
@@ -39,6 +42,30 @@ bool multiplies(const MatrixUnits& units, DType dtype, bool allow_tf32) {
   return dtype == DType::Float16 || (dtype == DType::BFloat16 && units.has_bfloat16);
 }
 
+/// The likeliest by their estimates, so that the tuner need only try a few.
+std::vector<Variant> likeliest(std::vector<Variant> variants, const std::vector<Variant>& others = {}) {
+  variants.insert(variants.end(), others.begin(), others.end());
+  std::stable_sort(variants.begin(), variants.end(),
+                   [](const Variant& a, const Variant& b) { return a.cycles < b.cycles; });
+  if (variants.empty() || is_disabled("thresholds")) return variants;
+  // The estimates are better for long kernels.
+  constexpr double kLongCycles = 40000;
+  const bool prunes = !is_disabled("pruning");
+  const double least = variants[0].cycles;
+  std::erase_if(variants,
+                [&](const Variant& variant) { return variant.cycles > (prunes ? 1.6 : 3) * least; });
+  variants.resize(std::min<std::size_t>(variants.size(), !prunes ? 64 : least > kLongCycles ? 8 : 16));
+  return variants;
+}
+
+/// Smaller float32 products take as long as their latency, and stay exact to the last bit of each term.
+bool is_worth_splitting(KernelList kernels) {
+  constexpr double kLeastTerms = 1 << 26;
+  double terms = 1;
+  for (const Size extent : kernels[0]->extents) terms *= static_cast<double>(extent.typical());
+  return !is_disabled("split_floats") && (terms >= kLeastTerms || is_disabled("thresholds"));
+}
+
 }  // namespace
 
 std::vector<Variant> matrix_variants(const Context& context, KernelList kernels, bool allow_tf32) {
@@ -49,11 +76,20 @@ std::vector<Variant> matrix_variants(const Context& context, KernelList kernels,
   if (kernel.is<schedule::Attention>()) {
     const bool is_tiled =
         multiplies(units, dtype, false) && kernel.extents[kRow].typical() > ir::kMostUntiledRows;
-    return is_tiled ? tiled_attention_variants(context, kernel) : std::vector<Variant>{};
+    if (!is_tiled) return {};
+    std::vector<Variant> variants = streamed_attention_variants(context, kernel);
+    std::vector<Variant> tiled = tiled_attention_variants(context, kernel);
+    if (!variants.empty() && tiled.size() > 2) tiled.resize(2);
+    variants.insert(variants.end(), tiled.begin(), tiled.end());
+    return variants;
   }
-  if (!multiplies(units, dtype, allow_tf32)) return {};
-  return context.target.has_async_copies ? async_product_variants(context, kernels)
-                                         : staged_product_variants(context, kernel, Engine::Subgroups);
+  if (!multiplies(units, dtype, allow_tf32)) {
+    const bool splits = dtype == DType::Float32 && units.has_fast_tf32 && is_worth_splitting(kernels);
+    return splits ? likeliest(async_product_variants(context, kernels, true)) : std::vector<Variant>{};
+  }
+  if (!context.target.has_async_copies) return staged_product_variants(context, kernel, Engine::Subgroups);
+  return likeliest(async_product_variants(context, kernels, false),
+                   streamed_product_variants(context, kernels));
 }
 
 std::vector<Variant> portable_variants(const Context& context, const schedule::Kernel& kernel) {
@@ -65,9 +101,11 @@ std::vector<Variant> portable_variants(const Context& context, const schedule::K
   return std::visit(
       Overloaded{[&](const schedule::Map&) { return row_variants(context, kernel, {threads}); },
                  [&](const schedule::Reduction&) {
-                   // Quantised products hold many registers, so smaller workgroups fill the device more
-                   // evenly.
-                   return kernel.quantization.products.empty()
+                   // Smaller workgroups fill the device more evenly, where each holds many registers or there
+                   // are many.
+                   const bool has_many =
+                       kernel.extents[kRow].typical() * kernel.extents[kColumn].typical() >= 1 << 20;
+                   return kernel.quantization.products.empty() && !has_many
                               ? row_variants(context, kernel, {threads, threads / 2})
                               : row_variants(context, kernel, {threads / 2, threads});
                  },
@@ -76,7 +114,7 @@ std::vector<Variant> portable_variants(const Context& context, const schedule::K
                  },
                  [&](const schedule::Attention&) { return query_attention_variants(context, kernel); },
                  [&](const schedule::Scan&) { return only(write_scan); },
-                 [&](const schedule::Sort&) { return only(write_sort); },
+                 [&](const schedule::Sort&) { return sort_variants(context, kernel); },
                  [&](const schedule::Accumulate&) { return only(write_accumulate); }},
       kernel.algorithm);
 }

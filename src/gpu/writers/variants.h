@@ -17,6 +17,8 @@ struct Variant {
   /// Appends the statements and returns the number of workgroups. It also serves the other kernels of a
   /// launch.
   std::function<Size(Emitter&)> write;
+  /// An estimate, where variants of several families are ranked together.
+  double cycles = 0;
 };
 
 /// The kernels of one launch: of one kind, and independent of each other.

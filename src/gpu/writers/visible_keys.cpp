@@ -3,54 +3,57 @@
 #include "gpu/writers/lanes.h"
 
 namespace ingot::gpu {
-namespace {
 
-constexpr int64_t kMostKeysUnsearched = 256;
-constexpr int kKeysInRun = 16;
-
-ExprId sees_any_of_run(Emitter& emitter, const Index& batch, const Index& row, const Index& run) {
-  schedule::Body& body = emitter.body();
-  const ExprId masked = body.literal(DType::Float32, lowest_value(DType::Float32));
-  ExprId any = body.literal(DType::Bool, false);
-  for (int i = 0; i < kKeysInRun; ++i) {
-    const Index key = run * kKeysInRun + i;
-    const ExprId is_key = emitter.is_inside(key, kKey);
-    const ExprId bias = emitter.at({{kBatch, batch}, {kRow, row}, {kKey, key}},
-                                   is_key)(emitter.kernel().as<schedule::Attention>().bias);
-    any = body.apply(ir::ElementOp::Or, any, body.both(is_key, body.apply(ir::ElementOp::Ne, bias, masked)));
+VisibleKeys::VisibleKeys(Emitter& emitter, const TilePlace& place, int rows) : code_(emitter.code()) {
+  using ir::ReduceOp;
+  const schedule::Kernel& kernel = emitter.kernel();
+  const auto& attention = kernel.as<schedule::Attention>();
+  const Size count = kernel.extents[kKey];
+  const Value keys = code_.convert(Type::Int, code_.size(count));
+  if (attention.spans.first == kNoExpr) {
+    const schedule::Expr& bias = kernel.body[attention.bias];
+    const bool is_unbiased = bias.kind == schedule::Expr::Kind::Literal && bias.literal.to_double() == 0;
+    first = unbiased_first = 0;
+    end = keys;
+    unbiased_end = is_unbiased ? keys : 0;
+    return;
   }
-  return any;
+
+  const std::array partials{
+      Partial{first = code_.variable("first_key", keys), DType::Int32, ReduceOp::Min},
+      Partial{end = code_.variable("key_end", 1), DType::Int32, ReduceOp::Max},
+      Partial{unbiased_first = code_.variable("unbiased", 0), DType::Int32, ReduceOp::Max},
+      Partial{unbiased_end = code_.variable("biased", keys), DType::Int32, ReduceOp::Min}};
+  const int lanes = emitter.context().device().subgroup_size;
+  const Index lane = emitter.declare_index(code_.thread() % lanes, lanes);
+  for (int top = 0; top < rows; top += lanes) {
+    const Emitter::Guarded row =
+        emitter.clamp(place.row_tile * rows + (lane + top) % rows, kernel.extents[kRow]);
+    schedule::Substitution point = emitter.at({{kBatch, place.batch}, {kRow, row.index}});
+    const std::vector<Value> found =
+        emitter.values(std::array{point(attention.spans.first), point(attention.spans.end),
+                                  point(attention.spans.first), point(attention.spans.unbiased_end)});
+    code_.when(emitter.value(row.valid), [&] {
+      for (std::size_t i = 0; i < partials.size(); ++i) partials[i].fold_in(code_, found[i]);
+    });
+  }
+  combine_lanes(emitter, {lanes, lanes, 1}, partials);
 }
 
-}  // namespace
+VisibleKeys::VisibleKeys(Builder& code, Value words)
+    : first(unpack(code, DType::Int32, words, 0)),
+      end(unpack(code, DType::Int32, words, 1)),
+      unbiased_first(unpack(code, DType::Int32, words, 2)),
+      unbiased_end(unpack(code, DType::Int32, words, 3)),
+      code_(code) {}
 
-Value count_visible_keys(Emitter& emitter, int threads, const TilePlace& place, int rows) {
-  const schedule::Kernel& kernel = emitter.kernel();
-  Builder& code = emitter.code();
-  const Size keys = kernel.extents[kKey];
-  const bool has_mask = (kernel.body.variables(kernel.as<schedule::Attention>().bias) >> kKey & 1U) != 0;
-  if (!has_mask || keys.highest() <= kMostKeysUnsearched) return code.size(keys);
-
-  // A few threads search each row from its end.
-  const Size runs = ceil_div(keys, kKeysInRun);
-  const Value visible = code.variable("visible_keys", code.size(keys));
-  code.when(visible > kMostKeysUnsearched, [&] {
-    const Index row_in_tile = emitter.declare_index(code.thread() % rows, rows);
-    const Index row = emitter.clamp(place.row_tile * rows + row_in_tile, kernel.extents[kRow]).index;
-    const Value last_run = code.variable("last_run", 0);
-    code.loop_while(
-        code.convert(Type::Int, code.size(runs - 1)) - code.thread() / rows,
-        [&](Value run) { return run > last_run; }, [&](Value run) { return run - threads / rows; },
-        [&](Value run) {
-          const ExprId sees = sees_any_of_run(emitter, place.batch, row, emitter.declare_index(run, runs));
-          code.when(emitter.value(sees), [&] { code.assign(last_run, run); });
-        });
-    combine_lanes(emitter, {threads, threads, 1},
-                  std::array{Partial{last_run, DType::Int32, ir::ReduceOp::Max}});
-    const Value end = code.convert(Type::Index, last_run + 1) * kKeysInRun;
-    code.assign(visible, code.make(Op::Binary, {visible, end}, ir::ElementOp::Min));
-  });
-  return visible;
+Steps VisibleKeys::steps(int keys) const {
+  const Value last = code_.let("last_step", (end - 1) / keys);
+  const Value start =
+      first.known()
+          ? first / keys
+          : code_.let("first_step", code_.make(Op::Binary, {first / keys, last}, ir::ElementOp::Min));
+  return {start, code_.let("steps", last - start + 1)};
 }
 
 }  // namespace ingot::gpu

@@ -1,15 +1,30 @@
 #pragma once
 
-#include "gpu/writers/tiles.h"
+#include "gpu/writers/pipeline.h"
 
 namespace ingot::gpu {
 
-/// The most shared memory that count_visible_keys adds to a kernel.
-inline constexpr int kVisibleKeysSharedBytes = 256;
+/// The keys that matter to a tile of queries, so that a prompt pays neither for the rest of its cache nor for
+/// what a causal, windowed or padding mask hides. Each is an Int.
+class VisibleKeys {
+ public:
+  /// Each subgroup finds them by itself.
+  VisibleKeys(Emitter& emitter, const TilePlace& place, int rows);
+  /// From the four of them, in the order below.
+  VisibleKeys(Builder& code, Value words);
 
-/// Returns an Index of at least 1: no query of a tile of `rows` sees a key from there on.
-/// Looking at a mask costs far less than attending, so a prompt pays neither for the rest of its cache nor
-/// for the far side of a causal mask. The whole workgroup must get here.
-Value count_visible_keys(Emitter& emitter, int threads, const TilePlace& place, int rows);
+  /// At least one step of this many keys.
+  Steps steps(int keys) const;
+
+  /// No query sees a key outside these. The end is at least 1.
+  Value first;
+  Value end;
+  /// Between these, every query has a bias of 0.
+  Value unbiased_first;
+  Value unbiased_end;
+
+ private:
+  Builder& code_;
+};
 
 }  // namespace ingot::gpu

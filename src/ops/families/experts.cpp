@@ -6,6 +6,12 @@
 namespace ingot::ops {
 namespace {
 
+/// For each number below `count`, how many of `ends` it has reached. A search would wait for load after load.
+Value ends_reached(Context& context, Value ends, Size count) {
+  const Value is_reached = ends <= counter(context.graph(), count, 0, 2);
+  return squeeze(reduce(ReduceOp::Sum, cast(is_reached, DType::Int64), {1}), {1});
+}
+
 /// Reads one matrix for each row, where it lies.
 Value products_row_by_row(Context& context, Value rows, Value matrices, Value expert_of_row) {
   const Value terms = widened(take(context, matrices, 0, expert_of_row)) * unsqueeze(widened(rows), 1);
@@ -23,8 +29,7 @@ Value products_tile_by_tile(Context& context, Value rows, Value matrices, Value 
   const Value filling_before = (tile_ends - tile_counts) * height - starts;
 
   const Size tiles = (rows.size(0) + experts * (height - 1)) / height;
-  const Value expert_of_tile =
-      minimum(insertion_points(context, tile_ends, counter(graph, tiles), true), experts - 1);
+  const Value expert_of_tile = minimum(ends_reached(context, tile_ends, tiles), experts - 1);
   const Value sources = linear_positions(graph, {tiles, height}) -
                         unsqueeze(take(context, filling_before, 0, expert_of_tile), 1);
   const Value products = matmul_transposed(take(context, rows, 0, clamp(sources, 0, rows.size(0) - 1)),
@@ -52,7 +57,7 @@ Value grouped_product(Context& context, Value rows, Value weights, OptionalValue
          to_string(ends.type()));
   }
   const Value matrices = transpose(weights, 1, 2);
-  const Value owner = insertion_points(context, ends, counter(context.graph(), rows.size(0)), true);
+  const Value owner = ends_reached(context, ends, rows.size(0));
   const Value expert_of_row = minimum(owner, experts - 1);
   const int64_t height = rows.size(0) > experts * 32 ? 64 : 16;
   const Value products = rows.size(0) <= experts * 2

@@ -19,8 +19,10 @@ Complex roots_of_unity(Value like, const Shape& shape, int64_t period,
                        const std::function<int64_t(int64_t)>& steps) {
   const auto table_of = [&](double (*wave)(double)) {
     return host_table(*like.graph, {like.dtype(), shape}, [&](int64_t position) {
-      return wave(-2 * std::numbers::pi * static_cast<double>(steps(position) % period) /
-                  static_cast<double>(period));
+      const int64_t step = steps(position) % period;
+      const double value =
+          wave(-2 * std::numbers::pi * static_cast<double>(step) / static_cast<double>(period));
+      return 4 * step % period == 0 ? std::round(value) : value;
     });
   };
   return {table_of([](double angle) { return std::cos(angle); }),
@@ -63,25 +65,58 @@ Complex transform_rows_by_convolving(const Complex& rows) {
   return convolved.each([&](Value part) { return slice(part, 1, 0, length) / padded; }) * chirp;
 }
 
-/// Of each row of a matrix, after Cooley and Tukey.
+/// Of each row of a matrix. In Stockham's order, each stage leaves its results where the next one wants them.
 Complex transform_rows(const Complex& rows) {
   const Size count = rows.real.size(0);
-  const int64_t length = rows.real.size(1);
-  if (length == 1) return rows;
-  const int64_t radix = radix_for(length);
-  if (radix == 0) return transform_rows_by_convolving(rows);
-  const int64_t rest = length / radix;
+  const int64_t whole = rows.real.size(1);
+  Complex z = rows;
+  for (int64_t length = whole; length > 1;) {
+    const int64_t done = whole / length;
+    const int64_t radix = radix_for(length);
+    if (radix == 0) {
+      const auto swapped = [](Value part) { return transpose(part, 1, 2); };
+      z = in_shape(in_shape(z, {count, length, done}).each(swapped), {count * done, length});
+      z = in_shape(transform_rows_by_convolving(z), {count, done, length}).each(swapped);
+      break;
+    }
+    const int64_t rest = length / radix;
+    const Complex waves = roots_of_unity(rows.real, {radix, 1, radix, 1}, radix,
+                                         [&](int64_t at) { return at / radix * (at % radix); });
+    z = (in_shape(z, {count, radix, rest, 1, done}) * waves).each([](Value terms) {
+      return reduce(ReduceOp::Sum, terms, {1});
+    });
+    if (rest > 1) {
+      z = z * roots_of_unity(rows.real, {rest, radix, 1}, length,
+                             [&](int64_t at) { return at / radix * (at % radix); });
+    }
+    length = rest;
+  }
+  return in_shape(z, {count, whole});
+}
 
-  const Complex waves = roots_of_unity(rows.real, {radix, radix, 1}, radix,
-                                       [&](int64_t at) { return at / radix * (at % radix); });
-  const Complex sums = (in_shape(rows, {count, 1, radix, rest}) * waves).each([](Value terms) {
-    return squeeze(reduce(ReduceOp::Sum, terms, {2}), {2});
-  });
-  if (rest == 1) return in_shape(sums, {count, length});
-  const Complex turns =
-      roots_of_unity(rows.real, {radix, rest}, length, [&](int64_t at) { return at / rest * (at % rest); });
-  return transform_rows(in_shape(sums * turns, {count * radix, rest})).each([&](Value part) {
-    return reshape(transpose(reshape(part, {count, radix, rest}), 1, 2), {count, length});
+/// The first half of the spectrum, and its middle, of real rows whose length is even. The even and the odd
+/// samples pass as the two parts of a signal of half the length.
+Complex transform_real_rows(Value rows) {
+  const int64_t half = rows.size(1) / 2;
+  const Complex z =
+      transform_rows({slice(rows, 1, 0, half, 2), slice(rows, 1, 1, half, 2)}).each([&](Value part) {
+        const Value twice = expand(unsqueeze(part, 1), {part.size(0), 2, half});
+        return slice(reshape(twice, {part.size(0), 2 * half}), 1, 0, half + 1);
+      });
+  const Complex mirrored = z.each([&](Value part) { return slice(part, 1, half, half + 1, -1); });
+  const Complex turns = roots_of_unity(rows, {half + 1}, 2 * half, [](int64_t k) { return k; });
+  const Complex own = z * Complex{(turns.imaginary + 1) * 0.5, turns.real * -0.5};
+  const Complex other = mirrored * Complex{(turns.imaginary - 1) * -0.5, turns.real * -0.5};
+  return {own.real + other.real, own.imaginary - other.imaginary};
+}
+
+/// Gives the same as `transform_along`, as far as the middle of the spectrum.
+Complex transform_real_along(Value x, int dim) {
+  const Value turned = transpose(x, dim, -1);
+  const Sizes batch = extents(turned, 0, turned.rank() - 1);
+  const int64_t length = turned.size(-1);
+  return transform_real_rows(reshape(turned, {element_count(batch), length})).each([&](Value part) {
+    return transpose(reshape(part, joined(batch, {length / 2 + 1})), dim, -1);
   });
 }
 
@@ -121,7 +156,9 @@ Value real_to_complex(Value x, const Shape& listed, int64_t normalization, bool 
   const double factor = normalizing_factor(normalization, extent_of(x, dims));
   const int last = dims.back();
   dims.pop_back();
-  Complex z = transform_along({widened(x), full_like(widened(x), 0)}, last, true);
+  const bool is_halved = one_sided && bounded("the length of the signal", x.size(last), 1) % 2 == 0;
+  Complex z = is_halved ? transform_real_along(widened(x), last)
+                        : transform_along({widened(x), full_like(widened(x), 0)}, last, true);
   if (one_sided) z = z.each([&](Value part) { return slice(part, last, 0, x.size(last) / 2 + 1); });
   for (const int dim : dims) z = transform_along(z, dim, true);
   return z.each([&](Value part) { return scaled(part, factor); }).parts();

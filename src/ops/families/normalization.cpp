@@ -64,12 +64,14 @@ Values group_norm(Context& context, Value x, int64_t groups, OptionalValue weigh
   expect_rank("the input", x, 2, kMaxRank);
   if (groups < 1 || x.size(1) % groups != 0) fail("{} channels do not make {} groups", x.size(1), groups);
   x = context.wide_float(x);
-  const Value grouped = reshape(x, {x.size(0), groups, extent_of(x, dim_range(1, x.rank())) / groups});
-  const auto [mean, variance] = moments_over(grouped, {2});
+  // Channels and places stay apart, since they are not neighbours in a channels-last image.
+  const Value grouped =
+      reshape(x, {x.size(0), groups, x.size(1) / groups, extent_of(x, dim_range(2, x.rank()))});
+  const auto [mean, variance] = moments_over(grouped, {2, 3});
   const Value inverse_deviation = rsqrt(variance + epsilon);
   const Value normalized = reshape((grouped - mean) * inverse_deviation, x.shape());
-  return {apply_affine(normalized, per_channel(weight, x), per_channel(bias, x)), squeeze(mean, {2}),
-          squeeze(inverse_deviation, {2})};
+  return {apply_affine(normalized, per_channel(weight, x), per_channel(bias, x)), squeeze(mean, {2, 3}),
+          squeeze(inverse_deviation, {2, 3})};
 }
 
 /// One multiplication and one addition for each element, which a convolution before it can absorb.

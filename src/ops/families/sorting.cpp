@@ -64,6 +64,12 @@ Value histogram(Context& context, Value x, int64_t bins, double given_low, doubl
   high = high + margin;
   const Value counts = (x >= low) & (x <= high);
   const Value bin = minimum(cast(where(counts, (x - low) * bins / (high - low), 0), DType::Int64), bins - 1);
+  // Few enough are counted soonest by each bin for itself.
+  constexpr int64_t kMostComparisons = 1 << 20;
+  if (x.element_count().typical() <= kMostComparisons / bins) {
+    const Value belongs = equal(where(counts, bin, -1), counter(context.graph(), bins, 0, 2));
+    return squeeze(reduce(ReduceOp::Sum, cast(belongs, DType::Int32), {1}), {1});
+  }
   return context.scatter(full(context.graph(), {DType::Int32, {bins}}, 0), counts, {bin}, ReduceOp::Sum);
 }
 
