@@ -8,8 +8,6 @@ import argparse
 import dataclasses
 import json
 import os
-import shutil
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import engine, report
-from bench.catalog import DEFAULT_MODELS, MODELS, Case, Peer
+from bench.catalog import DEFAULT_MODELS, MODELS, SETS, Case, Peer
 from bench.check import relative_error
 from bench.results import Machine, Measurement, ModelResult, Results
 from bench.workers import Workers
@@ -31,11 +29,14 @@ START = time.monotonic()
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=[*MODELS, "all"], default=[model.name for model in DEFAULT_MODELS])
+    add("--models", nargs="+", choices=[*MODELS, *SETS], default=[model.name for model in DEFAULT_MODELS])
     add("--device", nargs="+", default=["cuda"], help="Ingot's devices: cuda (default), vulkan, cpu")
     add("--peers", choices=["none", "eager", "all"], default="all", help="PyTorch's paths (default: all)")
     add("--dtype", choices=["float16", "float32"], default="float16")
     add("--miniature", action="store_true", help="two small layers of each model, to try the benchmark out")
+    add(
+        "--starts", action="store_true", help="also time the first result, from an empty and a prepared cache"
+    )
     add("--ingot", type=Path, default=PROJECT / "build/ingot", help="the program to measure")
     add("--work", type=Path, default=PROJECT / "build-bench", help="where weights and references are kept")
     add("--programs", type=Path, help="where the .pte files are kept (default: beside the weights)")
@@ -53,18 +54,13 @@ def progress(message: str) -> None:
     print(f"[{time.monotonic() - START:4.0f} s] {message}", file=sys.stderr, flush=True)
 
 
-def has_nvidia_gpu() -> bool:
-    if not shutil.which("nvidia-smi"):
-        return False
-    return subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode == 0
-
-
 def select_cases(options: argparse.Namespace) -> list[Case]:
     folder = options.work / (options.dtype + ("-miniature" if options.miniature else ""))
     programs = options.programs or folder
+    models = [model for name in options.models for model in SETS.get(name) or [MODELS[name]]]
     return [
-        Case(MODELS[name], options.dtype, programs / f"{name}.pte", folder / name, options.miniature)
-        for name in (MODELS if "all" in options.models else dict.fromkeys(options.models))
+        Case(m, m.dtype or options.dtype, programs / f"{m.name}.pte", folder / m.name, options.miniature)
+        for m in dict.fromkeys(models)
     ]
 
 
@@ -125,7 +121,7 @@ def measure_peers(models: dict[Case, ModelResult], choice: str, workers: Workers
 def measure_ingot(models: dict[Case, ModelResult], options: argparse.Namespace) -> None:
     for device in options.device:
         for case, model in models.items():
-            model.ingot[device] = engine.measure(options.ingot, case, device)
+            model.ingot[device] = engine.measure(options.ingot, case, device, options.starts)
             progress(f"{case.model.name}, Ingot {device}: {report.time_cell(model.ingot[device])}")
     with ThreadPoolExecutor(options.jobs) as threads:
         checks = [
@@ -139,7 +135,7 @@ def measure_ingot(models: dict[Case, ModelResult], options: argparse.Namespace) 
 
 def main() -> int:
     options = parse_options()
-    use_cuda = options.device != ["cpu"] and has_nvidia_gpu()
+    use_cuda = options.device != ["cpu"] and engine.has_nvidia_gpu()
     if not use_cuda and any(device.startswith("cuda") for device in options.device):
         print("skipped: there is no NVIDIA GPU. --device cpu or --device vulkan measures another device.")
         return 0

@@ -4,39 +4,15 @@ The model libraries take seconds to import, so each builder imports only its own
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from bench import operators, wide, workloads
 from bench.llama import Llama, LlamaShape
-
-
-@dataclass
-class Network:
-    module: nn.Module  # returns one tensor
-    make_inputs: Callable[[int], tuple[Tensor, ...]]  # for a batch size
-
-
-def images(side: int) -> Callable[[int], tuple[Tensor, ...]]:
-    return lambda batch: (torch.randn(batch, 3, side, side),)
-
-
-def tokens(vocabulary: int, length: int) -> Callable[[int], tuple[Tensor, ...]]:
-    return lambda batch: (torch.randint(vocabulary, (batch, length)),)
-
-
-class FirstOutput(nn.Module):
-    """Gives a Transformers model the signature of the others."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, input_ids: Tensor) -> Tensor:
-        output: Tensor = self.model(input_ids=input_ids)[0]
-        return output
+from bench.networks import FirstOutput, Network, images, tokens
 
 
 def mobilenet_v3_small(miniature: bool) -> Network:
@@ -129,20 +105,20 @@ def llama_1b_long(miniature: bool) -> Network:
     return llama_1b(miniature, positions=1024 if miniature else 16_384)
 
 
+AT_BATCH_ONE = (
+    mobilenet_v3_small,
+    resnet50,
+    vit_b16,
+    convnext_tiny,
+    bert_base,
+    gpt2_prefill,
+    llama_135m,
+    llama_1b,
+    llama_1b_long,
+)
 BUILDERS: dict[str, Callable[[bool], Network]] = {
-    builder.__name__: builder
-    for builder in (
-        mobilenet_v3_small,
-        resnet50,
-        vit_b16,
-        convnext_tiny,
-        bert_base,
-        gpt2_prefill,
-        llama_135m,
-        llama_1b,
-        llama_1b_long,
-    )
-}
+    builder.__name__: builder for builder in (*AT_BATCH_ONE, *wide.BUILDERS, *workloads.BUILDERS)
+} | operators.BUILDERS
 
 
 def named_state(module: nn.Module) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ ONNX_RUNTIME = "ONNX Runtime"
 PEER_FILES = {XNNPACK: "xnnpack.pte", ONNX_RUNTIME: "model.onnx"}
 
 
-def export_for_peers(case: Case) -> None:
-    missing = [peer for peer, name in PEER_FILES.items() if not (case.folder / name).exists()]
+def export_for_peers(case: Case, peers: Iterable[str] = PEER_FILES) -> None:
+    missing = [peer for peer in peers if not (case.folder / PEER_FILES[peer]).exists()]
     if not missing:
         return
     import torch

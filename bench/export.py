@@ -1,9 +1,10 @@
-"""Exports models through ExecuTorch, undelegated, with every weight left outside the file.
+"""Exports models with every weight left outside the file.
 
 `python -m bench.export tests/data/architectures` writes the miniatures that the C++ tests use.
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from executorch.exir.dialects._ops import ops
 from torch import Tensor, nn
 from torch.export import Dim
 
-from bench.architectures import BUILDERS, cast_inputs, named_state
-from bench.catalog import MODELS, Case
+import ingot
+from bench.architectures import AT_BATCH_ONE, BUILDERS, cast_inputs, named_state
+from bench.catalog import MODELS, SETS, Case
 from bench.quantization import declare_out_variant, quantize
 
 
@@ -48,16 +50,20 @@ def export(case: Case) -> None:
         declare_out_variant()
     inputs = cast_inputs(network.make_inputs(case.model.batch), dtype)
     dynamic_shapes = ({1: Dim("length", max=case.model.longest)},) if case.model.longest else None
-    program = weightless_program(module, inputs, dynamic_shapes)
     case.program.parent.mkdir(parents=True, exist_ok=True)
-    partial = case.program.with_suffix(".partial")
-    partial.write_bytes(program)
-    partial.replace(case.program)
+    with tempfile.TemporaryDirectory(dir=case.program.parent) as folder:
+        written = Path(folder, case.program.name)
+        if case.model in SETS["all"]:
+            # Undelegated, so that every release of Ingot can be timed on the same file.
+            written.write_bytes(weightless_program(module, inputs, dynamic_shapes))
+        else:
+            ingot.export(module, inputs, written, external_weights=True)
+        written.replace(case.program)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Exports a float16 miniature of each architecture.")
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
-    for name in [*BUILDERS, "llama_1b_int4"]:
+    for name in [*(builder.__name__ for builder in AT_BATCH_ONE), "llama_1b_int4"]:
         export(Case(MODELS[name], "float16", folder / f"{name}.pte", folder, miniature=True))

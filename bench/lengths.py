@@ -4,6 +4,7 @@ Whatever programs the work folder holds are reused; only a missing one needs Exe
 """
 
 import argparse
+import copy
 import statistics
 import time
 from collections.abc import Callable
@@ -22,8 +23,8 @@ from bench.prepare import randomise
 
 PROJECT = Path(__file__).resolve().parent.parent
 FIXED_LENGTHS = (1, 128, 512)
-# The first of each range is not counted, since it compiles.
-NEW_LENGTHS = ((9, 20, 31), (100, 33, 47, 127), (300, 213, 511), (2048, 700, 1500), (4000, 2100))
+# A first call that takes this much longer than its neighbours has compiled.
+COMPILING_MS = 40
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def export_missing(subject: Subject, module: nn.Module, path: Path, length: int 
         dim = torch.export.Dim("length", max=subject.longest)
         shapes = ({1: dim}, {0: dim})[: 1 + subject.takes_positions] if length is None else None
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(weightless_program(module, subject.inputs(length or 7), shapes))
+        path.write_bytes(weightless_program(copy.deepcopy(module).cpu(), subject.inputs(length or 7), shapes))
     return path
 
 
@@ -69,12 +70,32 @@ def medians_in_turn(calls: list[Callable[[], object]], seconds: float) -> list[f
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
+def sweep(name: str, call_at: Callable[[int], Callable[[], object]], longest: int) -> None:
+    """Calls at every length, and repeats the call at some."""
+    firsts: dict[int, float] = {}
+    extra: list[float] = []
+    for length in range(1, longest + 1):
+        call = call_at(length)
+        firsts[length] = milliseconds(call)
+        if length % 13 == 0:
+            extra.append(firsts[length] - milliseconds(call))
+    usual = {n: statistics.median(firsts.get(m, firsts[n]) for m in range(n - 4, n + 5)) for n in firsts}
+    compiled = [length for length in firsts if firsts[length] > usual[length] + COMPILING_MS]
+    print(f"\n{name}: of the lengths 1 to {longest}, these compiled: {compiled}")
+    if extra := sorted(more for more in extra if more < COMPILING_MS):
+        print(
+            f"At {len(extra)} others, the first call took {statistics.median(extra):.2f} ms more than the "
+            f"second as a median, and {extra[len(extra) * 99 // 100]:.2f} ms at the 99th percentile."
+        )
+
+
 @torch.no_grad()
 def measure(name: str, options: argparse.Namespace) -> bool:
-    """Prints two tables, and returns whether the outputs were right."""
+    """Prints the figures, and returns whether the outputs were right."""
     subject, place = SUBJECTS[name], "cuda" if options.device.startswith("cuda") else "cpu"
     torch.manual_seed(0)
-    module = subject.build(options.miniature).eval().requires_grad_(False)
+    with torch.device(place):
+        module = subject.build(options.miniature).eval().requires_grad_(False)
     randomise(module)
     module.to(getattr(torch, options.dtype))
     folder = options.work / (options.dtype + ("-miniature" if options.miniature else ""))
@@ -87,14 +108,7 @@ def measure(name: str, options: argparse.Namespace) -> bool:
         return [tensor.to(place) for tensor in subject.inputs(length)]
 
     dynamic, are_right = load(None), True
-    print(f"\n| {name}, tokens | first call, ms | again, ms |\n| ---: | ---: | ---: |")
-    for seen, *lengths in NEW_LENGTHS:
-        if seen > min(subject.longest, options.longest):
-            break
-        dynamic(*inputs_of(seen))
-        for length in lengths:
-            call = partial(dynamic, *inputs_of(length))
-            print(f"| {length} | {milliseconds(call):.2f} | {medians_in_turn([call], 0)[0]:.2f} |")
+    sweep(name, lambda length: partial(dynamic, *inputs_of(length)), min(subject.longest, options.longest))
 
     print(f"\n| {name}, tokens | fixed, ms | dynamic, ms | ratio |\n| ---: | ---: | ---: | ---: |")
     for length in (length for length in FIXED_LENGTHS if length <= options.longest):

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from bench.catalog import Case, Peer
 from bench.check import relative_error
-from bench.prepare import saved_model, torch_device
+from bench.prepare import saved_model, to_numpy, torch_device
 from bench.results import Machine, Measurement
 
 Call = Callable[[], Tensor]
@@ -77,10 +77,11 @@ def take_turns_at_tuning(lock_path: Path) -> None:
 
 def make_call(case: Case, peer: Peer, use_cuda: bool) -> Call:
     module, inputs = saved_model(case, torch_device(use_cuda))
-    if inputs[0].dim() == 4:
+    if any(isinstance(layer, torch.nn.Conv2d) for layer in module.modules()):
         module = module.to(memory_format=torch.channels_last)
         inputs[0] = inputs[0].contiguous(memory_format=torch.channels_last)
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
     if peer in (Peer.EAGER, Peer.EAGER_GRAPH):
         return functools.partial(module, *inputs)
 
@@ -98,7 +99,7 @@ def build(case: Case, peer: Peer, use_cuda: bool) -> None:
     others_bytes = torch.cuda.memory_allocated() if use_cuda else 0
     call = make_call(case, peer, use_cuda)
     start = time.perf_counter()
-    output = call().cpu().numpy()
+    output = to_numpy(call())
     measurement = Measurement(load_ms=(time.perf_counter() - start) * 1e3)
     if use_cuda:
         torch.cuda.reset_peak_memory_stats()
@@ -106,7 +107,7 @@ def build(case: Case, peer: Peer, use_cuda: bool) -> None:
         measurement.device_bytes = torch.cuda.max_memory_allocated() - others_bytes
         if peer is not Peer.EAGER:
             call = as_cuda_graph(call)
-            output = call().cpu().numpy()
+            output = to_numpy(call())
         torch.cuda.empty_cache()
     measurement.error = relative_error(output, np.load(case.reference))
     _ready[case.model.name, peer] = call, measurement

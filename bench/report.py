@@ -79,6 +79,8 @@ def details_table(results: Results, device: str) -> str:
         "PyTorch's error",
         "kernels",
         "load, ms",
+        "from an empty cache, ms",
+        "its time, µs",
         "MB",
         "PyTorch's least MB",
     ]
@@ -95,6 +97,8 @@ def details_table(results: Results, device: str) -> str:
                 cell(model.pytorch_error, ".1e"),
                 cell(ours.kernels),
                 cell(ours.load_ms),
+                cell(ours.cold_load_ms),
+                cell(ours.cold_median_us),
                 cell(ours.device_bytes, unit=1e6),
                 cell(their_bytes, unit=1e6),
             ]

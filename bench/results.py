@@ -10,6 +10,9 @@ class Measurement:
     median_us: float | None = None
     p99_us: float | None = None
     load_ms: float | None = None
+    # From an empty cache: the time to the first result, and the speed that this start reached.
+    cold_load_ms: float | None = None
+    cold_median_us: float | None = None
     kernels: int | None = None
     device_bytes: int | None = None
     # The distance from the float32 reference, as a share of that reference's length.
