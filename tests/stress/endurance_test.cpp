@@ -14,6 +14,8 @@ class Endurance : public EachDevice {
     for (int time = 0; time < warm_up; ++time) work();
     const Holdings before(device());
     for (int time = 0; time < measured; ++time) work();
+    // Lavapipe may keep a destroyed pipeline until its next submission. A leak only grows with more work.
+    for (int time = 0; time < 30 && has_heap_grown(before, device()); ++time) work();
     expect_no_growth(before, device());
   }
 };

@@ -12,6 +12,8 @@
 namespace ingot::testing {
 namespace {
 
+constexpr std::int64_t kHeapSlack = 256 << 10;
+
 long count_data_mappings() {
   std::ifstream maps("/proc/self/maps");
   long count = 0;
@@ -36,6 +38,10 @@ Holdings::Holdings(Device device)
 #endif
 }
 
+bool has_heap_grown(const Holdings& before, Device device) {
+  return Holdings(device).heap_bytes - before.heap_bytes > kHeapSlack;
+}
+
 void expect_no_growth(const Holdings& before, Device device) {
   const Holdings after(device);
   // An index of what plans share forgets its dead entries only now and then.
@@ -44,7 +50,7 @@ void expect_no_growth(const Holdings& before, Device device) {
   EXPECT_EQ(after.mappings, before.mappings);
   EXPECT_EQ(after.on_device.allocated_bytes, before.on_device.allocated_bytes);
   EXPECT_LE(after.on_device.reserved_bytes, before.on_device.reserved_bytes);
-  EXPECT_LE(after.heap_bytes - before.heap_bytes, 256 << 10);
+  EXPECT_LE(after.heap_bytes - before.heap_bytes, kHeapSlack);
   EXPECT_LE(after.resident_bytes - before.resident_bytes, 8 << 20);
   ::testing::Test::RecordProperty("heap_growth", std::to_string(after.heap_bytes - before.heap_bytes));
   ::testing::Test::RecordProperty("resident_growth",

@@ -22,5 +22,6 @@ struct Holdings {
 
 /// Ingot's own holdings must be no larger than `before`. Those of the process as a whole get some slack.
 void expect_no_growth(const Holdings& before, Device device);
+bool has_heap_grown(const Holdings& before, Device device);
 
 }  // namespace ingot::testing
