@@ -1,7 +1,6 @@
 """Single operators and short chains of them, at large sizes."""
 
 from collections.abc import Callable
-
 from functools import partial
 
 import torch
