@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "ingot/language_model.h"
+
 // One function per command. Each returns the exit status, or throws.
 namespace ingot::cli {
 
@@ -39,6 +41,17 @@ struct ToleranceOptions {
   std::optional<double> absolute;
 };
 
+struct TextOptions {
+  std::string prompt;
+  std::optional<std::string> system;
+  std::string tokenizer;
+  GenerateOptions generation;
+  bool json = false;
+};
+
+int generate(const ModelOptions& model, const TextOptions& text);
+/// A turn for each line of standard input.
+int chat(const ModelOptions& model, const TextOptions& text);
 int run_model(const ModelOptions& model, const std::string& output_dir);
 int verify(const ModelOptions& model, const ToleranceOptions& tolerance);
 int bench(const ModelOptions& model, const TimingOptions& timing);
@@ -52,7 +65,7 @@ void inspect_checkpoint(const std::string& path, bool json);
 int convert(const std::string& input, const std::string& output, const std::vector<std::string>& locations);
 /// `model` is the old file.
 int migrate(const ModelOptions& model, const std::string& new_path, bool with_xnnpack);
-/// Hands the command line over to Python, which alone can read a .pt2 file.
+/// Hands the command line over to Python, which alone can trace a model or read a .pt2 file.
 int export_with_python(const std::vector<std::string>& words);
 int list_devices();
 /// `only` is one device, or empty for all.

@@ -17,6 +17,7 @@ class CommandLine {
     app_.require_subcommand(0, 1);
     app_.footer("Exit status: 0 done, 1 outputs differ, 2 bad usage or bad input, 3 device failure.");
     add_run();
+    add_generate_and_chat();
     add_verify();
     add_timing("bench", "Time a method, with its inputs and outputs on the device", bench);
     add_timing("profile", "Time each kernel of a method", profile)
@@ -27,7 +28,8 @@ class CommandLine {
                             "Compile and tune every method, for all its shapes, into the cache folder",
                             [this] { return prepare(model_); }));
     add_inspect();
-    app_.add_subcommand("export", "Turn a .pt2 file into a program; this needs Ingot's Python package");
+    app_.add_subcommand(
+        "export", "Turn a language model or a .pt2 file into a program; this needs Ingot's Python package");
     add_convert();
     add_migrate();
     add_devices();
@@ -113,6 +115,43 @@ class CommandLine {
     command->add_option("--output-dir", output_, "Write output0.npy, output1.npy, ... there");
   }
 
+  CLI::App* add_text_command(const char* name, const char* description,
+                             int (*write)(const ModelOptions&, const TextOptions&)) {
+    CLI::App* command = add_command(name, description, [this, write] { return write(model_, text_); });
+    add_program(command);
+    GenerateOptions& options = text_.generation;
+    command->add_option("--max-tokens", options.max_tokens, "The most tokens to write");
+    command->add_option("--temperature", options.temperature, "0 always takes the likeliest token");
+    command->add_option("--top-k", options.top_k,
+                        "Sample among this many of the likeliest tokens; 0 for all");
+    command->add_option("--top-p", options.top_p,
+                        "Sample among the fewest tokens that have this probability");
+    command->add_option("--min-p", options.min_p,
+                        "Sample among the tokens at least this likely beside the likeliest");
+    command->add_option("--repetition-penalty", options.repetition_penalty,
+                        "Above 1, makes repeats less likely");
+    command->add_option("--seed", options.seed, "Makes the text repeatable")->check(CLI::NonNegativeNumber);
+    // A vector would have "[a,b]" read as a list.
+    command
+        ->add_option_function<std::string>(
+            "--stop", [&options](const std::string& stop) { options.stop.push_back(stop); },
+            "End before this text; repeatable")
+        ->trigger_on_parse();
+    command->add_flag("--ignore-stop-tokens", options.ignore_stop_tokens, "Go on past the model's own end");
+    command->add_option("--tokenizer", text_.tokenizer, "A tokenizer.json, for a file that has none")
+        ->type_name("FILE");
+    command->add_flag("--json", text_.json, "Print the text, the ids and the times as JSON");
+    return command;
+  }
+
+  void add_generate_and_chat() {
+    CLI::App* command = add_text_command("generate", "Have a language model answer a prompt", generate);
+    command->add_option("--prompt", text_.prompt, "The text to answer or continue")->required();
+    command->add_flag("--raw", text_.generation.raw, "Continue the prompt, with no chat format round it");
+    add_text_command("chat", "Talk to a language model: a turn for each line of standard input", chat)
+        ->add_option("--system", text_.system, "The system message");
+  }
+
   void add_verify() {
     CLI::App* command = add_command("verify", "Check a bundled program against its stored outputs",
                                     [this] { return verify(model_, tolerance_); });
@@ -180,6 +219,7 @@ class CommandLine {
   ModelOptions model_;
   bool checks_devices_ = false;
   std::string checked_device_;
+  TextOptions text_;
   TimingOptions timing_;
   ToleranceOptions tolerance_;
   std::string output_;

@@ -1,10 +1,13 @@
+#include "ingot_internal/language.h"
 #include "support.h"
 
 namespace ingot::cli {
 
 int prepare(const ModelOptions& model) {
-  const Program program = Program::load(model.path, load_options(model));
-  const int plans = program.prepare();
+  const LoadOptions options = load_options(model);
+  const Program program = Program::load(model.path, options);
+  const int plans =
+      is_language_model(program) ? LanguageModel::load(model.path, options).prepare() : program.prepare();
   const Device device = program.device();
   fmt::print("{} plan{} for {} ({})\n", plans, plans == 1 ? "" : "s", device.name(),
              printable(device.description()));

@@ -49,6 +49,10 @@ typedef struct ingot_program ingot_program;
 typedef struct ingot_method ingot_method;
 typedef struct ingot_event ingot_event;
 typedef struct ingot_checkpoint ingot_checkpoint;
+typedef struct ingot_language_model ingot_language_model;
+typedef struct ingot_generate_options ingot_generate_options;
+typedef struct ingot_generation ingot_generation;
+typedef struct ingot_chat ingot_chat;
 struct DLManagedTensorVersioned;
 
 /* Called once, on any thread, when Ingot no longer needs the caller's memory. It is not called if the
@@ -188,6 +192,68 @@ INGOT_API ingot_status ingot_event_is_done(const ingot_event* event, bool* is_do
 INGOT_API ingot_status ingot_event_wait(const ingot_event* event);
 INGOT_API ingot_status ingot_event_cancel(const ingot_event* event);
 INGOT_API ingot_status ingot_event_release(ingot_event* event);
+
+/* Language models, which any thread may use; see docs/language-models.md. Options may be null. */
+
+/* `tokenizer_path` is null, or a tokenizer.json that stands in for the file's own. */
+INGOT_API ingot_status ingot_language_model_load(const char* path, const char* tokenizer_path,
+                                                 const ingot_options* options, ingot_language_model** model);
+INGOT_API ingot_status ingot_language_model_context_length(const ingot_language_model* model,
+                                                           int64_t* tokens);
+/* These two give the count in any case, and write only if that is within the capacity. No zero is added. */
+INGOT_API ingot_status ingot_language_model_encode(const ingot_language_model* model, const char* text,
+                                                   int32_t* ids, size_t capacity, size_t* count);
+INGOT_API ingot_status ingot_language_model_decode(const ingot_language_model* model, const int32_t* ids,
+                                                   size_t id_count, char* bytes, size_t capacity,
+                                                   size_t* count);
+INGOT_API ingot_status ingot_language_model_generate(const ingot_language_model* model, const char* prompt,
+                                                     const ingot_generate_options* options,
+                                                     ingot_generation** generation);
+INGOT_API ingot_status ingot_language_model_prepare(const ingot_language_model* model);
+INGOT_API ingot_status ingot_language_model_release(ingot_language_model* model);
+
+/* A conversation. One thread at a time may use it and its generations. `system` may be null. */
+INGOT_API ingot_status ingot_chat_create(const ingot_language_model* model, const char* system,
+                                         ingot_chat** chat);
+INGOT_API ingot_status ingot_chat_send(ingot_chat* chat, const char* message,
+                                       const ingot_generate_options* options, ingot_generation** generation);
+INGOT_API ingot_status ingot_chat_release(ingot_chat* chat);
+
+/* What is not set comes from the file. The values are checked when they are used. */
+INGOT_API ingot_status ingot_generate_options_create(ingot_generate_options** options);
+INGOT_API ingot_status ingot_generate_options_set_max_tokens(ingot_generate_options* options, int64_t value);
+INGOT_API ingot_status ingot_generate_options_set_repetition_penalty(ingot_generate_options* options,
+                                                                     double value);
+INGOT_API ingot_status ingot_generate_options_set_temperature(ingot_generate_options* options, double value);
+INGOT_API ingot_status ingot_generate_options_set_top_k(ingot_generate_options* options, int64_t value);
+INGOT_API ingot_status ingot_generate_options_set_top_p(ingot_generate_options* options, double value);
+INGOT_API ingot_status ingot_generate_options_set_min_p(ingot_generate_options* options, double value);
+INGOT_API ingot_status ingot_generate_options_set_seed(ingot_generate_options* options, uint64_t value);
+INGOT_API ingot_status ingot_generate_options_set_raw(ingot_generate_options* options, bool value);
+INGOT_API ingot_status ingot_generate_options_add_stop(ingot_generate_options* options, const char* stop);
+INGOT_API ingot_status ingot_generate_options_release(ingot_generate_options* options);
+
+typedef int32_t ingot_stop_reason;
+enum {
+  INGOT_STOP_NONE = 0,
+  INGOT_STOP_TOKEN = 1,
+  INGOT_STOP_STRING = 2,
+  INGOT_STOP_MAX_TOKENS = 3,
+  INGOT_STOP_CONTEXT_FULL = 4,
+  INGOT_STOP_CANCELLED = 5
+};
+
+/* The next piece of the text, or null at its end. It ends with a zero, and lives until the next call. `size`
+ * may be null. */
+INGOT_API ingot_status ingot_generation_next(ingot_generation* generation, const char** piece, size_t* size);
+/* Any thread may call this one. */
+INGOT_API ingot_status ingot_generation_cancel(ingot_generation* generation);
+/* The tokens so far. They live until the next piece is asked for. */
+INGOT_API ingot_status ingot_generation_ids(const ingot_generation* generation, const int32_t** ids,
+                                            size_t* count);
+INGOT_API ingot_status ingot_generation_stop_reason(const ingot_generation* generation,
+                                                    ingot_stop_reason* reason);
+INGOT_API ingot_status ingot_generation_release(ingot_generation* generation);
 
 /* Checkpoints: files of torch.save, safetensors and folders of shards. */
 

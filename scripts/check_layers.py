@@ -31,6 +31,7 @@ LAYERS = {
         "src/devices/vulkan",
     ],
     "src/runtime": ["src/formats", "src/passes", "src/schedule"],
+    "src/text": ["src/runtime"],
     "src/tools": ["src/runtime"],
 }
 
@@ -72,10 +73,15 @@ HEADERS = {
     ],
     "src/runtime": [
         f"{PUBLIC}/event.h",
-        f"{PUBLIC}/ingot.h",
         f"{PUBLIC}/program.h",
         f"{INTERNAL}/hosting.h",
         f"{INTERNAL}/tensors.h",
+    ],
+    "src/text": [
+        f"{PUBLIC}/ingot.h",
+        f"{PUBLIC}/language_model.h",
+        f"{PUBLIC}/tokenizer.h",
+        f"{INTERNAL}/language.h",
     ],
     "src/tools": [f"{INTERNAL}/exporting.h", f"{INTERNAL}/inspection.h", f"{INTERNAL}/profiling.h"],
 }

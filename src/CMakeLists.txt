@@ -11,7 +11,7 @@ endif()
 
 file(GLOB formats CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} formats/*/CMakeLists.txt)
 list(TRANSFORM formats REPLACE "/CMakeLists.txt" "")
-foreach(folder core ir ops passes schedule runtime devices/cpu devices/registry ${formats})
+foreach(folder core ir ops passes schedule runtime text devices/cpu devices/registry ${formats})
   add_subdirectory(${folder})
 endforeach()
 if(INGOT_BUILD_TOOLS)

@@ -5,6 +5,7 @@
 #include "ingot/dtype.h"
 #include "ingot/error.h"
 #include "ingot/event.h"
+#include "ingot/language_model.h"
 #include "ingot/metal.h"
 #include "ingot/program.h"
 #include "ingot/progress.h"

@@ -137,8 +137,11 @@ class Program {
   /// and driver. Returns the number of plans.
   int prepare() const;
 
- private:
+  /// For Ingot's own use.
   struct Impl;
+  friend const Impl& implementation_of(const Program& program) { return *program.impl_; }
+
+ private:
   explicit Program(std::shared_ptr<const Impl> impl);
   std::shared_ptr<const Impl> impl_;
 };

@@ -59,6 +59,8 @@ struct Variable {
   std::string name;
   /// For a state, the key under which other methods have the same buffer. Empty if they do not.
   std::string shared_as;
+  /// A blob stores this int8 weight in four bits an element.
+  bool is_packed = false;
 };
 
 struct Call;

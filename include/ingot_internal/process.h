@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdio>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -65,6 +66,10 @@ class CancellationScope {
   /// It is asked often, so it must be quick.
   virtual bool is_cancelled() = 0;
 
+ protected:
+  /// For a scope that adds a reason to those of the scope round it.
+  bool is_cancelled_outside() { return outer_ != nullptr && outer_->is_cancelled(); }
+
  private:
   CancellationScope* outer_;
 };
@@ -76,6 +81,7 @@ std::filesystem::path native_path(const std::string& path);
 std::string text_of_path(const std::filesystem::path& path);
 /// What `main` was given, in that encoding.
 std::vector<std::string> arguments(int count, char** words);
+bool is_terminal(std::FILE* stream);
 /// Empty when unset.
 std::string environment(const char* name);
 /// Tells where this process's Python imports packages from, since one of them may hold a GPU's compiler.

@@ -20,7 +20,18 @@
 namespace ingot::c {
 
 /// Each handle starts with one, since to a Swift or Python caller all handles have one type.
-enum class Kind : std::uint32_t { Tensor = 0x1960'7001, Options, Program, Method, Event, Checkpoint };
+enum class Kind : std::uint32_t {
+  Tensor = 0x1960'7001,
+  Options,
+  Program,
+  Method,
+  Event,
+  Checkpoint,
+  LanguageModel,
+  GenerateOptions,
+  Generation,
+  Chat
+};
 
 /// Strings, and an array that points at them.
 class Names {
@@ -103,10 +114,19 @@ struct Loan {
   void* context = nullptr;
 };
 
+/// The defaults for null.
+LoadOptions options_in(const ingot_options* options);
+
 /// Views memory as ingot_tensor_wrap does.
 Tensor view_of(const ingot_tensor_info& view, const std::shared_ptr<Loan>& loan);
 
 }  // namespace ingot::c
+
+struct ingot_options {
+  static constexpr ingot::c::Kind kKind = ingot::c::Kind::Options;
+  ingot::c::Kind kind = kKind;
+  ingot::LoadOptions options;
+};
 
 struct ingot_tensor {
   static constexpr ingot::c::Kind kKind = ingot::c::Kind::Tensor;

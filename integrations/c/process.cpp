@@ -38,6 +38,10 @@ const char* name_of_kind(Kind kind) {
     case Kind::Method: return "a method";
     case Kind::Event: return "an event";
     case Kind::Checkpoint: return "a checkpoint";
+    case Kind::LanguageModel: return "a language model";
+    case Kind::GenerateOptions: return "a set of options for generating";
+    case Kind::Generation: return "a generation";
+    case Kind::Chat: return "a chat";
   }
   return "no handle of Ingot's";
 }

@@ -22,12 +22,6 @@ std::vector<std::string> names_of(const std::vector<ingot::TensorSpec>& specs) {
 
 }  // namespace
 
-struct ingot_options {
-  static constexpr Kind kKind = Kind::Options;
-  Kind kind = kKind;
-  ingot::LoadOptions options;
-};
-
 struct ingot_program {
   static constexpr Kind kKind = Kind::Program;
   explicit ingot_program(ingot::Program loaded) : program(std::move(loaded)) {}
@@ -55,10 +49,6 @@ struct ingot_event {
 
 namespace {
 
-ingot::LoadOptions options_in(const ingot_options* options) {
-  return options == nullptr ? ingot::LoadOptions() : checked(options, "options").options;
-}
-
 /// Makes the new handles first, so that nothing fails once the call has changed the method's state.
 template <class Call>
 void call_with(ingot_method* handle, std::span<ingot_tensor* const> inputs, std::span<ingot_tensor*> outputs,
@@ -83,6 +73,10 @@ void call_with(ingot_method* handle, std::span<ingot_tensor* const> inputs, std:
 }
 
 }  // namespace
+
+ingot::LoadOptions ingot::c::options_in(const ingot_options* options) {
+  return options == nullptr ? ingot::LoadOptions() : checked(options, "options").options;
+}
 
 ingot_status ingot_options_create(ingot_options** options) {
   return guarded(__func__, [&] {

@@ -18,6 +18,15 @@ if TYPE_CHECKING:
     Inputs = torch.Tensor | Sequence[Any]
 
 
+def checked_target(path: Path) -> pathlib.Path:
+    target = pathlib.Path(os.fspath(path))
+    if not target.parent.is_dir():
+        raise BadInputError(f"{target}: the folder {target.parent} does not exist")
+    if target.is_dir() or target.suffix == ".ptd":
+        raise BadInputError(f"{target}: the path must name a program file, such as model.pte")
+    return target
+
+
 def export(
     model: torch.nn.Module | torch.export.ExportedProgram,
     example_inputs: Inputs | Mapping[str, Inputs] | None,
@@ -49,11 +58,7 @@ def export(
     Returns:
         The calls that stay outside the delegate, which a NotDelegatedWarning lists as well.
     """
-    target = pathlib.Path(os.fspath(path))
-    if not target.parent.is_dir():
-        raise BadInputError(f"{target}: the folder {target.parent} does not exist")
-    if target.is_dir() or target.suffix == ".ptd":
-        raise BadInputError(f"{target}: the path must name a program file, such as model.pte")
+    target = checked_target(path)
 
     import torch
 

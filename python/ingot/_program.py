@@ -200,6 +200,22 @@ def set_cache_dir(folder: Path | None) -> None:
     _core.set_cache_dir("" if folder is None else os.fspath(folder))
 
 
+def load_options(
+    device: object,
+    precision: Precision,
+    data: Path | Iterable[Path],
+    weights: Mapping[str, Any] | None,
+    max_trips: int = _core.default_max_trips,
+    seed: int | None = None,
+) -> _core.LoadOptions:
+    if seed is not None and not 0 <= seed < 2**64:
+        raise BadInputError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
+    if weights is not None and not weights:
+        warnings.warn("`weights` is empty, so the program keeps its own", stacklevel=3)
+    views = {name: _interop.view_finished(tensor) for name, tensor in (weights or {}).items()}
+    return _core.load_options(str(device), precision, as_paths(data), views, max_trips, seed)
+
+
 def load(
     source: Path | bytes,
     device: object = "auto",
@@ -223,18 +239,7 @@ def load(
         max_trips: A call fails once its loops have run this often in all.
         seed: Chooses the sequence of random numbers, which each instance of a method draws from its start.
     """
-    if seed is not None and not 0 <= seed < 2**64:
-        raise BadInputError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
-    if weights is not None and not weights:
-        warnings.warn("`weights` is empty, so the program keeps its own", stacklevel=2)
-    options = _core.load_options(
-        str(device),
-        precision,
-        as_paths(data),
-        {name: _interop.view_finished(tensor) for name, tensor in (weights or {}).items()},
-        max_trips,
-        seed,
-    )
+    options = load_options(device, precision, data, weights, max_trips, seed)
     if isinstance(source, bytes):
         return Program(_core.Program.from_bytes(_core.view_array(np.frombuffer(source, np.uint8)), options))
     return Program(_core.Program.from_file(os.fspath(source), options))

@@ -19,6 +19,7 @@ inline std::vector<std::string> as_strings(const std::vector<Path>& paths) {
 
 void bind_tensor(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_language_model(nb::module_& module);
 void bind_function(nb::module_& module);
 void bind_checkpoint(nb::module_& module);
 void bind_torch_device(nb::module_& module);

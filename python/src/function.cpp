@@ -135,6 +135,8 @@ void bind_function(nb::module_& module) {
       .def("add_variable", declare_variable)
       .def("share_state", [](ops::Function& self, ops::VariableId state,
                              std::string key) { self.variables.at(state.index).shared_as = std::move(key); })
+      .def("mark_packed", [](ops::Function& self,
+                             ops::VariableId weight) { self.variables.at(weight.index).is_packed = true; })
       .def_ro("variables", &ops::Function::variables)
       .def_rw("inputs", &ops::Function::inputs)
       .def_rw("states", &ops::Function::states)

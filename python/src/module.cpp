@@ -50,6 +50,7 @@ NB_MODULE(_core, module) {
              "Lets slow work keep a line up to date on standard error, if that is a terminal.");
   bind_tensor(module);
   bind_program(module);
+  bind_language_model(module);
   bind_function(module);
   bind_checkpoint(module);
   bind_torch_device(module);

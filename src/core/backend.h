@@ -94,6 +94,9 @@ class Backend {
 
   /// Uninitialised and aligned to at least 64 bytes. `size` may be 0.
   virtual std::shared_ptr<const Storage> allocate(std::size_t size) = 0;
+  /// The same, for a few bytes that the host exchanges with calls: `upload` and `download`, which are all
+  /// that the host may do with them, never wait behind calls that are queued.
+  virtual std::shared_ptr<const Storage> allocate_mailbox(std::size_t size) { return allocate(size); }
   /// Bytes of a mapped file as storage that kernels only read, if the device can use them where they lie.
   virtual std::shared_ptr<const Storage> view_mapped(std::span<const std::byte> /*bytes*/,
                                                      const std::shared_ptr<const void>& /*mapping*/) {

@@ -20,6 +20,8 @@ struct Weight {
   const std::byte* bytes = nullptr;  // may be unaligned; null with a recipe
   std::shared_ptr<const void> owner;
   std::shared_ptr<const Graph> recipe;  // no inputs, one output of as many bytes
+  /// If the recipe does nothing but unpack 4-bit integers: those, two to a byte with the first one low.
+  std::shared_ptr<const Weight> nibbles;
 
   /// Refers to bytes without reading them; the identity comes from their address.
   static std::shared_ptr<const Weight> view(TensorType type, const std::byte* bytes,

@@ -28,10 +28,18 @@ int significand_bits(DType dtype) {
   }
 }
 
+Value keyed_bits(Value key, const Sizes& shape) {
+  const Value positions = counter(*key.graph, element_count(shape));
+  return reshape(scrambled(scrambled(key) + positions * 0x9e3779b97f4a7c15ULL), shape);
+}
+
+Value open_unit_uniform(Value bits, DType dtype) {
+  const int count = significand_bits(dtype);
+  return cast(high_bits(bits, count) | 1, dtype) / (int64_t{1} << count);
+}
+
 Value random_bits(Context& context, const Sizes& shape, int count) {
-  const Value positions = counter(context.graph(), element_count(shape));
-  const Value bits =
-      reshape(scrambled(scrambled(context.random_key()) + positions * 0x9e3779b97f4a7c15ULL), shape);
+  const Value bits = keyed_bits(context.random_key(), shape);
   return count == 64 ? bits : high_bits(bits, count);
 }
 
@@ -41,8 +49,7 @@ Value unit_uniform(Context& context, const Sizes& shape, DType dtype) {
 }
 
 Value open_unit_uniform(Context& context, const Sizes& shape, DType dtype) {
-  const int bits = significand_bits(widened(dtype));
-  return cast(random_bits(context, shape, bits) | 1, widened(dtype)) / (int64_t{1} << bits);
+  return open_unit_uniform(random_bits(context, shape, 64), widened(dtype));
 }
 
 /// By the Box-Muller transform.

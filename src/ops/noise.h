@@ -9,6 +9,11 @@ namespace ingot::ops {
 /// With the leading one. Throws unless `dtype` is a float.
 int significand_bits(DType dtype);
 
+/// int64 with 64 random bits, which the 0-dim int64 `key` decides.
+Value keyed_bits(Value key, const Sizes& shape);
+/// The float in (0, 1) that their highest bits stand for.
+Value open_unit_uniform(Value bits, DType dtype);
+
 /// int64 whose lowest `count` bits are random.
 Value random_bits(Context& context, const Sizes& shape, int count);
 

@@ -21,6 +21,7 @@ const Table& Table::instance() {
       {"New tensors and copies", add_factory_operators},
       {"Random numbers", add_random_operators},
       {"Random numbers", add_distribution_operators},
+      {"Random numbers", add_sampling_operators},
       {"Shapes", add_shape_operators},
       {"Shapes", add_bit_operators},
       {"Slicing and joining", add_slicing_operators},

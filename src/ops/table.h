@@ -108,6 +108,7 @@ void add_complex_operators(Table& table);
 void add_fourier_operators(Table& table);
 void add_special_operators(Table& table);
 void add_distribution_operators(Table& table);
+void add_sampling_operators(Table& table);
 void add_bit_operators(Table& table);
 void add_expert_operators(Table& table);
 void add_recurrent_operators(Table& table);

@@ -49,12 +49,15 @@ KeySpans spans_of(Value bias) {
 
 }  // namespace
 
-ir::Graph find_visible_keys(const ir::Graph& graph) {
-  return rewrite(graph, [](const Site& site) -> std::optional<Value> {
+ir::Graph find_visible_keys(const ir::Graph& graph, const Capabilities& device) {
+  return rewrite(graph, [&](const Site& site) -> std::optional<Value> {
     if (!site.node.is<ir::op::Attention>()) return std::nullopt;
     const Value bias = site.operands[4];
-    if (ir::uniform_value(bias) || bias.size(-2).typical() <= ir::kMostUntiledRows ||
-        bias.size(-1).typical() <= kMostKeysUnsearched || bias.size(-1).highest() > INT32_MAX) {
+    // A GPU's kernels for few queries pass over hidden keys by themselves.
+    const bool uses_spans =
+        !device.is_gpu || (device.has_tiled_attention && bias.size(-2).typical() > ir::kMostUntiledRows);
+    if (!uses_spans || ir::uniform_value(bias) || bias.size(-1).typical() <= kMostKeysUnsearched ||
+        bias.size(-1).highest() > INT32_MAX) {
       return std::nullopt;
     }
     std::vector<Value> operands = site.operands;

@@ -37,7 +37,7 @@ ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& o
   run("lower_convolutions", where_present<op::Conv>(lower_convolutions));
   run("flatten_products", where_present<op::MatMul>(flatten_products));
   run("simplify", simplify);
-  if (device.has_tiled_attention) run("find_visible_keys", where_present<op::Attention>(find_visible_keys));
+  run("find_visible_keys", where_present<op::Attention>(find_visible_keys), device);
   if (!is_disabled("layout")) run("sink_permutes", where_present<op::Permute>(sink_permutes));
   if (device.is_gpu && !is_disabled("splitting")) {
     run("split_strided_reductions", where_present<op::Reduce>(split_strided_reductions));

@@ -15,9 +15,8 @@ ir::Graph recover_attention(const ir::Graph& graph);
 /// Takes attention apart again where the device has no kernel for it.
 ir::Graph expand_unsupported_attention(const ir::Graph& graph, const Capabilities& device);
 
-/// Tells each attention over many queries and keys which keys its rows see. Layers with one mask share the
-/// work.
-ir::Graph find_visible_keys(const ir::Graph& graph);
+/// Tells each attention over many keys which of them its rows see. Layers with one mask share the work.
+ir::Graph find_visible_keys(const ir::Graph& graph, const Capabilities& device);
 
 /// Rounds the float32 operands of products to `dtype`.
 ir::Graph narrow_products(const ir::Graph& graph, DType dtype);

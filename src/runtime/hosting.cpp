@@ -53,11 +53,10 @@ formats::Routine read_hosted_blob(const formats::SharedBytes& blob, const BlobOp
     const std::string& name = variable.name.empty() ? key : variable.name;
     const std::optional<HostBytes> weight = options.find_weight(key);
     if (!weight) fail("the weight \"{}\" is missing; load the program with its .ptd file", name);
-    if (weight->bytes.size() != variable.type.byte_count()) {
-      fail("the weight \"{}\" has {} bytes, but should be {}", name, weight->bytes.size(),
-           to_string(variable.type));
-    }
-    return ir::Weight::view(variable.type, weight->bytes.data(), weight->owner);
+    const TensorType type = formats::blob::stored_type(variable);
+    if (weight->bytes.size() != type.byte_count())
+      fail("the weight \"{}\" has {} bytes, but should be {}", name, weight->bytes.size(), to_string(type));
+    return ir::Weight::view(type, weight->bytes.data(), weight->owner);
   });
 }
 

@@ -11,6 +11,7 @@
 #include "ingot_internal/errors.h"
 #include "runtime/method.h"
 #include "runtime/prepare.h"
+#include "runtime/program_file.h"
 
 namespace ingot {
 
@@ -77,6 +78,11 @@ struct Program::Impl {
   /// For each method, once it has had an instance.
   mutable std::vector<std::shared_ptr<runtime::Planner>> planners;
 };
+
+const pte::File& runtime::file_of(const Program& program) { return implementation_of(program).file; }
+const pte::NamedWeights& runtime::named_data_of(const Program& program) {
+  return implementation_of(program).weights;
+}
 
 Program::Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 

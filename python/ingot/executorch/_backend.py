@@ -73,14 +73,45 @@ def _row_major_bytes(tensor: torch.Tensor) -> bytes:
     return flat.view(torch.uint8).numpy().tobytes()
 
 
-class _BlobBuilder(FunctionBuilder):
+def _as_nibbles(values: torch.Tensor) -> torch.Tensor:
+    halves = values.detach().cpu().contiguous().view(torch.uint8) & 15
+    return halves[..., ::2] | halves[..., 1::2] << 4
+
+
+def _is_int4(weight: Node) -> bool:
+    """Whether every use of it says that it has four bits. Exporters hold those one to a byte."""
+
+    def says_so(user: Node) -> bool:
+        schema = _nodes.schema_of(user)
+        if schema is None or "::dequantize_" not in schema.name or user.args[0] is not weight:
+            return False
+        given: Any = (
+            dict(zip((argument.name for argument in schema.arguments), user.args, strict=False)) | user.kwargs
+        )
+        return all(
+            isinstance(given.get(end), int) and -8 <= given[end] <= 7 for end in ("quant_min", "quant_max")
+        )
+
+    return all(map(says_so, weight.users))
+
+
+def _fits_nibbles(tensor: torch.Tensor) -> bool:
+    is_even = (
+        tensor.dtype == torch.int8 and tensor.dim() > 0 and tensor.numel() > 0 and tensor.shape[-1] % 2 == 0
+    )
+    return is_even and int(tensor.min()) >= -8 and int(tensor.max()) <= 7
+
+
+class BlobBuilder(FunctionBuilder):
     def __init__(self, program: ExportedProgram, options: Options, contents: dict[str, bytes]) -> None:
         """`contents` lets the partitions of one export hold a weight's bytes once between them."""
         super().__init__()
         self._program = program
         self._options = options
         self._contents = contents
-        self._store = NamedDataStore()
+        self.store = NamedDataStore()
+        # Calls that make weights out of what is stored.
+        self.prelude: list[Call] = []
         self._keys: dict[int, str] = {}
 
     def build(self) -> Any:
@@ -93,14 +124,14 @@ class _BlobBuilder(FunctionBuilder):
                 self.values[node] = self.declare(node.meta["val"])
                 inputs.append(node)
             elif spec.target in mutated or spec.target in shared:
-                self.values[node] = states[spec.target] = self._static_data(spec, is_state=True)
+                self.values[node] = states[spec.target] = self.static_data(node, spec, is_state=True)
                 state_nodes[spec.target] = node
                 if spec.target in shared:
                     self.function.share_state(states[spec.target], str(spec.target))
             elif node.users:
-                self.values[node] = self._static_data(spec, is_state=False)
+                self.values[node] = self.static_data(node, spec, is_state=False)
         witnesses = set(_witnesses.find(graph))
-        body = self.translate([node for node in graph.nodes if node not in witnesses])
+        body = self.prelude + self.translate([node for node in graph.nodes if node not in witnesses])
 
         returned: Any = graph.output_node().args[0]
         outputs, updates = [], {}
@@ -121,7 +152,7 @@ class _BlobBuilder(FunctionBuilder):
 
         keys = [self._keys.get(index, "") for index in range(len(self.function.variables))]
         blob = self.function.to_blob(keys, self._options.precision)
-        return PreprocessResult(blob, data_store_output=self._store.get_named_data_store_output())
+        return PreprocessResult(blob, data_store_output=self.store.get_named_data_store_output())
 
     def _new_value(self, state: Node, source: Node, body: list[Call]) -> VariableId:
         """A copy in the state's shape and dtype, which stays as it is while the states are assigned."""
@@ -130,43 +161,50 @@ class _BlobBuilder(FunctionBuilder):
         return copy
 
     def constant(self, tensor: torch.Tensor) -> VariableId:
-        return self._stored(self.declare(tensor), tensor, _row_major_bytes(tensor))
+        return self._stored(tensor)
 
-    def _static_data(self, spec: InputSpec, is_state: bool) -> VariableId:
+    def static_data(self, node: Node, spec: InputSpec, is_state: bool) -> VariableId:
         name = str(spec.target)
         tensor: Any = self._program.state_dict.get(name, self._program.constants.get(name))
+        is_packed = not is_state and _is_int4(node) and _fits_nibbles(tensor)
         # ExecuTorch registers the numbers in a model's code as buffers, under names that mean nothing.
         if spec.kind == InputKind.CONSTANT_TENSOR or name.startswith("_lifted_tensor_constant"):
-            return self.constant(tensor)
-        variable = self.declare(tensor, name)
-        content = _row_major_bytes(tensor)
-        if is_state and content.count(0) == len(content):
-            return variable
+            return self._stored(tensor, is_packed=is_packed)
+        if is_state and (content := _row_major_bytes(tensor)).count(0) == len(content):
+            return self.declare(tensor, name)
         # What no checkpoint holds stays in the program, so that a checkpoint can stand in for the .ptd file.
-        is_external = self._options.external_weights is not None and spec.persistent is not False
-        return self._stored(variable, tensor, content, name if is_external else None)
+        if spec.persistent is False:
+            return self._stored(tensor, name, is_packed=is_packed)
+        # A .ptd file has each tensor as the model does, since it is a checkpoint too.
+        return self.named_weight(name, tensor, is_packed and self._options.external_weights is None)
+
+    def named_weight(self, name: str, tensor: torch.Tensor, is_packed: bool = False) -> VariableId:
+        return self._stored(tensor, name, self._options.external_weights is not None, is_packed)
 
     def _stored(
-        self, variable: VariableId, tensor: torch.Tensor, content: bytes, external_name: str | None = None
+        self, tensor: torch.Tensor, name: str = "", is_external: bool = False, is_packed: bool = False
     ) -> VariableId:
+        variable = self.declare(tensor, name)
+        if is_packed:
+            self.function.mark_packed(variable)
+            tensor = _as_nibbles(tensor)
+        content = _row_major_bytes(tensor)
         digest = _core.digest(content)
         content = self._contents.setdefault(digest, content)
-        if external_name is None:
-            # Names repeat between separately lowered modules; contents that repeat are stored once.
-            self._store.add_named_data(digest, content, _ALIGNMENT)
-        else:
+        if is_external:
             layout = TensorLayout(
                 scalar_type_enum(tensor.dtype), list(tensor.shape), list(range(tensor.dim()))
             )
-            self._store.add_named_data(
-                external_name, content, _ALIGNMENT, self._options.external_weights, layout
-            )
-        self._keys[variable.index] = external_name or digest
+            self.store.add_named_data(name, content, _ALIGNMENT, self._options.external_weights, layout)
+        else:
+            # Names repeat between separately lowered modules; contents that repeat are stored once.
+            self.store.add_named_data(digest, content, _ALIGNMENT)
+        self._keys[variable.index] = name if is_external else digest
         return variable
 
 
 def write_delegate(program: ExportedProgram, options: Options, contents: dict[str, bytes]) -> Any:
-    return _BlobBuilder(program, options, contents).build()
+    return BlobBuilder(program, options, contents).build()
 
 
 def require_supported(program: ExportedProgram) -> None:

@@ -19,7 +19,7 @@ from ingot.executorch._editing import graphs_of
 from ingot.executorch._stages import form_partitions
 from ingot.executorch._support import why_unsupported
 
-_KEPT_WHOLE = (
+KEPT_WHOLE = (
     torch.ops.aten.linear.default,
     torch.ops.aten.matmul.default,
     torch.ops.aten.scaled_dot_product_attention.default,
@@ -84,7 +84,7 @@ class IngotPartitioner(Partitioner):  # type: ignore[misc]
         # ExecuTorch's filter for single calls costs two more traces of the model.
         graphs = graphs_of(ep)
         whole = []
-        for target in _KEPT_WHOLE:
+        for target in KEPT_WHOLE:
             calls = [node for graph in graphs for node in graph.find_nodes(op="call_function", target=target)]
             if calls and all(node.graph is ep.graph and not why_unsupported(node) for node in calls):
                 whole.append(target)

@@ -54,7 +54,9 @@ std::string folder_of_own_binary() {
   return std::filesystem::canonical(path, failure).parent_path();
 }
 
-bool errors_go_to_terminal() { return ::isatty(STDERR_FILENO) == 1 && environment("TERM") != "dumb"; }
+bool is_terminal(std::FILE* stream) { return ::isatty(::fileno(stream)) == 1; }
+
+bool errors_go_to_terminal() { return is_terminal(stderr) && environment("TERM") != "dumb"; }
 
 std::vector<std::string> arguments(int count, char** words) { return {words, words + count}; }
 

@@ -1,3 +1,5 @@
+#include <io.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -62,6 +64,8 @@ std::optional<Library> Library::open(const std::vector<std::string>& candidates,
 void* Library::symbol(const char* name) const {
   return reinterpret_cast<void*>(::GetProcAddress(static_cast<HMODULE>(handle_), name));
 }
+
+bool is_terminal(std::FILE* stream) { return ::_isatty(::_fileno(stream)) != 0; }
 
 bool errors_go_to_terminal() {
   DWORD mode = 0;

@@ -1,5 +1,6 @@
 #include "devices/vulkan/backend.h"
 
+#include <algorithm>
 #include <bit>
 #include <new>
 
@@ -38,16 +39,23 @@ class VulkanBackend final : public gpu::GpuBackend {
   const std::string& description() const override { return description_; }
   bool is_hardware_gpu() const override { return !gpu_.adapter().is_software(); }
 
-  std::shared_ptr<const Storage> allocate(std::size_t size) override {
-    const std::shared_ptr<const Place> place = tensors_.allocate(size);
-    return std::make_shared<const Storage>(
-        Storage{Device(*this), std::bit_cast<void*>(place->address), size, place});
+  std::shared_ptr<const Storage> allocate(std::size_t size) override { return storage_in(tensors_, size); }
+  std::shared_ptr<const Storage> allocate_mailbox(std::size_t size) override {
+    return storage_in(tables_, size);
   }
   void upload(void* destination, const void* host_source, std::size_t size) override {
-    transfers_.upload(device_address(destination), static_cast<const std::byte*>(host_source), size);
+    if (const std::optional<Place> mailbox = tables_.find(device_address(destination), size)) {
+      std::copy_n(static_cast<const std::byte*>(host_source), size, mailbox->host);
+    } else {
+      transfers_.upload(device_address(destination), static_cast<const std::byte*>(host_source), size);
+    }
   }
   void download(void* host_destination, const void* source, std::size_t size) override {
-    transfers_.download(static_cast<std::byte*>(host_destination), device_address(source), size);
+    if (const std::optional<Place> mailbox = tables_.find(device_address(source), size)) {
+      std::copy_n(mailbox->host, size, static_cast<std::byte*>(host_destination));
+    } else {
+      transfers_.download(static_cast<std::byte*>(host_destination), device_address(source), size);
+    }
   }
   void copy(void* destination, const void* source, std::size_t size) override {
     transfers_.copy(device_address(destination), device_address(source), size);
@@ -83,6 +91,12 @@ class VulkanBackend final : public gpu::GpuBackend {
   }
 
  private:
+  std::shared_ptr<const Storage> storage_in(Heap& heap, std::size_t size) {
+    const std::shared_ptr<const Place> place = heap.allocate(size);
+    return std::make_shared<const Storage>(
+        Storage{Device(*this), std::bit_cast<void*>(place->address), size, place});
+  }
+
   void turn_off_what_fails() {
     Features features = gpu_.features();
     gpu::Defects defects = gpu::probe(*this);

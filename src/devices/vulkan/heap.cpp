@@ -205,15 +205,20 @@ Heap::GapEntries Heap::remove_gap(VkDeviceAddress address, std::size_t size) {
   return {gaps_.extract(address), gaps_by_size_.extract({size, address})};
 }
 
-Place Heap::locate(VkDeviceAddress address, std::size_t size) const {
+std::optional<Place> Heap::find(VkDeviceAddress address, std::size_t size) const {
   const std::scoped_lock lock(mutex_);
   if (auto found = blocks_.upper_bound(address); found != blocks_.begin()) {
     const Block& block = (--found)->second;
     const VkDeviceSize offset = address - found->first;
     if (offset <= block.size && size <= block.size - offset) {
-      return {address, block.buffer.get(), offset, is_mapped_ ? block.host + offset : nullptr};
+      return Place{address, block.buffer.get(), offset, is_mapped_ ? block.host + offset : nullptr};
     }
   }
+  return std::nullopt;
+}
+
+Place Heap::locate(VkDeviceAddress address, std::size_t size) const {
+  if (const std::optional<Place> place = find(address, size)) return *place;
   fail(
       "{} bytes at {:#x} are not memory of this Vulkan device; make its tensors with Tensor::empty or "
       "Tensor::to",

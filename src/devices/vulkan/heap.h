@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "devices/vulkan/gpu.h"
@@ -31,7 +32,9 @@ class Heap {
 
   /// The bytes return to the heap with the last reference.
   std::shared_ptr<const Place> allocate(std::size_t size);
-  /// Throws unless all the bytes are in one of the heap's buffers.
+  /// Nothing unless all the bytes are in one of the heap's buffers.
+  std::optional<Place> find(VkDeviceAddress address, std::size_t size) const;
+  /// Throws instead.
   Place locate(VkDeviceAddress address, std::size_t size) const;
   /// Whether the host reads it at the speed of its own memory.
   bool is_host_cached() const { return is_host_cached_; }

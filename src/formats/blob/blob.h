@@ -10,7 +10,10 @@
 // The payload of an IngotBackend delegate; docs/blob-format.md describes it.
 namespace ingot::formats::blob {
 
-/// Gives the weight stored under `key`, of the variable's type, or throws.
+/// The type of a variable's bytes in the named data store.
+TensorType stored_type(const ops::Variable& variable);
+
+/// Gives the weight stored under `key`, of the variable's type or its stored type, or throws.
 using FindWeight =
     std::function<std::shared_ptr<const ir::Weight>(const std::string& key, const ops::Variable& variable)>;
 

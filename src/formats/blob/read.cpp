@@ -3,9 +3,14 @@
 #include "formats/blob/sizes.h"
 #include "formats/blob/slots.h"
 #include "formats/common/flat_table.h"
+#include "ops/packing.h"
 
 namespace ingot::formats::blob {
 namespace {
+
+bool can_be_packed(const TensorType& type) {
+  return type.dtype == DType::Int8 && type.rank() > 0 && type.shape.back() % 2 == 0;
+}
 
 class BlobReader {
  public:
@@ -42,8 +47,13 @@ class BlobReader {
     result.dynamic = table.get<bool>(field::Dynamic);
     result.name = table.text(field::Name);
     result.shared_as = table.text(field::SharedAs);
+    result.is_packed = table.get<bool>(field::Packed);
+    if (result.is_packed && !(table.has(field::Key) && can_be_packed(result.type)))
+      fail("{} cannot be stored in four bits: the file is damaged", to_string(result.type));
     if (table.has(field::Key)) {
       result.weight = find_weight_(std::string(table.text(field::Key)), result);
+      if (result.is_packed && result.weight && result.weight->type.dtype == DType::UInt8)
+        result.weight = ops::weight_of_nibbles(result.weight);
     } else if (table.has(field::Data)) {
       const Bytes data = part_of(table.vector(field::Data), 0, result.type.byte_count(), "a constant");
       result.weight = ir::Weight::view(result.type, data.data(), blob_.owner);
@@ -111,6 +121,13 @@ class BlobReader {
 };
 
 }  // namespace
+
+TensorType stored_type(const ops::Variable& variable) {
+  if (!variable.is_packed) return variable.type;
+  TensorType type{DType::UInt8, variable.type.shape};
+  type.shape.back() /= 2;
+  return type;
+}
 
 bool is_blob(Bytes bytes) { return has_magic(bytes, 4, kIdentifier); }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "formats/blob/blob.h"
 #include "formats/blob/sizes.h"
 #include "formats/blob/slots.h"
@@ -22,6 +24,7 @@ Object write_variable(FlatWriter& writer, const ops::Variable& variable, const s
   add_text(writer, fields, field::Name, variable.name);
   add_text(writer, fields, field::Key, key);
   add_text(writer, fields, field::SharedAs, variable.shared_as);
+  if (variable.is_packed) fields.emplace_back(field::Packed, true);
   if (key.empty() && variable.weight) {
     if (variable.weight->recipe) fail("a weight that is yet to be computed cannot be written into a blob");
     const Bytes data(variable.weight->bytes, variable.weight->type.byte_count());
@@ -85,11 +88,12 @@ std::vector<std::byte> write(const Routine& routine, const std::vector<std::stri
     fail("{} keys were given for {} variables", keys.size(), function.variables.size());
   }
   FlatWriter writer;
-  std::uint32_t version = kVersionWithoutSharing;
+  std::uint32_t version = kFirstVersion;
   std::vector<Object> variables(function.variables.size());
   for (std::size_t i = 0; i < variables.size(); ++i) {
     variables[i] = write_variable(writer, function.variables[i], keys.empty() ? "" : keys[i]);
-    if (!function.variables[i].shared_as.empty()) version = kVersion;
+    if (!function.variables[i].shared_as.empty()) version = std::max(version, kVersionWithSharing);
+    if (function.variables[i].is_packed) version = kVersionWithPacking;
   }
   Fields fields{{slot::function::Version, version},
                 {slot::function::Variables, writer.tables(variables)},

@@ -71,7 +71,7 @@ std::vector<Calls> calls_by_delegate(const Listing& listing) {
 blob::FindWeight weight_finder(const NamedWeights& weights) {
   return [&weights](const std::string& key, const ops::Variable& variable) {
     auto given = weights.given(variable.name, variable.type, variable.type.shape);
-    return given ? given : weights.stored(key, variable.name, variable.type);
+    return given ? given : weights.stored(key, variable.name, blob::stored_type(variable));
   };
 }
 

@@ -102,6 +102,11 @@ void NamedWeights::add_given(const std::map<std::string, Tensor>& weights) {
   }
 }
 
+std::optional<Bytes> NamedWeights::content(std::string_view key) const {
+  const auto found = entries_.find(key);
+  return found == entries_.end() ? std::nullopt : std::optional(found->second.content.bytes);
+}
+
 void NamedWeights::observe(Observer asked, Observer external) {
   on_asked_ = std::move(asked);
   on_external_ = std::move(external);

@@ -31,6 +31,8 @@ class NamedWeights {
   std::shared_ptr<const ir::Weight> given(const std::string& name, const TensorType& type,
                                           const Shape& declared) const;
   bool has_stored(const std::string& key) const { return entries_.contains(key); }
+  /// What is stored under a key, whether it is a weight or not.
+  std::optional<Bytes> content(std::string_view key) const;
   /// Throws if no file has the key. `name` is for that message.
   std::shared_ptr<const ir::Weight> stored(const std::string& key, const std::string& name,
                                            const TensorType& type, const Shape& dim_order = {}) const;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/indices.h"
+#include "ops/packing.h"
 #include "ops/table.h"
 
 // Everything here is elementwise work on the integers as the file stores them, which the compiler moves into
@@ -10,37 +11,13 @@
 namespace ingot::ops {
 namespace {
 
-/// Splits each byte of the last dim into fields of `bits`, which stay unsigned.
-Value unpack_fields(Value packed, int bits, bool lowest_first) {
-  expect_rank("the packed tensor", packed, 1, kMaxRank);
-  if (size_of(packed.dtype()) != 1)
-    fail("the packed tensor must hold bytes, not {}", name_of(packed.dtype()));
-  const int fields = 8 / bits;
-  const Value field = cast(counter(*packed.graph, fields), DType::Int32);
-  const Value shifts = (lowest_first ? field : (fields - 1) - field) * bits;
-  Sizes shape = packed.shape();
-  shape.back() *= fields;
-  return reshape((cast(unsqueeze(packed, -1), DType::Int32) >> shifts) & ((1 << bits) - 1), shape);
-}
-
-/// The fields are in two's complement, or else hold each number plus `offset`.
-Value unpack_int4(Value packed, bool low_nibble_first, std::optional<int64_t> offset) {
-  const Value fields = unpack_fields(packed, 4, low_nibble_first);
-  return offset ? fields - *offset : (fields ^ 8) - 8;
-}
-
-/// The same integers, read from half as many bytes if `x` is a weight whose range fits four bits. Exporters
-/// store those one to a byte.
+/// The same integers, read from half as many bytes if `x` is a weight whose range fits four bits.
 Value packed_if_int4(Value x, std::optional<double> lowest, std::optional<double> highest) {
   const auto* stored = x.node().as<ir::op::Constant>();
   const bool fits = lowest.value_or(-kInfinity) >= -8 && highest.value_or(kInfinity) <= 7;
   if (stored == nullptr || !fits || x.dtype() != DType::Int8 || x.rank() == 0 || x.size(-1) % 2 != 0)
     return x;
-  ir::Graph recipe;
-  const Value bytes = cast(constant(recipe, stored->weight), DType::UInt8);
-  const auto every_other = [&](int first) { return slice(bytes, x.rank() - 1, first, x.size(-1) / 2, 2); };
-  recipe.outputs = {((every_other(0) & 15) | (every_other(1) << 4)).id};
-  return cast(unpack_int4(constant(*x.graph, ir::Weight::derive(std::move(recipe))), true, {}), DType::Int8);
+  return cast(unpack_int4(constant(*x.graph, nibbles_of(stored->weight)), true, {}), DType::Int8);
 }
 
 /// A tensor cut into blocks that each share a scale and a zero point.

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include "devices/cpu/kernels/panels.h"
 #include "devices/cpu/tiling.h"
@@ -57,6 +58,10 @@ class AttentionKernel final : public CompiledKernel {
     if (attention.bias != kNoExpr && !is_literal(attention.bias, 0)) {
       bias_ = BlockEvaluator::reader(kernel, attention.bias, kRow, kKey, simd_, layout_);
     }
+    if (attention.spans.first != kNoExpr) {
+      first_keys_ = BlockEvaluator::reader(kernel, attention.spans.first, kRow, kKey, simd_, layout_);
+      key_ends_ = BlockEvaluator::reader(kernel, attention.spans.end, kRow, kKey, simd_, layout_);
+    }
     queries_offset_ = layout_.reserve_floats(block_rows_ * extents_[kDepth]);
     panel_offset_ = layout_.reserve_floats(std::max(kKeysAtOnce, extents_[kDepth]) * simd_.panel_width);
     scores_offset_ = layout_.reserve_floats(block_rows_ * kKeysAtOnce);
@@ -108,8 +113,9 @@ class AttentionKernel final : public CompiledKernel {
     std::fill_n(pass.total, rows.count, 0.0F);
     std::fill_n(pass.sums.row<float>(0), rows.count * sums_pitch_, 0.0F);
 
-    for (int64_t key = 0; key < extents_[kKey]; key += kKeysAtOnce) {
-      Interval keys = part_of(extents_[kKey], key, kKeysAtOnce);
+    const Interval visible = visible_keys(pass);
+    for (int64_t key = visible.first; key < visible.end(); key += kKeysAtOnce) {
+      Interval keys = part_of(visible.end(), key, kKeysAtOnce);
       const Tile bias = read_bias(pass, keys);
       if (keys.count == 0) continue;
       key_rows_ ? multiply_key_rows(pass, keys) : multiply_key_panels(pass, keys);
@@ -120,6 +126,17 @@ class AttentionKernel final : public CompiledKernel {
     if (options_.zero_masked_rows) std::replace(pass.total, pass.total + rows.count, 0.0F, 1.0F);
     divide_({rows.count, extents_[kColumn], pass.sums, {pass.sums, float_tile(pass.total, 1)}, 0b10});
     stores_.run(launch, scratch, {batch, rows, {0, extents_[kColumn]}}, pass.sums);
+  }
+
+  /// Those that any of the queries sees, from the start of a block on.
+  Interval visible_keys(const Pass& pass) const {
+    if (!first_keys_) return {0, extents_[kKey]};
+    const std::span found(pass.scores.row<std::int32_t>(0), pass.rows.count);
+    const Tile column{pass.scores.data, sizeof(std::int32_t)};
+    first_keys_->run(pass.launch, pass.scratch, {pass.batch, pass.rows, {0, 1}}, column);
+    const int64_t first = std::ranges::min(found) / kKeysAtOnce * kKeysAtOnce;
+    key_ends_->run(pass.launch, pass.scratch, {pass.batch, pass.rows, {0, 1}}, column);
+    return {first, std::ranges::max(found) - first};
   }
 
   /// Also drops from both ends of `keys` those that are masked for every query.
@@ -227,6 +244,8 @@ class AttentionKernel final : public CompiledKernel {
   /// Absent where they would change nothing.
   std::optional<BlockEvaluator> keep_;
   std::optional<BlockEvaluator> bias_;
+  std::optional<BlockEvaluator> first_keys_;
+  std::optional<BlockEvaluator> key_ends_;
   std::size_t queries_offset_ = 0;
   std::size_t panel_offset_ = 0;
   std::size_t scores_offset_ = 0;

@@ -1,0 +1,7 @@
+ingot_layer(text USES ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+target_include_directories(ingot_text SYSTEM PRIVATE ${PCRE2_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
+target_link_libraries(ingot_text PRIVATE nlohmann_json::nlohmann_json)
+target_compile_definitions(ingot_text PRIVATE PCRE2_CODE_UNIT_WIDTH=8)
+if(TARGET ingot_fetched)
+  target_compile_definitions(ingot_text PRIVATE PCRE2_STATIC UTF8PROC_STATIC)
+endif()
