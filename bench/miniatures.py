@@ -68,7 +68,7 @@ _SMALL_SIZES = {
 _NEEDED = ("num_key_value_heads", "num_experts_per_tok")
 
 
-def _small_config(kind: Any) -> Any:
+def small_config(kind: Any, **settings: Any) -> Any:
     """Made anew from its arguments, so that what it derives from them agrees."""
     default, arguments = kind(), {}
     for name, value in _SMALL_SIZES.items():
@@ -80,8 +80,8 @@ def _small_config(kind: Any) -> Any:
         arguments |= {"vocab_size": 33, "pad_token_id": 1}
     for name in default.sub_configs:
         if (part := getattr(default, name, None)) is not None:
-            arguments[name] = _small_config(type(part))
-    return kind(**arguments)
+            arguments[name] = small_config(type(part))
+    return kind(**arguments | settings)
 
 
 def _transformers_inputs(model: Any) -> dict[str, Any]:
@@ -110,7 +110,7 @@ def _transformers_inputs(model: Any) -> dict[str, Any]:
 def _from_transformers(name: str) -> Miniature:
     import transformers
 
-    config = _small_config(transformers.CONFIG_MAPPING[name])
+    config = small_config(transformers.CONFIG_MAPPING[name])
     with contextlib.suppress(AttributeError):
         config.use_cache = False
     model = transformers.AutoModel.from_config(config)

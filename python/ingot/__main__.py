@@ -1,6 +1,7 @@
 """The commands that need Python. `ingot export` starts this."""
 
 import argparse
+import gc
 import os
 import sys
 import time
@@ -12,6 +13,8 @@ from ingot._program import Precision
 
 
 def _export_language_model(options: argparse.Namespace) -> None:
+    # Tracing makes millions of objects that stay, and the collector would go through them again and again.
+    gc.set_threshold(200_000)
     start = time.monotonic()
 
     def tell(step: str) -> None:

@@ -3,6 +3,19 @@
 #include "text/tokenizer/unicode.h"
 
 namespace ingot::text {
+namespace {
+
+/// As Python does it, for which the four ASCII separators are spaces too.
+std::string_view trimmed(std::string_view text) {
+  const auto is_space = [](char32_t code) { return is_white_space(code) || (code >= 0x1C && code <= 0x1F); };
+  while (!text.empty() && is_space(first_character(text).code))
+    text.remove_prefix(first_character(text).bytes.size());
+  while (!text.empty() && is_space(last_character(text).code))
+    text.remove_suffix(last_character(text).bytes.size());
+  return text;
+}
+
+}  // namespace
 
 ChatFormat::ChatFormat(const Json& description)
     : opening_(string_of(description.at("opening"))),
@@ -29,7 +42,7 @@ Transcript ChatFormat::write(const std::optional<std::string>& system, std::span
   if (system) require_system();
   Transcript transcript{system ? system_opening_.value_or("") : opening_};
   const auto add = [&](std::string_view content, bool trims, const std::string& after) {
-    if (trims) content = without_trailing_space(without_leading_space(content));
+    if (trims) content = trimmed(content);
     transcript.plain.push_back({transcript.text.size(), transcript.text.size() + content.size()});
     transcript.text.append(content).append(after);
   };

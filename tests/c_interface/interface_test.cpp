@@ -6,6 +6,7 @@
 #include "ingot_internal/errors.h"
 #include "support/corpus.h"
 #include "support/scratch.h"
+#include "support/small_language_model.h"
 
 namespace ingot::testing {
 namespace {
@@ -41,6 +42,48 @@ std::vector<float> floats_of(const ingot_tensor* tensor) {
   must(ingot_tensor_describe(host.handle, &info));
   const auto* first = static_cast<const float*>(info.data);
   return {first, first + element_count(Shape(info.shape, info.shape + info.rank))};
+}
+
+TEST(CLanguageModel, EncodesChatsAndGenerates) {
+  Held<ingot_options, ingot_options_release> loading;
+  Held<ingot_language_model, ingot_language_model_release> model;
+  must(ingot_options_create(&loading.handle));
+  must(ingot_options_set_device(loading.handle, "cpu"));
+  must(ingot_language_model_load(small_model::path().c_str(), nullptr, loading.handle, &model.handle));
+
+  std::size_t count = 0;
+  must(ingot_language_model_encode(model.handle, small_model::kMessage, nullptr, 0, &count));
+  std::vector<std::int32_t> ids(count);
+  must(ingot_language_model_encode(model.handle, small_model::kMessage, ids.data(), ids.size(), &count));
+  EXPECT_THAT(ids, ElementsAre(335, 71, 303));
+  std::string decoded(20, ' ');
+  must(ingot_language_model_decode(model.handle, ids.data(), ids.size(), decoded.data(), decoded.size(),
+                                   &count));
+  EXPECT_EQ(decoded.substr(0, count), small_model::kMessage);
+
+  Held<ingot_generate_options, ingot_generate_options_release> options;
+  Held<ingot_chat, ingot_chat_release> chat;
+  Held<ingot_generation, ingot_generation_release> reply;
+  must(ingot_generate_options_create(&options.handle));
+  must(ingot_generate_options_set_max_tokens(options.handle, 12));
+  must(ingot_chat_create(model.handle, nullptr, &chat.handle));
+  must(ingot_chat_send(chat.handle, small_model::kMessage, options.handle, &reply.handle));
+  std::string text;
+  for (const char* piece = ""; piece != nullptr; must(ingot_generation_next(reply.handle, &piece, nullptr)))
+    text += piece;
+  EXPECT_EQ(text, small_model::kReplyText);
+  const std::int32_t* made = nullptr;
+  ingot_stop_reason reason = INGOT_STOP_NONE;
+  must(ingot_generation_ids(reply.handle, &made, &count));
+  must(ingot_generation_stop_reason(reply.handle, &reason));
+  EXPECT_EQ(std::vector(made, made + count), small_model::kReply);
+  EXPECT_EQ(reason, INGOT_STOP_MAX_TOKENS);
+
+  Held<ingot_generation, ingot_generation_release> refused;
+  must(ingot_generate_options_set_top_p(options.handle, 2));
+  expect_refusal(ingot_language_model_generate(model.handle, "a", options.handle, &refused.handle),
+                 "top_p is 2");
+  expect_refusal(ingot_generation_cancel(reinterpret_cast<ingot_generation*>(chat.handle)), "is a chat");
 }
 
 /// The program's `add` adds its input to a buffer that `forward` reads.

@@ -19,6 +19,7 @@ const std::vector<Target>& targets() {
   static const std::vector<Target> all = [] {
     std::vector<Target> found = program_targets();
     for (Target& target : tensor_targets()) found.push_back(std::move(target));
+    for (Target& target : text_targets()) found.push_back(std::move(target));
     return found;
   }();
   return all;

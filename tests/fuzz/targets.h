@@ -27,6 +27,7 @@ const std::vector<Target>& targets();
 /// The parts of `targets`.
 std::vector<Target> program_targets();
 std::vector<Target> tensor_targets();
+std::vector<Target> text_targets();
 
 /// The content of the small files that match a pattern, in tests/data and in the shared corpus.
 Seeds files_like(const std::string& pattern);

@@ -36,10 +36,10 @@ def export_language_model(
     target = checked_target(path)
     if weights is not None and weights not in get_args(Weights):
         raise BadInputError(f"weights must be one of {', '.join(get_args(Weights))}, not {weights!r}")
-    with quiet_dependencies():
-        progress("Loading PyTorch and transformers")
-        import torch
+    progress("Loading PyTorch and transformers")
+    import torch
 
+    with quiet_dependencies():
         from ingot._language_export import program, settings, source as sources
         from ingot.executorch._backend import Options
 

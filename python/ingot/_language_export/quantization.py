@@ -33,8 +33,8 @@ def quantize(weight: Tensor, bits: int) -> tuple[Tensor, Tensor]:
     """int8 values, and a scale in the weight's dtype for each row or, with 4 bits, each group of a row."""
     width = INT4_GROUP if bits == 4 else weight.shape[-1]
     groups = weight.reshape(-1, width)
-    values = torch.empty(groups.shape, dtype=torch.int8)
-    scales = torch.empty(len(groups), 1, dtype=weight.dtype)
+    values = torch.empty_like(groups, dtype=torch.int8)
+    scales = weight.new_empty(len(groups), 1)
     rows = max(1, _ELEMENTS_AT_ONCE // width)
     for given, rounded, scale in zip(groups.split(rows), values.split(rows), scales.split(rows), strict=True):
         part = given.float()

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 from ingot._caller import warn_at_users_line
 from ingot._errors import BadInputError, Error, UnsupportedError
@@ -78,7 +79,8 @@ class Source:
                 and type(self._config) in transformers.MODEL_FOR_MASKED_LM_MAPPING
             ):
                 raise TypeError("it is an encoder")
-            Decoder(model.eval(), self._context).read(torch.zeros(1, 3, dtype=torch.long, device="meta"))
+            with FakeTensorMode(allow_non_fake_inputs=True):
+                Decoder(model.eval(), self._context).read(torch.zeros(1, 3, dtype=torch.long, device="meta"))
 
     def load_decoder(self, weights: str | None) -> Decoder:
         """With the activations that go with `weights`: float16 for integers, unless the model overflows it."""

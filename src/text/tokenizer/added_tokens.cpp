@@ -24,12 +24,12 @@ AddedTokens::AddedTokens(const Json& description, std::size_t vocabulary_size, c
   std::vector<PrefixSet::Entry> normalized;
   for (const Json& entry : items_of(description)) {
     const TokenId id = checked_id(entry.at("id"), vocabulary_size + description.size());
-    const Token& token = tokens_[id] = {checked_token(entry.at("content")), field_or(entry, "special", false),
-                                        field_or(entry, "single_word", false),
-                                        field_or(entry, "lstrip", false), field_or(entry, "rstrip", false)};
+    Token& token = tokens_[id] = {checked_token(entry.at("content")), field_or(entry, "special", false),
+                                  field_or(entry, "single_word", false), field_or(entry, "lstrip", false),
+                                  field_or(entry, "rstrip", false)};
     if (field_or(entry, "normalized", !token.is_special)) {
-      const std::string content = normalizer.apply(token.content);
-      normalized.emplace_back(checked_token(content), id);
+      token.content = normalizer.apply(token.content);
+      normalized.emplace_back(checked_token(token.content), id);
       has_normalized_special_ = has_normalized_special_ || token.is_special;
     } else {
       raw.emplace_back(token.content, id);
