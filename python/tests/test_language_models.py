@@ -11,8 +11,8 @@ import transformers
 from torch import nn
 
 import ingot
-from helpers import BUILD, WrittenFile, download, run_program
-from ingot._language_export.quantization import quantize
+from helpers import BUILD, WrittenFile, download, module_of, run_program
+from ingot._language_export import quantization
 from small_language_models import VOCABULARY, greedy, save_small_model
 
 CONTEXT = 128
@@ -110,8 +110,8 @@ def test_the_file_gives_the_stop_tokens_and_how_to_sample(tmp_path, path):
     assert finished(language_model.generate(PROMPT, top_k=0, max_tokens=13, seed=1)).ids != text.ids
 
 
-def rounded(weight, bits):
-    values, scales = quantize(weight.half(), bits)
+def rounded(weight, bits, importance=None):
+    values, scales = quantization.quantize(weight.half(), bits, importance)
     return (values.view(*scales.shape, -1) * scales[..., None].float()).view(weight.shape)
 
 
@@ -119,7 +119,8 @@ def rounded(weight, bits):
     ("family", "bits"), [pytest.param("llama", 4, marks=pytest.mark.oldest), ("gpt2", 8), ("mixtral", 4)]
 )
 @torch.no_grad()
-def test_quantised_weights(family, bits, tmp_path, path, device):
+def test_quantised_weights(family, bits, tmp_path, path, device, monkeypatch):
+    monkeypatch.setattr(quantization, "_importances", lambda *_: {})
     model = save_small_model(
         family, tmp_path, tie_word_embeddings=True, num_hidden_layers=1, chat_template=None
     )
@@ -154,6 +155,27 @@ def test_int4_rounds_better_than_by_each_groups_peak():
     scale = (weight.gather(1, weight.abs().argmax(1, keepdim=True)) / -8).half().float()
     by_peak = (weight / scale).nan_to_num().round().clamp(-8, 7) * scale
     assert (rounded(weight, 4) - weight).norm() < 0.97 * (by_peak - weight).norm()
+
+
+@torch.no_grad()
+def test_int4_spares_the_columns_that_meet_large_inputs():
+    torch.manual_seed(0)
+    model = module_of(lambda self, x, use_cache: self.layer(x), layer=nn.Linear(32, 256))
+    model.get_input_embeddings = lambda: model.layer
+    inputs, weight = torch.randn(100, 32) * (1 + 9 * (torch.arange(32) == 5)), model.layer.weight
+    importance = quantization.Rounding(model, 4, inputs).importances[weight.data_ptr()]
+    plain, informed = ((rounded(weight, 4, given) - weight) @ inputs.T for given in (None, importance))
+    assert informed.norm() < 0.8 * plain.norm()
+
+
+def test_a_text_that_outgrows_the_shortest_plans(tmp_path, path, device):
+    model = save_small_model("llama", tmp_path, num_hidden_layers=1)
+    ingot.export_language_model(tmp_path, path, context=1100)
+    language_model = ingot.LanguageModel(path, device, precision="fp32")
+    for length in (1018, 1030):
+        prompt = [3 + (length + i * i) % 380 for i in range(length)]
+        text = finished(language_model.generate(prompt, max_tokens=12, ignore_stop_tokens=True))
+        assert text.ids == greedy(model, prompt, 12)
 
 
 @pytest.mark.oldest

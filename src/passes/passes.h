@@ -2,6 +2,7 @@
 
 #include "core/capabilities.h"
 #include "ir/graph.h"
+#include "passes/optimize.h"
 
 // Each pass returns a graph that computes the same results.
 namespace ingot::passes {
@@ -11,6 +12,9 @@ ir::Graph simplify(const ir::Graph& graph);
 
 /// Finds the product, scaling, masking, softmax and product that export makes of attention.
 ir::Graph recover_attention(const ir::Graph& graph);
+
+/// Leaves out the keys that the limit says are hidden.
+ir::Graph limit_keys(const ir::Graph& graph, KeyLimit limit);
 
 /// Takes attention apart again where the device has no kernel for it.
 ir::Graph expand_unsupported_attention(const ir::Graph& graph, const Capabilities& device);

@@ -39,11 +39,12 @@ std::optional<std::vector<int64_t>> RangePlan::sizes_in(std::span<const TensorTy
 }
 
 Planner::Planner(formats::Routine routine, std::shared_ptr<ConstantCache> constants, Precision precision,
-                 bool may_cut)
+                 bool may_cut, std::optional<passes::KeyLimit> key_limit)
     : routine_(std::move(routine)),
       constants_(std::move(constants)),
       precision_(precision_on(device(), routine_, precision)),
-      may_cut_(may_cut) {}
+      may_cut_(may_cut),
+      key_limit_(key_limit) {}
 
 std::optional<Planner::Match> Planner::find(std::span<const TensorType> inputs,
                                             std::span<const Answer> answers) {
@@ -79,8 +80,10 @@ Planner::Match Planner::make(std::span<const TensorType> inputs, const std::vect
 
 Planner::Match Planner::compile(const CallSymbols& symbols, ir::Graph graph,
                                 std::optional<ops::Question> question) {
+  passes::Options pass_options = pass_options_for(precision_);
+  pass_options.key_limit = key_limit_;
   std::shared_ptr<const CompiledGraph> compiled =
-      compile_graph(std::move(graph), symbols.trace(), *constants_, pass_options_for(precision_),
+      compile_graph(std::move(graph), symbols.trace(), *constants_, pass_options,
                     {.allow_tf32 = precision_ == Precision::TF32, .prepares = prepares_});
   // Compiling adds guards, so the domain is taken last.
   const auto plan = std::make_shared<const RangePlan>(

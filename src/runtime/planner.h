@@ -30,7 +30,7 @@ class Planner {
  public:
   /// With `may_cut`, planning throws ops::NeedsRegions if the function is better run as `regions`.
   Planner(formats::Routine routine, std::shared_ptr<ConstantCache> constants, Precision precision,
-          bool may_cut = true);
+          bool may_cut = true, std::optional<passes::KeyLimit> key_limit = {});
 
   const formats::Routine& routine() const { return routine_; }
   const ConstantCache& constants() const { return *constants_; }
@@ -66,6 +66,7 @@ class Planner {
   std::shared_ptr<ConstantCache> constants_;
   Precision precision_;
   bool may_cut_;
+  std::optional<passes::KeyLimit> key_limit_;
   /// Held while compiling, so that threads that want the same plan make it once. It guards the next two.
   std::mutex compiling_;
   bool prepares_ = false;

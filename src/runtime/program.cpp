@@ -84,6 +84,18 @@ const pte::NamedWeights& runtime::named_data_of(const Program& program) {
   return implementation_of(program).weights;
 }
 
+std::shared_ptr<runtime::Planner> runtime::planner_with_limit(const Program& program,
+                                                              std::optional<passes::KeyLimit> limit) {
+  const Program::Impl& loaded = implementation_of(program);
+  formats::Routine routine = loaded.planner_of(loaded.file.find_method({}))->routine();
+  for (const ops::VariableId state : routine.function.states) {
+    std::string& key = routine.function.variables[state.index].shared_as;
+    if (key.empty()) key = fmt::format("variable {}", state.index);
+  }
+  return std::make_shared<Planner>(std::move(routine), loaded.constants, loaded.precision, /*may_cut=*/true,
+                                   limit);
+}
+
 Program::Program(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 Program Program::load(const std::string& path, const LoadOptions& options) {

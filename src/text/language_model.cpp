@@ -11,11 +11,11 @@ using Prompt = Generation::Impl::Prompt;
 
 class LanguageModel::Impl {
  public:
-  Impl(std::string path, const Program& program, Method forward, std::optional<Tokenizer> given)
+  Impl(std::string path, const Program& program, const Method& forward, std::optional<Tokenizer> given)
       : path(std::move(path)),
-        engine(std::make_shared<const text::Engine>(program, forward)),
+        engine(std::make_shared<const text::Engine>(this->path, program, forward)),
         tokenizer(given ? std::move(*given) : text::stored_tokenizer(program)),
-        pool(std::make_shared<text::SequencePool>(engine, std::move(forward))) {}
+        pool(std::make_shared<text::SequencePool>(engine)) {}
 
   /// Does the work of a public function.
   template <class Work>
@@ -119,12 +119,11 @@ Generation Chat::send(std::string_view message, const GenerateOptions& options) 
 LanguageModel LanguageModel::load(const std::string& path, const LoadOptions& options,
                                   std::optional<Tokenizer> tokenizer) {
   const Program program = Program::load(path, options);
-  Method forward = program.method();
+  const Method forward = program.method();
   const ForkBarrier barrier;
   return reporting_exhaustion(path, [&] {
     return in_context(path, [&] {
-      return LanguageModel(
-          std::make_shared<const Impl>(path, program, std::move(forward), std::move(tokenizer)));
+      return LanguageModel(std::make_shared<const Impl>(path, program, forward, std::move(tokenizer)));
     });
   });
 }
@@ -157,8 +156,7 @@ Chat LanguageModel::chat(std::optional<std::string> system) const {
 }
 
 int LanguageModel::prepare() const {
-  const int plans = impl_->engine->program.prepare();
-  return plans + impl_->guarded([&] { return impl_->engine->samplers.prepare(); });
+  return impl_->guarded([&] { return impl_->engine->prepare(); });
 }
 
 bool is_language_model(const Program& program) { return text::has_language_settings(program); }

@@ -57,6 +57,7 @@ std::optional<T> optional_field(const Json& object, const char* name) {
 void read_settings(const Json& settings, ModelFacts& facts) {
   if (settings.at("version") != kSettingsVersion)
     fail_unsupported("they are of a later version than this Ingot reads");
+  facts.has_causal_cache = true;
   facts.can_rewind = field_or(settings, "can_rewind", false);
   const Json& sampling = field(settings, "sampling");
   facts.sampling =

@@ -21,6 +21,8 @@ struct ModelFacts {
   std::int64_t chunk_length = 0;
   /// `forward` takes the position of each token, not only of the first.
   bool takes_all_positions = false;
+  /// Its attention is over a cache of `context_length` keys, and sees none after the present position.
+  bool has_causal_cache = false;
   /// Its state is a cache by position, so that it can go on from any earlier token.
   bool can_rewind = false;
   std::vector<TokenId> stop_tokens;

@@ -20,10 +20,10 @@ void upload_to(const Tensor& tensor, const void* source) {
 
 }  // namespace
 
-Sequence::Sequence(std::shared_ptr<const Engine> engine, Method forward)
+Sequence::Sequence(std::shared_ptr<const Engine> engine)
     : engine_(std::move(engine)),
-      device_(forward.device()),
-      forward_(std::move(forward)),
+      device_(engine_->program.device()),
+      forwards_(engine_->instances()),
       token_(mailbox(DType::Int64, {1, 1})),
       position_(mailbox(DType::Int64, {1})),
       settings_(mailbox(DType::Float32, {5})),
@@ -76,7 +76,7 @@ void Sequence::begin(std::span<const TokenId> prompt, const Sampling& sampling) 
   wait_for_abandoned_calls();
   const std::size_t known = known_part_of(prompt);
   const bool needs_reset = !std::exchange(is_sound_, false) || (known < read_.size() && !facts.can_rewind);
-  if (needs_reset) forward_.reset_state();
+  if (needs_reset) forwards_.front().reset_state();
   read_.resize(known);
 
   sampler_ = Samplers::index_for(sampling);
@@ -108,7 +108,7 @@ void Sequence::read_chunk(std::span<const TokenId> tokens) {
                           mailbox(DType::Int64, {std::ssize(positions)})};
   upload_to(inputs[0], ids.data());
   upload_to(inputs[1], positions.data());
-  call(forward_, inputs, logits_);
+  call(forwards_[engine_->reach_for(std::ssize(read_) + std::ssize(ids))], inputs, logits_);
   read_.insert(read_.end(), tokens.begin(), tokens.end());
 }
 
@@ -127,15 +127,15 @@ void Sequence::choose_token() {
 }
 
 void Sequence::read_chosen_token() {
-  call(forward_, std::array{token_, position_}, logits_);
+  call(forwards_[engine_->reach_for(std::ssize(read_) + 1)], std::array{token_, position_}, logits_);
   choose_token();
 }
 
 TokenId Sequence::next(bool may_go_on) {
   is_sound_ = false;
   if (!has_choice_) {
-    read_.push_back(last_given_);
     read_chosen_token();
+    read_.push_back(last_given_);
   }
   const Tensor cursor = cursors_[side_];
   const std::size_t calls_so_far = calls_.size();
@@ -155,9 +155,8 @@ TokenId Sequence::next(bool may_go_on) {
   return last_given_;
 }
 
-SequencePool::SequencePool(std::shared_ptr<const Engine> engine, Method first) : engine_(std::move(engine)) {
+SequencePool::SequencePool(std::shared_ptr<const Engine> engine) : engine_(std::move(engine)) {
   idle_.reserve(kMostIdleSequences);  // so that taking one back cannot fail
-  idle_.push_back(std::make_unique<Sequence>(engine_, std::move(first)));
 }
 
 std::shared_ptr<Sequence> SequencePool::lease(std::span<const TokenId> prompt) {
@@ -171,7 +170,7 @@ std::shared_ptr<Sequence> SequencePool::lease(std::span<const TokenId> prompt) {
       idle_.erase(best);
     }
   }
-  if (!sequence) sequence = std::make_unique<Sequence>(engine_, engine_->program.method());
+  if (!sequence) sequence = std::make_unique<Sequence>(engine_);
   return {sequence.release(), [pool = weak_from_this()](Sequence* used) {
             std::unique_ptr<Sequence> owned(used);
             if (const std::shared_ptr<SequencePool> home = pool.lock()) home->take_back(std::move(owned));

@@ -8,25 +8,15 @@
 #include <span>
 #include <vector>
 
-#include "text/model_facts.h"
+#include "text/engine.h"
 
 namespace ingot::text {
-
-/// What all texts of one model have in common.
-struct Engine {
-  Engine(Program loaded, const Method& forward)
-      : program(std::move(loaded)), facts(program, forward), samplers(program.device(), facts.logits) {}
-
-  Program program;
-  ModelFacts facts;
-  Samplers samplers;
-};
 
 /// An instance of the model, with the tokens that it has read. The model and the sampler hand each other
 /// their results on the device, so a GPU has its next step before the host has seen the last token.
 class Sequence {
  public:
-  Sequence(std::shared_ptr<const Engine> engine, Method forward);
+  explicit Sequence(std::shared_ptr<const Engine> engine);
 
   /// How many tokens of this prompt it would not have to read.
   std::size_t known_part_of(std::span<const TokenId> prompt) const;
@@ -47,7 +37,8 @@ class Sequence {
 
   std::shared_ptr<const Engine> engine_;
   Device device_;
-  Method forward_;
+  /// One for each of the engine's reaches, with one state between them.
+  std::vector<Method> forwards_;
   std::array<std::optional<Method>, Samplers::kCount> samplers_;
   int sampler_ = 0;
   std::vector<TokenId> read_;
@@ -72,7 +63,7 @@ class Sequence {
 /// Keeps the sequences that no text uses, so that a new text allocates nothing and may find its start read.
 class SequencePool : public std::enable_shared_from_this<SequencePool> {
  public:
-  SequencePool(std::shared_ptr<const Engine> engine, Method first);
+  explicit SequencePool(std::shared_ptr<const Engine> engine);
   /// It comes back with its last reference.
   std::shared_ptr<Sequence> lease(std::span<const TokenId> prompt);
 

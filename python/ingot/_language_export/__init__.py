@@ -41,6 +41,7 @@ def export_language_model(
 
     with quiet_dependencies():
         from ingot._language_export import program, settings, source as sources
+        from ingot._language_export.quantization import Rounding
         from ingot.executorch._backend import Options
 
         options = Options(precision, target.stem if external_weights else None)
@@ -54,4 +55,5 @@ def export_language_model(
             traced = program.trace(decoder, model.family)
             progress("Writing the weights")
             bits = {"int8": 8, "int4": 4}.get(weights or "")
-            program.write(traced, decoder, text, bits, options, target)
+            rounding = Rounding(decoder.model, bits, model.sample) if bits else None
+            program.write(traced, decoder, text, rounding, options, target)

@@ -20,13 +20,11 @@ from torch.fx import Node
 
 from ingot._core import Call, VariableId
 from ingot._language_export.decoder import Decoder
-from ingot._language_export.quantization import INT4_GROUP, quantize
+from ingot._language_export.quantization import INT4_GROUP, Rounding, quantize
 from ingot._language_export.settings import TextSettings
 from ingot._language_export.source import refusing
 from ingot.executorch import _backend, _lowering, _nodes, _sizes, _state
 from ingot.executorch._partitioner import KEPT_WHOLE
-
-aten = torch.ops.aten
 
 
 def _export(module: torch.nn.Module, chunk: int) -> ExportedProgram:
@@ -68,35 +66,34 @@ def _summed_dim(weight: Node, user: Node) -> int | None:
 
 
 class _DelegateBuilder(_backend.BlobBuilder):
-    """Stores the matrices of products, and the tokens' embeddings, as integers of `bits`."""
+    """Stores the matrices of products, and the tokens' embeddings, as small integers if `rounding` says so."""
 
     def __init__(
-        self, program: ExportedProgram, options: _backend.Options, bits: int | None, embeddings: Tensor
+        self, program: ExportedProgram, options: _backend.Options, rounding: Rounding | None
     ) -> None:
         super().__init__(program, options, {})
-        self._bits = bits
-        self._embeddings = embeddings
+        self._rounding = rounding
 
     def static_data(self, node: Node, spec: InputSpec, is_state: bool) -> VariableId:
         name = str(spec.target)
         weight = self._program.state_dict.get(name)
-        if self._bits is None or is_state or weight is None:
+        if self._rounding is None or is_state or weight is None:
             return super().static_data(node, spec, is_state)
-        is_embeddings = weight.data_ptr() == self._embeddings.data_ptr()
+        is_embeddings = weight.data_ptr() == self._rounding.embeddings.data_ptr()
         dims = {-1} if is_embeddings else {_summed_dim(node, user) for user in node.users}
         # A router is small, and its errors send a token to other experts.
         is_router = any(part in ("gate", "router") for part in name.split("."))
         if dims not in ({-1}, {-2}) or is_router:
             return super().static_data(node, spec, is_state)
         if dims == {-1}:
-            return self._dequantized(name, weight, self._bits)
-        turned, result = self._dequantized(name, weight.mT, self._bits), self.declare(weight)
+            return self._dequantized(name, weight, self._rounding)
+        turned, result = self._dequantized(name, weight.mT, self._rounding), self.declare(weight)
         self.prelude.append(Call("aten::transpose", "int", [turned, -2, -1], [result]))
         return result
 
-    def _dequantized(self, name: str, weight: Tensor, bits: int) -> VariableId:
-        bits = bits if weight.shape[-1] % INT4_GROUP == 0 else 8
-        values, scales = quantize(weight, bits)
+    def _dequantized(self, name: str, weight: Tensor, rounding: Rounding) -> VariableId:
+        bits = rounding.bits if weight.shape[-1] % INT4_GROUP == 0 else 8
+        values, scales = quantize(weight, bits, rounding.importances.get(weight.data_ptr()))
         block = [*[1] * (weight.dim() - 1), weight.shape[-1] // scales.shape[-1]]
         lowest, highest = -(1 << bits - 1), (1 << bits - 1) - 1
         dtypes = [int(scalar_type_enum(tensor.dtype)) for tensor in (values, weight)]
@@ -133,11 +130,11 @@ def write(
     traced: ExportedProgram,
     decoder: Decoder,
     text: TextSettings,
-    bits: int | None,
+    rounding: Rounding | None,
     options: _backend.Options,
     path: Path,
 ) -> None:
-    builder = _DelegateBuilder(traced, options, bits, decoder.model.get_input_embeddings().weight)
+    builder = _DelegateBuilder(traced, options, rounding)
     for key, content in text.named_data(decoder).items():
         builder.store.add_named_data(key, content, 1)
     written = builder.build()

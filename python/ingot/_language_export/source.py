@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,7 +17,6 @@ from ingot._language_export.decoder import Decoder
 _DEFAULT_CONTEXT = 4096
 _LONGEST_CONTEXT = 1 << 24
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-_PROBE = "The lighthouse keeper counted 12 ships."
 
 
 @contextlib.contextmanager
@@ -58,6 +58,9 @@ class Source:
             raise BadInputError(f"the context of {name} must be from 4 to {longest} tokens, not {context}")
         self._rehearse()
         self.tokenizer = self._read(transformers.AutoTokenizer, "tokenizer")
+        text = Path(__file__).with_name("sample.txt").read_text(encoding="utf-8")
+        # Prose, numbers, code and several languages, to see what the model's layers are given.
+        self.sample = torch.tensor([self.tokenizer(text).input_ids[: self._context]], dtype=torch.long)
 
     def _read(self, kind: Any, what: str, **options: Any) -> Any:
         try:
@@ -101,11 +104,10 @@ class Source:
         )
         if missing := sorted(report["missing_keys"]):
             raise BadInputError(f"{self._name} lacks {len(missing)} of its weights, such as {missing[0]}")
-        ids = self.tokenizer(_PROBE).input_ids[: min(self._context, 8)]
-        if len(ids) < 2 or max(ids) >= model.get_input_embeddings().num_embeddings:
+        if self.sample.numel() < 4 or self.sample.max() >= model.get_input_embeddings().num_embeddings:
             raise BadInputError(f"{self._name} has no tokenizer that suits it; save one beside the model")
         with refusing(self.family):
-            tokens = torch.tensor([ids])
+            tokens = self.sample[:, :8]
             expected = model(tokens, use_cache=False).logits[:, -1].float()
             if not expected.isfinite().all():
                 return None
