@@ -23,7 +23,8 @@ TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NEW_TOKENS = 256
 LONG_PROMPT = 500
 ROUNDS = 5
-TOLERANCE = 0.02
+CHECKED_TOKENS = 64
+TOLERANCE = 0.05
 
 
 def configuration(layers: int) -> Any:
@@ -70,19 +71,14 @@ def as_stored(model: Any, is_int4: bool) -> dict[str, Tensor]:
     return stored
 
 
-def error_of(path: Path, device: str, weights: dict[str, Tensor], model: Any) -> float:
-    """The larger relative error of the logits after a long prompt and after one more token."""
-    program = ingot.load(path, device, weights=weights)
-    tokens = torch.randint(model.config.vocab_size, (1, LONG_PROMPT + 1))
-    expected = model(tokens.to(model.device), logits_to_keep=2).logits[0].float().cpu()
-    found = [
-        program(tokens[:, :-1], torch.tensor([0]))[0],
-        program(tokens[:, -1:], torch.tensor([LONG_PROMPT]))[0],
-    ]
-    return max(
-        float((ours.cpu() - theirs).norm() / theirs.norm())
-        for ours, theirs in zip(found, expected, strict=True)
-    )
+def error_of(language_model: ingot.LanguageModel, model: Any) -> float:
+    """How far, at most, its greedy tokens lie below the likeliest of `transformers`, in deviations of the logits."""
+    prompt = torch.randint(model.config.vocab_size, (LONG_PROMPT,)).tolist()
+    text = language_model.generate(prompt, max_tokens=CHECKED_TOKENS, temperature=0, ignore_stop_tokens=True)
+    "".join(text)
+    tokens = torch.tensor([prompt + text.ids[:-1]], device=model.device)
+    logits = model(tokens, logits_to_keep=CHECKED_TOKENS).logits[0].float()
+    return float((logits.amax(1) - logits[range(CHECKED_TOKENS), text.ids]).max() / logits.std())
 
 
 def measure(language_model: ingot.LanguageModel) -> tuple[float, float]:
@@ -151,8 +147,9 @@ def main() -> None:
         weights = as_stored(model, name == "int4")
         for device in options.devices:
             start = time.monotonic()
-            speed, wait = measure(ingot.LanguageModel(path, device, weights=weights))
-            error = error_of(path, device, weights, model)
+            language_model = ingot.LanguageModel(path, device, weights=weights)
+            speed, wait = measure(language_model)
+            error = error_of(language_model, model)
             report(
                 f"Ingot on {device}",
                 name,
@@ -161,7 +158,7 @@ def main() -> None:
                 f"error {error:.1e}, {time.monotonic() - start:.0f} s in all",
             )
             if not error <= TOLERANCE:
-                raise SystemExit(f"the logits are off by more than {TOLERANCE}")
+                raise SystemExit(f"a token is off by more than {TOLERANCE}")
     if options.llama_cpp:
         measure_llama_cpp(options.llama_cpp, model)
 

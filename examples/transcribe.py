@@ -13,7 +13,7 @@ import torch
 import transformers
 
 import ingot
-import language_models
+import encoder_decoder
 
 SAMPLE_RATE = 16_000
 CAPACITY = 448
@@ -60,7 +60,7 @@ def transcribe(program: ingot.Program, features: Any, settings: Any, language: s
         settings.no_timestamps_token_id,
     ]
     limit, stop = CAPACITY - len(forced), [settings.eos_token_id]
-    return list(language_models.generate(program, features, limit, stop, forced, settings.suppress_tokens))
+    return list(encoder_decoder.generate(program, features, limit, stop, forced, settings.suppress_tokens))
 
 
 def main() -> None:
@@ -76,7 +76,7 @@ def main() -> None:
     if not path.exists():
         print(f"Exporting {path}, which later runs will reuse.", flush=True)
         model = transformers.AutoModelForSpeechSeq2Seq.from_pretrained(options.model, dtype=torch.float32)
-        language_models.export(model, path, CAPACITY)
+        encoder_decoder.export(model, path, CAPACITY)
 
     processor = transformers.AutoProcessor.from_pretrained(options.model)
     features = features_of(speech, processor.feature_extractor, path.with_suffix(".mel.pte"), options.device)

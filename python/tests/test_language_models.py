@@ -88,6 +88,19 @@ def test_three_turns_of_chat(exported, family, device):
     assert_chats_as_transformers(language_model, model, tokenizer, ["the Work", "é", "and"], 3, "Be")
 
 
+def test_decoding_needs_one_plan_with_fused_attention_and_no_copy_of_the_cache(exported, device, dump):
+    model, path = exported("llama")
+    step = ingot.load(path, device).method()
+    for position in (0, 1, 100, CONTEXT - 1):
+        step(torch.tensor([[5]]), torch.tensor([position]))
+    (plan,) = [text for file in dump.glob("*-plan.txt") if " state " in (text := file.read_text())]
+    assert plan.count(": attention ") == 2
+    keys_bytes = 4 * CONTEXT * model.config.num_key_value_heads * model.config.head_dim
+    assert step.device_bytes < sum(weight.nbytes for weight in model.parameters()) + 4.5 * keys_bytes
+    with pytest.raises(ingot.BadInputError, match="out of range"):
+        step(torch.tensor([[5]]), torch.tensor([CONTEXT]))
+
+
 def test_a_recurrent_model_goes_on_from_its_state(exported, device):
     model, path = exported("lfm2")
     language_model = ingot.LanguageModel(path, device, precision="fp32")

@@ -1,4 +1,4 @@
-"""Turns a `transformers` model into a program that generates, and runs that program.
+"""Turns an encoder-decoder of `transformers` into a program that generates, and runs that program.
 
 The program has two methods, which share the weights and a key-value cache on the device:
 
@@ -8,6 +8,7 @@ The program has two methods, which share the weights and a key-value cache on th
 The logits are those of the next token, as [1, vocabulary], and prefill's position is where it goes.
 """
 
+import inspect
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,22 +49,6 @@ def _position(index: int) -> Tensor:
     return torch.full((), index, dtype=torch.long)
 
 
-class DecoderOnly(nn.Module):
-    """GPT-2, Llama and their like, for which the prompt is the start of the text."""
-
-    def __init__(self, model: Any, capacity: int) -> None:
-        super().__init__()
-        self.model = model
-        self.cache = KeyValueCache(model, capacity)
-
-    def prefill(self, tokens: Tensor) -> tuple[Any, Tensor]:
-        return self.decode(tokens, _position(0)), _position(tokens.shape[1])
-
-    def decode(self, tokens: Tensor, position: Tensor) -> Any:
-        outputs = self.model(tokens, cache=self.cache.at(position), use_cache=True, logits_to_keep=1)
-        return outputs.logits[:, -1].float()
-
-
 class EncoderDecoder(nn.Module):
     """T5, Whisper and their like. The prompt goes to the encoder, and the decoder writes a new text."""
 
@@ -98,26 +83,16 @@ class EncoderDecoder(nn.Module):
         cache = EncoderDecoderCache(self.cache.at(position), Cache(layers=[]))
         cache.cross_attention_cache = self.prompt_cache.at(_position(0))
         cache.is_updated = dict.fromkeys(range(len(cache)), is_cached)
+        # Older releases of transformers have the longer name.
+        name = "cache" if "cache" in inspect.signature(self.model.forward).parameters else "past_key_values"
         outputs = self.model(
             decoder_input_ids=token,
             encoder_outputs=(encoded,),
             attention_mask=self.prompt_mask,
-            cache=cache,
             use_cache=True,
+            **{name: cache},
         )
         return outputs.logits[:, -1].float()
-
-
-def quantize(model: nn.Module, weights: str) -> None:
-    """Rounds the linear layers and embeddings to "int8" by row, or to "int4" in groups of 32."""
-    from torchao.quantization import IntxWeightOnlyConfig, PerAxis, PerGroup, quantize_
-
-    dtype, granularity = getattr(torch, weights), {"int8": PerAxis(0), "int4": PerGroup(32)}[weights]
-
-    def is_large_layer(module: nn.Module, _name: str) -> bool:
-        return isinstance(module, nn.Linear | nn.Embedding) and module.weight.shape[1] % 32 == 0
-
-    quantize_(model, IntxWeightOnlyConfig(weight_dtype=dtype, granularity=granularity), is_large_layer)
 
 
 def export(model: Any, path: Path, capacity: int) -> None:
@@ -125,15 +100,12 @@ def export(model: Any, path: Path, capacity: int) -> None:
     config = model.config
     prompt, token = torch.zeros(1, 3, dtype=torch.long), torch.zeros(1, 1, dtype=torch.long)
     dynamic_shapes = {"prefill": ({1: torch.export.Dim("length", max=capacity)},)}
-    module: nn.Module
     if model.main_input_name == "input_features":
         module = EncoderDecoder(model, capacity, config.max_source_positions)
         prompt = torch.zeros(1, config.num_mel_bins, 2 * config.max_source_positions, dtype=model.dtype)
         dynamic_shapes = {}
-    elif config.is_encoder_decoder:
-        module = EncoderDecoder(model, capacity, capacity)
     else:
-        module = DecoderOnly(model, capacity)
+        module = EncoderDecoder(model, capacity, capacity)
     methods: dict[str, Sequence[Tensor]] = {"prefill": (prompt,), "decode": (token, _position(3))}
     ingot.export(module.eval(), methods, path, dynamic_shapes=dynamic_shapes, require_full_delegation=True)
 

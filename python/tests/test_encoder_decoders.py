@@ -3,30 +3,17 @@
 import shutil
 import subprocess
 
-import numpy as np
 import pytest
 import torch
 import transformers
 
-import generate
 import ingot
-import language_models
+import encoder_decoder
 import transcribe
 from helpers import WrittenFile, download
 
 CAPACITY = 512
 SMALL = {"vocab_size": 96, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-
-
-def small_llama():
-    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
-    config = transformers.LlamaConfig(**SMALL, **sizes, num_hidden_layers=1, initializer_range=0.3)
-    return transformers.LlamaForCausalLM(config)
-
-
-def small_gpt2():
-    config = transformers.GPT2Config(**SMALL, n_embd=32, n_layer=1, n_head=2, initializer_range=0.5)
-    return transformers.GPT2LMHeadModel(config)
 
 
 def small_t5():
@@ -52,7 +39,7 @@ def small_whisper():
 
 
 def export_whole(model, path, capacity=CAPACITY):
-    language_models.export(model.eval(), path, capacity)
+    encoder_decoder.export(model.eval(), path, capacity)
     for method in ("prefill", "decode"):
         file = WrittenFile(path, method)
         assert (file.backends, file.kernels, file.argument_counts) == (["IngotBackend"], [], [3])
@@ -95,9 +82,7 @@ def logits_along(program, prompt, tokens):
     return torch.cat([first, *steps])
 
 
-@pytest.mark.parametrize(
-    "make", [small_llama, small_t5, small_whisper, pytest.param(small_gpt2, marks=pytest.mark.large)]
-)
+@pytest.mark.parametrize("make", [pytest.param(small_t5, marks=pytest.mark.oldest), small_whisper])
 def test_a_small_model(small, make, device):
     model, path = small(make)
     program = ingot.load(path, device)
@@ -106,40 +91,22 @@ def test_a_small_model(small, make, device):
     for length in (19, 5, 1):
         prompt = torch.randn(1, 8, 40) if make is small_whisper else torch.randint(3, 96, (1, length))
         tokens, logits = greedy(model, prompt, 12)
-        assert list(language_models.generate(program, prompt, 12)) == tokens
+        assert list(encoder_decoder.generate(program, prompt, 12)) == tokens
         torch.testing.assert_close(logits_along(program, prompt, tokens[:-1]), logits, rtol=1e-3, atol=1e-3)
 
 
 def test_instances_keep_their_texts_apart(small, device):
-    model, path = small(small_llama)
+    model, path = small(small_t5)
     program, prompts = ingot.load(path, device), [[[5, 6, 7]], [[9, 8]]]
-    texts = [language_models.generate(program.new_instance(), prompt, 8) for prompt in prompts]
+    texts = [encoder_decoder.generate(program.new_instance(), prompt, 8) for prompt in prompts]
     taking_turns = list(zip(*texts, strict=True))
     assert taking_turns == list(zip(*(greedy(model, prompt, 8)[0] for prompt in prompts), strict=True))
-
-
-def test_decoding_needs_one_plan_with_fused_attention_and_no_copy_of_the_cache(
-    small, device, tmp_path, monkeypatch
-):
-    model, path = small(small_llama)
-    monkeypatch.setenv("INGOT_DUMP", str(tmp_path))
-    decode = ingot.load(path, device).method("decode")
-    for position in (0, 1, 100, CAPACITY - 1):
-        decode(np.array([[5]]), np.array(position))
-
-    (plan,) = [text for file in tmp_path.glob("*-plan.txt") if " state " in (text := file.read_text())]
-    assert plan.count(": attention ") == 1
-    keys_bytes = 4 * CAPACITY * model.config.num_key_value_heads * model.config.head_dim
-    weight_bytes = sum(weight.nbytes for weight in model.parameters())
-    assert decode.device_bytes < weight_bytes + 2.5 * keys_bytes
-    with pytest.raises(ingot.BadInputError, match="out of range"):
-        decode(np.array([[5]]), np.array(CAPACITY))
 
 
 def test_generation_inside_executorch(small):
     from executorch.runtime import Runtime
 
-    model, path = small(small_llama)
+    model, path = small(small_t5)
     ingot.executorch.register_runtime()
     program, prompt = Runtime.get().load_program(path), torch.tensor([[5, 6, 7]])
     tokens, logits = greedy(model, prompt, 2)
@@ -149,36 +116,15 @@ def test_generation_inside_executorch(small):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize(("weights", "bytes_per_weight"), [("int8", 1.2), ("int4", 0.8)])
-def test_quantized_weights(weights, bytes_per_weight, path, device):
-    torch.manual_seed(0)
-    model = small_llama()
-    count = sum(weight.numel() for weight in model.parameters())
-    language_models.quantize(model, weights)
-    export_whole(model, path, capacity=16)
-    program, prompt = ingot.load(path, device), torch.tensor([[5, 6, 7, 8, 9, 10]])
-    tokens, logits = greedy(model, prompt, 8)
-    torch.testing.assert_close(logits_along(program, prompt, tokens[:-1]), logits, rtol=1e-3, atol=1e-3)
-    assert program.method("decode").device_bytes < count * bytes_per_weight + 16_384
-
-
-@pytest.mark.large
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("openai-community/gpt2", "An ingot is a piece of metal that"),
-        ("HuggingFaceTB/SmolLM2-135M-Instruct", "Why is the sky blue?"),
-        (
-            "google-t5/t5-small",
-            "translate English to German: The metal is poured into a mould and left to cool.",
-        ),
-    ],
-)
-def test_a_pretrained_text_model(name, text, path):
-    model = download(generate.load_model, name)
-    prompt = generate.encode(transformers.AutoTokenizer.from_pretrained(name), text)
+def test_pretrained_t5(path):
+    name, text = (
+        "google-t5/t5-small",
+        "translate English to German: The metal is poured into a mould and left to cool.",
+    )
+    model = download(transformers.AutoModelForSeq2SeqLM.from_pretrained, name, dtype=torch.float32)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="np").input_ids
     export_whole(model, path)
-    assert list(language_models.generate(ingot.load(path), prompt, 64)) == greedy(model, prompt, 64)[0]
+    assert list(encoder_decoder.generate(ingot.load(path), prompt, 64)) == greedy(model, prompt, 64)[0]
 
 
 @pytest.mark.large
