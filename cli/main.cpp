@@ -77,7 +77,7 @@ class CommandLine {
     command->add_option("MODEL", model_.path, "A .pte file or a bundled program")->required();
     add_device_and_data(command);
     command->add_option("--precision", model_.precision,
-                        "Of float32 products: default, fp32, tf32, fp16 or bf16");
+                        "Of products: default, fp32, tf32, fp16, bf16 or int8");
     command->add_option("--weights", model_.weights, "A checkpoint that gives the weights by name");
     command
         ->add_option_function<std::string>("--cache-dir", set_cache_dir,

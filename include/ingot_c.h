@@ -120,7 +120,7 @@ INGOT_API ingot_status ingot_tensor_release(ingot_tensor* tensor);
 
 INGOT_API ingot_status ingot_options_create(ingot_options** options);
 INGOT_API ingot_status ingot_options_set_device(ingot_options* options, const char* device);
-/* "default", "fp32", "tf32", "fp16" or "bf16". */
+/* "default", "fp32", "tf32", "fp16", "bf16" or "int8". */
 INGOT_API ingot_status ingot_options_set_precision(ingot_options* options, const char* precision);
 INGOT_API ingot_status ingot_options_set_max_trips(ingot_options* options, int64_t trips);
 /* Chooses the sequence of random numbers. */

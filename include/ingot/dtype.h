@@ -56,9 +56,10 @@ enum class Precision : std::uint8_t {
   TF32,
   Float16,
   BFloat16,
+  Int8,  // as Float32, but the CPU rounds the activations that meet 4-bit weights to 8 bits
 };
 
-/// `name` is "default", "fp32", "tf32", "fp16" or "bf16".
+/// `name` is "default", "fp32", "tf32", "fp16", "bf16" or "int8".
 Precision precision_from_name(std::string_view name);
 
 }  // namespace ingot

@@ -14,7 +14,7 @@ namespace ingot::tools {
 
 /// The blob of an IngotBackend delegate. `keys` is empty or has an entry for each variable. A variable with a
 /// key takes its value from the named data store, where the caller puts its row-major bytes.
-std::vector<std::byte> write_blob(const ops::Function& function, Precision gpu_precision,
+std::vector<std::byte> write_blob(const ops::Function& function, Precision precision,
                                   const std::vector<std::string>& keys);
 /// The record of a method's sizes, for a compile spec.
 std::vector<std::byte> write_size_record(const ops::DeclaredSizes& sizes);

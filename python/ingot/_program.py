@@ -14,7 +14,7 @@ from ingot._event import Event
 from ingot._module import ModuleCall
 
 Path = str | os.PathLike[str]
-Precision = Literal["default", "fp32", "tf32", "fp16", "bf16"]
+Precision = Literal["default", "fp32", "tf32", "fp16", "bf16", "int8"]
 
 
 @dataclass(frozen=True)

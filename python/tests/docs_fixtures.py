@@ -43,6 +43,7 @@ def write_files(folder):
     (folder / "model_folder").mkdir()
     save_file({"lm_head.weight": torch.ones(4, 2)}, folder / "model_folder/model.safetensors")
     shutil.copy(FROZEN / "bundled/mps_three_test_sets.bpte", folder / "model.bpte")
+    shutil.copy(PROJECT / "tests/data/language/v1.pte", folder / "smol.pte")
     shutil.copy(FROZEN / "mps/v1.4.1_cnn/model.pte", folder / "old.pte")
 
 

@@ -73,6 +73,8 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
 struct CompileOptions {
   /// Float32 matrix products may round their operands to TF32.
   bool allow_tf32 = false;
+  /// Products with 4-bit weights may round their other operand to 8 bits, in groups of 32.
+  bool rounds_activations = false;
   /// Where the plan's sizes come from, unless all are constant. It must outlive the compiled plan.
   const SizeTrace* trace = nullptr;
   /// Every variant is timed, however long that takes, and all that is compiled reaches the cache folder.

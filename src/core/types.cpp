@@ -122,7 +122,8 @@ Precision precision_from_name(std::string_view name) {
   if (name == "tf32") return Precision::TF32;
   if (name == "fp16") return Precision::Float16;
   if (name == "bf16") return Precision::BFloat16;
-  fail("'{}' is not a precision; use default, fp32, tf32, fp16 or bf16", name);
+  if (name == "int8") return Precision::Int8;
+  fail("'{}' is not a precision; use default, fp32, tf32, fp16, bf16 or int8", name);
 }
 
 }  // namespace ingot

@@ -55,8 +55,8 @@ std::optional<std::string> tensor_difference(const Tensor& got, const Tensor& ex
 Tolerance tolerance_for(const formats::Routine& routine, Precision precision) {
   bool has_8_bits = false;  // of mantissa
   bool has_11_bits = false;
-  for (const Precision rounding : {precision, routine.gpu_precision}) {
-    has_8_bits |= rounding == Precision::BFloat16;
+  for (const Precision rounding : {precision, routine.precision}) {
+    has_8_bits |= rounding == Precision::BFloat16 || rounding == Precision::Int8;
     has_11_bits |= rounding == Precision::Float16 || rounding == Precision::TF32;
   }
   for (const ops::Variable& variable : routine.function.variables) {

@@ -84,7 +84,9 @@ Planner::Match Planner::compile(const CallSymbols& symbols, ir::Graph graph,
   pass_options.key_limit = key_limit_;
   std::shared_ptr<const CompiledGraph> compiled =
       compile_graph(std::move(graph), symbols.trace(), *constants_, pass_options,
-                    {.allow_tf32 = precision_ == Precision::TF32, .prepares = prepares_});
+                    {.allow_tf32 = precision_ == Precision::TF32,
+                     .rounds_activations = precision_ == Precision::Int8,
+                     .prepares = prepares_});
   // Compiling adds guards, so the domain is taken last.
   const auto plan = std::make_shared<const RangePlan>(
       RangePlan{std::move(compiled), symbols.sources(), symbols.trace()->domain(), question});

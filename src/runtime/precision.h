@@ -6,10 +6,10 @@
 
 namespace ingot::runtime {
 
-/// What `asked` stands for, given what the file wants on a GPU.
+/// What `asked` stands for, given what the file wants.
 inline Precision precision_on(Device device, const formats::Routine& routine, Precision asked) {
-  return asked == Precision::Default && device.backend().capabilities().is_gpu ? routine.gpu_precision
-                                                                               : asked;
+  const bool applies = device.backend().capabilities().is_gpu || routine.precision == Precision::Int8;
+  return asked == Precision::Default && applies ? routine.precision : asked;
 }
 
 inline passes::Options pass_options_for(Precision precision) {

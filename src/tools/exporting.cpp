@@ -9,9 +9,9 @@
 
 namespace ingot::tools {
 
-std::vector<std::byte> write_blob(const ops::Function& function, Precision gpu_precision,
+std::vector<std::byte> write_blob(const ops::Function& function, Precision precision,
                                   const std::vector<std::string>& keys) {
-  return formats::blob::write({function, gpu_precision}, keys);
+  return formats::blob::write({function, precision}, keys);
 }
 
 std::vector<std::byte> write_size_record(const ops::DeclaredSizes& sizes) {

@@ -17,7 +17,9 @@ std::vector<ir::Array> GraphRunner::run(ir::Graph graph, std::span<const ir::Arr
                                         std::span<const ir::Array> states, std::optional<unsigned> variant) {
   const runtime::SizedGraph compiled(
       runtime::compile_graph(std::move(graph), trace_, constants_, runtime::pass_options_for(precision_),
-                             {.allow_tf32 = precision_ == Precision::TF32, .variant = variant}),
+                             {.allow_tf32 = precision_ == Precision::TF32,
+                              .rounds_activations = precision_ == Precision::Int8,
+                              .variant = variant}),
       trace_->traced_values());
   if (weights_.empty()) weights_ = compiled.graph->constants;
 

@@ -73,7 +73,7 @@ TEST_P(ForeignCorpus, Migrates) {
   for (const pte::Delegate& delegate : file.delegates(method))
     EXPECT_EQ(delegate.backend, pte::kIngotBackend);
   const formats::Routine routine = pte::read_method(file, pte::NamedWeights(file), method);
-  EXPECT_EQ(routine.gpu_precision, GetParam().read().gpu_precision);
+  EXPECT_EQ(routine.precision, GetParam().read().precision);
   expect_right(interpret_function(routine.function, GetParam().inputs()));
 }
 

@@ -76,8 +76,8 @@ TEST(Mps, TakesAHintOrSaysThatItGuessed) {
 }
 
 TEST(Mps, UseFp16AsksForHalfPrecisionProducts) {
-  EXPECT_EQ(frozen_case("mps/v1.4.1_cnn_fp16").read().gpu_precision, Precision::Float16);
-  EXPECT_EQ(frozen_case("mps/v1.4.1_cnn").read().gpu_precision, Precision::Float32);
+  EXPECT_EQ(frozen_case("mps/v1.4.1_cnn_fp16").read().precision, Precision::Float16);
+  EXPECT_EQ(frozen_case("mps/v1.4.1_cnn").read().precision, Precision::Float32);
 }
 
 TEST(Mps, WeightsStayInTheFile) {

@@ -29,7 +29,7 @@ def export_language_model(
         path: The .pte file. It is replaced only once the new one is whole.
         weights: How they are stored; by default as the source has them.
         context: The most tokens that a text may have; by default 4,096, or the model's limit if that is less.
-        precision: What loading uses by default; see `ingot.load`.
+        precision: What loading uses by default; see `ingot.load`. For int4 weights it is "int8".
         external_weights: Put the weights, by name, into a .ptd file beside the program.
         progress: Is told of each step as it begins.
     """
@@ -44,6 +44,7 @@ def export_language_model(
         from ingot._language_export.quantization import Rounding
         from ingot.executorch._backend import Options
 
+        precision = "int8" if weights == "int4" and precision == "default" else precision
         options = Options(precision, target.stem if external_weights else None)
         with torch.no_grad():
             progress("Reading the model's description and its tokenizer")

@@ -109,7 +109,7 @@ class CpuBackend final : public Backend {
   std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
                                               std::vector<std::shared_ptr<const Storage>> constants,
                                               const CompileOptions& options) override {
-    return compile_plan(plan, std::move(constants), options.trace);
+    return compile_plan(plan, std::move(constants), options);
   }
 
  private:

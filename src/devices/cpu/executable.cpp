@@ -10,6 +10,7 @@
 #include "core/sizes/trace.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
+#include "devices/cpu/kernels/nibble_matrix.h"
 #include "devices/cpu/kernels/panels.h"
 #include "schedule/likeness.h"
 
@@ -26,15 +27,19 @@ struct Step {
   std::size_t group;
   /// Each buffer that the group's first kernel names, and this kernel's own in its place.
   std::vector<std::pair<schedule::BufferId, schedule::BufferId>> buffers;
-  std::shared_ptr<const PackedWeights> packed;
+  std::vector<std::shared_ptr<const PackedWeights>> packed;
 };
 
 /// Bytecode is quick to build and quickest with constant sizes, so the groups whose sizes vary are built for
 /// each call's own.
 class CpuPlan final : public CompiledPlan {
  public:
-  CpuPlan(schedule::Plan plan, std::vector<std::shared_ptr<const Storage>> constants, SizeValues traced)
-      : plan_(std::move(plan)), constants_(std::move(constants)), addresses_(plan_.buffers.size()) {
+  CpuPlan(schedule::Plan plan, std::vector<std::shared_ptr<const Storage>> constants, SizeValues traced,
+          bool rounds_activations)
+      : plan_(std::move(plan)),
+        constants_(std::move(constants)),
+        addresses_(plan_.buffers.size()),
+        rounds_activations_(rounds_activations) {
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       if (plan_.buffers[id].kind != Buffer::Kind::Constant) continue;
       addresses_[id] = static_cast<std::byte*>(constants_[plan_.buffers[id].slot]->address);
@@ -43,8 +48,9 @@ class CpuPlan final : public CompiledPlan {
     for (const schedule::Kernel& kernel : plan_.kernels) {
       const schedule::Likeness likeness(plan_, std::array{&kernel});
       const auto [entry, is_new] = group_with.try_emplace(likeness.digest(), groups_.size());
-      Step step{entry->second, {}, pack_weights(kernel, context_at(traced), addresses_)};
-      if (is_new) groups_.push_back({&kernel, likeness, has_fixed_sizes(kernel), step.packed != nullptr});
+      Step step{entry->second};
+      const Packing packing = pack(kernel, context_at(traced), step);
+      if (is_new) groups_.push_back({&kernel, likeness, has_fixed_sizes(kernel), packing});
       for (std::size_t i = 0; i < likeness.buffers().size(); ++i)
         step.buffers.emplace_back(groups_[step.group].likeness.buffers()[i], likeness.buffers()[i]);
       steps_.push_back(std::move(step));
@@ -70,7 +76,7 @@ class CpuPlan final : public CompiledPlan {
     for (std::size_t i = 0; i < kernels.size(); ++i) {
       const Group& group = groups_[i];
       if (group.is_fixed && kernels[i]) continue;
-      context.is_packed = group.is_packed;
+      context.packing = group.packing;
       kernels[i] = group.is_fixed ? compile_kernel(*group.first, context)
                                   : compile_kernel(group.first->at(sizes), context);
     }
@@ -87,11 +93,20 @@ class CpuPlan final : public CompiledPlan {
     const schedule::Kernel* first;
     schedule::Likeness likeness;
     bool is_fixed;
-    bool is_packed;
+    Packing packing;
   };
 
   CompileContext context_at(SizeValues sizes) const {
-    return {plan_, sizes, simd_, ThreadPool::shared().thread_count()};
+    return {plan_, sizes, simd_, ThreadPool::shared().thread_count(), rounds_activations_};
+  }
+
+  Packing pack(const schedule::Kernel& kernel, const CompileContext& context, Step& step) const {
+    for (const NibbleMatrix& matrix : nibble_matrices_of(kernel, context))
+      step.packed.push_back(matrix.pack(addresses_));
+    if (!step.packed.empty()) return Packing::NibblePanels;
+    if (auto panels = pack_float_panels(kernel, context, addresses_))
+      step.packed.push_back(std::move(panels));
+    return step.packed.empty() ? Packing::None : Packing::FloatPanels;
   }
 
   bool has_fixed_sizes(const schedule::Kernel& kernel) const {
@@ -104,6 +119,7 @@ class CpuPlan final : public CompiledPlan {
   schedule::Plan plan_;
   std::vector<std::shared_ptr<const Storage>> constants_;
   std::vector<std::byte*> addresses_;
+  bool rounds_activations_;
   std::vector<Group> groups_;
   std::vector<Step> steps_;
   const Simd& simd_ = select_simd();
@@ -176,7 +192,7 @@ class CpuExecutable final : public Executable {
     const CompiledKernel& kernel = *kernels_[step.group];
     for (const auto& [named, own] : step.buffers) stand_ins_[named] = addresses_[own];
     auto* const scratch = static_cast<std::byte*>(scratch_->address);
-    LaunchState launch{.buffers = stand_ins_, .packed = step.packed.get()};
+    LaunchState launch{.buffers = stand_ins_, .packed = step.packed};
     pool_.run(kernel.task_count(), [&](int64_t task, int worker) {
       kernel.run(launch, task, scratch + worker * kernel.scratch_bytes());
     });
@@ -210,9 +226,11 @@ std::unique_ptr<Executable> CpuPlan::instantiate(SizeValues sizes,
 
 std::shared_ptr<const CompiledPlan> compile_plan(const schedule::Plan& plan,
                                                  std::vector<std::shared_ptr<const Storage>> constants,
-                                                 const SizeTrace* trace) {
+                                                 const CompileOptions& options) {
+  const SizeTrace* const trace = options.trace;
   return std::make_shared<const CpuPlan>(plan, std::move(constants),
-                                         trace != nullptr ? trace->traced_values() : std::vector<int64_t>{});
+                                         trace != nullptr ? trace->traced_values() : std::vector<int64_t>{},
+                                         options.rounds_activations);
 }
 
 }  // namespace ingot::cpu

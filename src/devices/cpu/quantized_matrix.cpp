@@ -118,6 +118,7 @@ std::optional<QuantizedMatrix> QuantizedMatrix::match(const schedule::Kernel& ke
     std::optional<QuantizedMatrix> matrix = matcher.match(kernel.body, weight, depth);
     if (!matrix) continue;
     QuantizedFormat& format = matrix->format_;
+    format.scale_dtype = matcher.scale_dtype();
     format.scale_bytes = static_cast<int64_t>(size_of(matcher.scale_dtype()));
     if (is_half(matcher.scale_dtype()))
       format.widen_scales = simd.conversion(matcher.scale_dtype(), DType::Float32);

@@ -27,6 +27,7 @@ class QuantizedMatrix {
                                               schedule::Variable depth, const Simd& simd);
 
   const QuantizedFormat& format() const { return format_; }
+  bool has_zero_points() const { return zeros_.buffer >= 0; }
   const QuantizedFunctions& functions() const { return functions_; }
   QuantizedRow row(std::span<std::byte* const> buffers, const LoopPoint& point) const;
 

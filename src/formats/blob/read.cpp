@@ -22,7 +22,7 @@ class BlobReader {
     const FlatTable root = FlatTable::root(blob_.bytes).metered();
     const auto version = root.get<std::uint32_t>(slot::function::Version);
     const auto precision = root.get<Precision>(slot::function::GpuPrecision);
-    if (version > kVersion || precision > Precision::BFloat16) {
+    if (version > kVersion || precision > Precision::Int8) {
       fail_unsupported("the blob has format version {}, and this Ingot reads up to {}; upgrade Ingot",
                        version, kVersion);
     }

@@ -99,7 +99,7 @@ std::size_t footprint(const ops::Function& function) {
 void inline_routine(Routine& caller, ops::Block& block, Routine callee,
                     std::span<const ops::Argument> arguments, std::span<const ops::VariableId> results,
                     const std::string& origin) {
-  caller.gpu_precision = common_precision(caller.gpu_precision, callee.gpu_precision);
+  caller.precision = common_precision(caller.precision, callee.precision);
   ops::Function& inner = callee.function;
   const int shift = static_cast<int>(caller.function.variables.size());
   for (ops::Variable& variable : inner.variables) add_variable(caller.function, std::move(variable));

@@ -15,8 +15,9 @@ namespace ingot::formats {
 /// What a method or a delegate's blob is read into.
 struct Routine {
   ops::Function function;
-  /// What Precision::Default stands for on a GPU. Default itself means that the file does not care.
-  Precision gpu_precision = Precision::Default;
+  /// What Precision::Default stands for: on a GPU or, if it is Int8, anywhere. Default itself means that the
+  /// file does not care.
+  Precision precision = Precision::Default;
   /// By position, the number inputs whose value was built into the function at export.
   std::map<std::size_t, double> fixed_inputs;
   CallingConvention calling;

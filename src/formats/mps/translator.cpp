@@ -83,7 +83,7 @@ Translator::Translator(const SharedBytes& blob, Layout layout) : owner_(blob.own
   variables_.resize(values.size());
   for (const int64_t id : root_.numbers<std::int32_t>(graph_slot::Inputs)) {
     routine_.function.inputs.push_back(define(id));
-    if (declared(id).dtype == DType::Float32) routine_.gpu_precision = Precision::Float32;
+    if (declared(id).dtype == DType::Float32) routine_.precision = Precision::Float32;
   }
   for (const int64_t id : root_.numbers<std::int32_t>(graph_slot::Constants)) {
     define_constant(id, checked_at(values, id, "value"), data_section);
@@ -155,8 +155,8 @@ Routine Translator::finish() && {
   for (const int64_t id : root_.numbers<std::int32_t>(graph_slot::Outputs)) {
     routine_.function.outputs.push_back({read(id)});
     const bool stays_float32 =
-        declared(id).dtype == DType::Float32 && routine_.gpu_precision == Precision::Default;
-    if (stays_float32) routine_.gpu_precision = Precision::Float32;
+        declared(id).dtype == DType::Float32 && routine_.precision == Precision::Default;
+    if (stays_float32) routine_.precision = Precision::Float32;
   }
   return std::move(routine_);
 }

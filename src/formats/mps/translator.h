@@ -36,7 +36,7 @@ class Translator {
             std::string_view suspect = {});
 
   /// The blob was exported with use_fp16.
-  void prefer_half_precision() { routine_.gpu_precision = Precision::Float16; }
+  void prefer_half_precision() { routine_.precision = Precision::Float16; }
   Routine finish() &&;
 
  private:

@@ -98,7 +98,7 @@ void expect_vector(const char* what, Value x, DType dtype, Size count) {
     fail("{} must be {} of {}, not {}", what, count, name_of(dtype), to_string(x.type()));
 }
 
-/// See docs/operators.md for the arguments and results.
+/// See docs/blob-format.md for the arguments and results.
 Values sample_token(Context& context, Value logits, Value seen, Value settings, Value cursor, int64_t draws,
                     int64_t sorted) {
   expect_rank("the logits", logits, 1, 1);

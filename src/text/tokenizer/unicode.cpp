@@ -170,9 +170,16 @@ std::string in_normal_form(std::string_view text, bool compatible, bool composed
     std::ranges::stable_sort(first, end, {}, class_of);
     first = end;
   }
-  if (composed) codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
+  // utf8proc takes this vowel for an empty ending of the syllable before it, and drops it.
+  constexpr utf8proc_int32_t kHangulOYae = 0x11A7;
   std::string normal;
-  for (const utf8proc_int32_t code : codes) append(normal, code);
+  for (auto first = codes.begin(); first != codes.end();) {
+    const auto end = std::find(first + 1, codes.end(), kHangulOYae);
+    const utf8proc_ssize_t count =
+        composed ? utf8proc_normalize_utf32(&*first, end - first, options) : end - first;
+    std::for_each_n(first, count, [&](utf8proc_int32_t code) { append(normal, code); });
+    first = end;
+  }
   return normal;
 }
 

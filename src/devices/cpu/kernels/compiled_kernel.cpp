@@ -4,11 +4,11 @@
 
 namespace ingot::cpu {
 
-void CompiledKernel::share_out(int64_t count, double cycles_each, int thread_count) {
+void CompiledKernel::share_out(int64_t count, double cycles_each, int thread_count,
+                               int64_t tasks_per_thread) {
   // Below this a task is not worth handing to another core. Several tasks per thread balance the load.
   constexpr double kLeastTaskCycles = 12000;
-  constexpr int64_t kTasksPerThread = 8;
-  const int64_t most = thread_count == 1 ? 1 : std::min(count, thread_count * kTasksPerThread);
+  const int64_t most = thread_count == 1 ? 1 : std::min(count, thread_count * tasks_per_thread);
   const double worth = static_cast<double>(count) * cycles_each / kLeastTaskCycles;
   item_count_ = count;
   task_count_ = static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(most)));
@@ -26,7 +26,10 @@ bool scatters(const schedule::Kernel& kernel) {
 
 std::unique_ptr<CompiledKernel> compile_kernel(const schedule::Kernel& kernel,
                                                const CompileContext& context) {
-  if (kernel.is<schedule::Contraction>()) return compile_contraction(kernel, context);
+  if (kernel.is<schedule::Contraction>()) {
+    return context.packing == Packing::NibblePanels ? compile_integer_contraction(kernel, context)
+                                                    : compile_contraction(kernel, context);
+  }
   if (kernel.is<schedule::Attention>()) return compile_attention(kernel, context);
   if (kernel.is<schedule::Scan>()) return compile_scan(kernel, context);
   if (kernel.is<schedule::Sort>()) return compile_sort(kernel, context);

@@ -21,7 +21,7 @@ class CompiledKernel {
 
  protected:
   /// Splits `count` equal items into tasks, each long enough to be worth handing to another thread.
-  void share_out(int64_t count, double cycles_each, int thread_count);
+  void share_out(int64_t count, double cycles_each, int thread_count, int64_t tasks_per_thread = 8);
   /// The first item of a task, and so the end of the one before.
   int64_t first_item(int64_t task) const {
     return item_count_ / task_count_ * task + std::min(task, item_count_ % task_count_);
@@ -34,14 +34,18 @@ class CompiledKernel {
   int64_t task_count_ = 1;
 };
 
+enum class Packing : std::uint8_t { None, FloatPanels, NibblePanels };
+
 /// What the kernels of one plan are compiled with. Their own sizes are constants by then.
 struct CompileContext {
   const schedule::Plan& plan;
   SizeValues sizes;
   const Simd& simd;
   int thread_count;
-  /// The kernel will be run with LaunchState::packed.
-  bool is_packed = false;
+  /// As CompileOptions has it.
+  bool rounds_activations;
+  /// What the kernel will find in LaunchState::packed.
+  Packing packing = Packing::None;
 };
 
 /// Whether the data decides where several elements go, so that two threads might write one place.
@@ -54,6 +58,8 @@ std::unique_ptr<CompiledKernel> compile_quantized_products(const schedule::Kerne
                                                            const CompileContext& context);
 std::unique_ptr<CompiledKernel> compile_contraction(const schedule::Kernel& kernel,
                                                     const CompileContext& context);
+std::unique_ptr<CompiledKernel> compile_integer_contraction(const schedule::Kernel& kernel,
+                                                            const CompileContext& context);
 std::unique_ptr<CompiledKernel> compile_attention(const schedule::Kernel& kernel,
                                                   const CompileContext& context);
 std::unique_ptr<CompiledKernel> compile_scan(const schedule::Kernel& kernel, const CompileContext& context);

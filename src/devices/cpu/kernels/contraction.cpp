@@ -80,7 +80,7 @@ class ContractionKernel final : public CompiledKernel {
     const int64_t most_rows = strip_rows_ + kStripSlack;
     left_offset_ = layout_.reserve_floats(most_rows * left_pitch_);
     sums_offset_ = layout_.reserve_floats((has_one_slab() ? most_rows : patch_.rows) * sums_pitch_);
-    if (!context.is_packed) {
+    if (context.packing == Packing::None) {
       packer_.emplace(kernel, kernel.as<schedule::Contraction>().right, kColumn, kDepth, simd_, layout_);
       slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
     }
@@ -153,19 +153,19 @@ class ContractionKernel final : public CompiledKernel {
           reinterpret_cast<float*>(scratch + sums_offset_) + (has_one_slab() ? 0 : row * sums_pitch_);
       for (int64_t offset = 0; offset < patch.lanes.count; offset += width) {
         const int64_t column = patch.lanes.first + offset;
-        PanelProduct product{.rows = strip.count,
-                             .columns = std::min(width, columns_ - column),
-                             .depth = depths.count,
-                             .left = left.row<float>(0),
-                             .left_pitch = left.float_pitch(),
-                             .right = !packer_
-                                          ? packed_panel(*launch.packed, patch.batch, column, depths.first)
-                                          : slab + offset * depths.count,
-                             .right_pitch = panel_pitch(column),
-                             .out = sums + offset,
-                             .out_pitch = sums_pitch_,
-                             .accumulate = depths.first != 0};
-        if (!packer_) look_ahead(product, *launch.packed, patch, strip, column, depths);
+        PanelProduct product{
+            .rows = strip.count,
+            .columns = std::min(width, columns_ - column),
+            .depth = depths.count,
+            .left = left.row<float>(0),
+            .left_pitch = left.float_pitch(),
+            .right = !packer_ ? packed_panel(*launch.packed.front(), patch.batch, column, depths.first)
+                              : slab + offset * depths.count,
+            .right_pitch = panel_pitch(column),
+            .out = sums + offset,
+            .out_pitch = sums_pitch_,
+            .accumulate = depths.first != 0};
+        if (!packer_) look_ahead(product, *launch.packed.front(), patch, strip, column, depths);
         simd_.multiply(product);
       }
       if (depths.end() == depth_) {

@@ -1,8 +1,6 @@
 #include "devices/cpu/kernels/panels.h"
 
 #include <algorithm>
-#include <map>
-#include <mutex>
 
 #include "core/fail.h"
 #include "core/thread_pool.h"
@@ -29,13 +27,8 @@ std::optional<QuantizedMatrix> as_quantized_matrix(const Kernel& kernel, ExprId 
   return weight != nullptr ? QuantizedMatrix::match(kernel, *weight, depth, simd) : std::nullopt;
 }
 
-/// The right operand by itself, with a digest that is equal wherever its panels would be.
-struct WeightOperand {
-  Digest digest;
-  std::vector<std::shared_ptr<const ir::Weight>> sources;
-};
-
-std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const CompileContext& context) {
+/// Equal wherever the panels of the same weights would be. Nothing unless all that it reads is float32.
+std::optional<std::string> panels_key(const Kernel& kernel, const Simd& simd) {
   const ExprId right = kernel.as<schedule::Contraction>().right;
   schedule::Body body;
   schedule::Substitution(kernel.body, body)(right);
@@ -43,24 +36,15 @@ std::optional<WeightOperand> as_weight_operand(const Kernel& kernel, const Compi
   const Sizes extents{varies ? kernel.extents[kBatch] : Size(1), kernel.extents[kColumn],
                       kernel.extents[kDepth]};
   if (!are_constant(extents)) return std::nullopt;
-  std::string text = fmt::format("{} {}", context.simd.name, to_string(extents));
-  WeightOperand operand;
+  std::string text = fmt::format("{} {}", simd.name, to_string(extents));
   for (ExprId id = 0; id < body.size(); ++id) {
     const Expr& expr = body[id];
-    // An index out of range must fail the call, not the compilation.
-    if (expr.kind == Expr::Kind::Checked) return std::nullopt;
-    if (!expr.extent.is_constant() || !expr.index.has_constant_sizes()) return std::nullopt;
+    if (expr.kind == Expr::Kind::Load && expr.dtype != DType::Float32) return std::nullopt;
     text += fmt::format(";{} {} {} {} {} {} {} {} {}", static_cast<int>(expr.kind), name_of(expr.dtype),
                         static_cast<int>(expr.op), expr.operands[0], expr.operands[1], expr.operands[2],
                         expr.literal.bits(), to_string(expr.index), expr.extent);
-    if (expr.kind != Expr::Kind::Load) continue;
-    const schedule::Buffer& buffer = context.plan.buffers[expr.buffer];
-    if (buffer.kind != schedule::Buffer::Kind::Constant || expr.dtype != DType::Float32) return std::nullopt;
-    operand.sources.push_back(context.plan.constants[buffer.slot]);
-    text += operand.sources.back()->identity.hex();
   }
-  operand.digest = Digest::of(text);
-  return operand;
+  return text;
 }
 
 PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context,
@@ -87,30 +71,6 @@ PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& contex
   });
   return {storage, batches == 1 ? 0 : batch_floats, {}};
 }
-
-/// Finds the packed weights that some plan still holds.
-class PackedWeightsIndex {
- public:
-  std::shared_ptr<const PackedWeights> find(Digest digest) {
-    const std::lock_guard lock(mutex_);
-    const auto entry = entries_.find(digest);
-    return entry == entries_.end() ? nullptr : entry->second.lock();
-  }
-
-  void add(Digest digest, const std::shared_ptr<const PackedWeights>& weights) {
-    const std::lock_guard lock(mutex_);
-    if (entries_.size() >= sweep_at_) {
-      std::erase_if(entries_, [](const auto& entry) { return entry.second.expired(); });
-      sweep_at_ = 2 * entries_.size() + 1;
-    }
-    entries_[digest] = weights;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<Digest, std::weak_ptr<const PackedWeights>> entries_;
-  std::size_t sweep_at_ = 0;
-};
 
 }  // namespace
 
@@ -165,18 +125,15 @@ Tile PanelPacker::read(LaunchState& launch, std::byte* scratch, const Block& blo
   return packed;
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(const Kernel& kernel, const CompileContext& context,
-                                                  std::span<std::byte* const> buffers) {
-  static PackedWeightsIndex index;
+std::shared_ptr<const PackedWeights> pack_float_panels(const Kernel& kernel, const CompileContext& context,
+                                                       std::span<std::byte* const> buffers) {
   if (!kernel.is<schedule::Contraction>()) return nullptr;
-  std::optional<WeightOperand> operand = as_weight_operand(kernel, context);
-  if (!operand) return nullptr;
-  if (auto known = index.find(operand->digest)) return known;
-  auto weights = std::make_shared<PackedWeights>(
-      pack_all_panels(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes), context, buffers));
-  weights->sources = std::move(operand->sources);
-  index.add(operand->digest, weights);
-  return weights;
+  const auto sources = fixed_sources_of(kernel, kernel.as<schedule::Contraction>().right, context.plan);
+  const std::optional<std::string> key = sources ? panels_key(kernel, context.simd) : std::nullopt;
+  if (!key) return nullptr;
+  return shared_packing(*key, sources.value(), [&] {
+    return pack_all_panels(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes), context, buffers);
+  });
 }
 
 }  // namespace ingot::cpu

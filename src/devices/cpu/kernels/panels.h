@@ -4,6 +4,7 @@
 
 #include "devices/cpu/kernels/blocks.h"
 #include "devices/cpu/kernels/compiled_kernel.h"
+#include "devices/cpu/kernels/packed_weights.h"
 #include "devices/cpu/quantized_matrix.h"
 
 namespace ingot::cpu {
@@ -34,19 +35,11 @@ class PanelPacker {
   std::size_t staging_offset_ = 0;
 };
 
-/// The whole right operand of a Contraction as panels, one after another, for each batch that differs.
-struct PackedWeights {
-  std::shared_ptr<const Storage> storage;
-  int64_t batch_stride = 0;  // in floats
-  /// Plans find these panels by the identities of the source weights, so those must stay alive.
-  std::vector<std::shared_ptr<const ir::Weight>> sources;
-};
-
-/// Shared by all plans with the same operand. Null unless it is made of float32 constants alone, in sizes
-/// that do not vary: narrower weights would grow, so they are packed piece by piece as they are used.
-/// `buffers` has the constants' addresses.
-std::shared_ptr<const PackedWeights> pack_weights(const schedule::Kernel& kernel,
-                                                  const CompileContext& context,
-                                                  std::span<std::byte* const> buffers);
+/// The whole right operand of a Contraction as panels, one after another, for each batch that differs. Null
+/// unless it is made of float32 constants alone, in sizes that do not vary: narrower weights would grow, so
+/// they are packed piece by piece as they are used. `buffers` has the constants' addresses.
+std::shared_ptr<const PackedWeights> pack_float_panels(const schedule::Kernel& kernel,
+                                                       const CompileContext& context,
+                                                       std::span<std::byte* const> buffers);
 
 }  // namespace ingot::cpu

@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "devices/cpu/kernels/compiled_kernel.h"
-#include "devices/cpu/quantized_matrix.h"
+#include "devices/cpu/kernels/nibble_matrix.h"
 #include "devices/cpu/vm/builder.h"
 
 namespace ingot::cpu {
@@ -19,10 +18,12 @@ struct QuantizedProduct {
   ExprId reduction;
   QuantizedMatrix matrix;
   schedule::BufferId vectors;
+  int64_t skipped_bytes;
   schedule::Index vector_start;
   int64_t vector_elements;
   TileFunction widen;  // null for float32
   std::size_t vectors_offset = 0;
+  std::size_t rounded_offset = 0;
   std::size_t totals_offset = 0;
   Slot totals = kNoSlot;
 };
@@ -36,14 +37,20 @@ std::optional<QuantizedProduct> match_quantized_product(const schedule::Kernel& 
   if (load.kind != Expr::Kind::Load || load.operands[0] != schedule::kNoExpr) return std::nullopt;
   const int64_t depth = kernel.extents[kColumn];
   const schedule::Index start = load.index - kernel.variable(kColumn);
-  const int64_t elements = context.plan.buffers[load.buffer].element_count.at(context.sizes);
+  // One vector may lie anywhere in a long buffer, as a prompt's last token does.
+  const bool is_alone = is_known_ahead(start) && start.variables() == 0;
+  const int64_t first = is_alone ? value_at(start, {}) : 0;
+  const int64_t elements =
+      is_alone ? depth : context.plan.buffers[load.buffer].element_count.at(context.sizes);
   const bool is_whole_rows = is_known_ahead(start) && (start.variables() & bit_of(kColumn)) == 0 &&
-                             start % depth == 0 && elements % depth == 0;
+                             (start - first) % depth == 0 && elements % depth == 0;
   const auto matrix = QuantizedMatrix::match(kernel, term->weight, kColumn, context.simd);
   if (!matrix || !is_whole_rows || elements > kMostVectors * depth) return std::nullopt;
   const TileFunction widen =
       is_half(load.dtype) ? context.simd.conversion(load.dtype, DType::Float32) : nullptr;
-  return QuantizedProduct{reduction, *matrix, load.buffer, start, elements, widen};
+  return QuantizedProduct{
+      reduction,     *matrix,  load.buffer, first * static_cast<int64_t>(size_of(load.dtype)),
+      start - first, elements, widen};
 }
 
 /// Computes the products for a strip of rows, and then the rest of the kernel on that strip.
@@ -59,32 +66,43 @@ class QuantizedProductsKernel final : public CompiledKernel {
     bytecode_ = builder.finish();
 
     layout_.reserve(static_cast<int64_t>(bytecode_.memory_bytes));
+    if (context.packing == Packing::NibblePanels) nibbles_ = nibble_matrices_of(kernel, context);
     for (QuantizedProduct& product : products_) {
       product.vectors_offset = layout_.reserve_floats(product.vector_elements);
       product.totals_offset = layout_.reserve_floats(kStripRows);
+      if (!nibbles_.empty())
+        product.rounded_offset =
+            layout_.reserve(depth_ / RoundedGroup::kSize * static_cast<int64_t>(sizeof(RoundedGroup)));
     }
-    const auto cycles = static_cast<double>(kStripRows * depth_ * std::ssize(products_)) / 6;
+    const auto cycles =
+        static_cast<double>(kStripRows * depth_ * std::ssize(products_)) / (nibbles_.empty() ? 6 : 12);
     share_out(ceil_div(rows_, kStripRows), cycles, scatters(kernel) ? 1 : context.thread_count);
   }
 
   void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
     Machine machine(bytecode_, launch, scratch);
-    for (const QuantizedProduct& product : products_) {
-      const Tile stored{launch.buffers[product.vectors]};
+    for (std::size_t i = 0; i < products_.size(); ++i) {
+      const QuantizedProduct& product = products_[i];
+      const Tile stored{launch.buffers[product.vectors] + product.skipped_bytes};
       const Tile widened{scratch + product.vectors_offset};
       if (product.widen != nullptr) {
         product.widen({1, product.vector_elements, widened, {stored}});
       } else {
         std::memcpy(widened.data, stored.data, product.vector_elements * sizeof(float));
       }
-      product.matrix.functions().arrange(product.matrix.format(), widened.row<float>(0),
-                                         product.vector_elements);
+      if (nibbles_.empty()) {
+        product.matrix.functions().arrange(product.matrix.format(), widened.row<float>(0),
+                                           product.vector_elements);
+      } else {
+        nibbles_[i].round(widened.row<float>(0),
+                          reinterpret_cast<RoundedGroup*>(scratch + product.rounded_offset));
+      }
       machine.tile(product.totals) = {scratch + product.totals_offset};
     }
     for (int64_t strip = first_item(task); strip < first_item(task + 1); ++strip) {
       const int64_t count = std::min(kStripRows, rows_ - strip * kStripRows);
-      for (const QuantizedProduct& product : products_)
-        multiply(launch, product, strip * kStripRows, count, scratch);
+      for (std::size_t i = 0; i < products_.size(); ++i)
+        multiply(launch, i, strip * kStripRows, count, scratch);
       machine.set(kRow, strip * kStripRows, count);
       machine.run(bytecode_.stages.front().setup);
     }
@@ -93,10 +111,15 @@ class QuantizedProductsKernel final : public CompiledKernel {
  private:
   static constexpr int64_t kStripRows = 32;
 
-  void multiply(const LaunchState& launch, const QuantizedProduct& product, int64_t first_row, int64_t count,
+  void multiply(const LaunchState& launch, std::size_t index, int64_t first_row, int64_t count,
                 std::byte* scratch) const {
+    const QuantizedProduct& product = products_[index];
     const auto* const vectors = reinterpret_cast<const float*>(scratch + product.vectors_offset);
     auto* const totals = reinterpret_cast<float*>(scratch + product.totals_offset);
+    if (!nibbles_.empty()) {
+      const auto* const rounded = reinterpret_cast<const RoundedGroup*>(scratch + product.rounded_offset);
+      return nibbles_[index].multiply(*launch.packed[index], rounded, 1, first_row, count, totals, 0);
+    }
     LoopPoint point{};
     for (int64_t row = 0; row < count; ++row) {
       point[kRow] = first_row + row;
@@ -106,6 +129,8 @@ class QuantizedProductsKernel final : public CompiledKernel {
   }
 
   std::vector<QuantizedProduct> products_;
+  /// One for each product, if they are made in integers.
+  std::vector<NibbleMatrix> nibbles_;
   int64_t rows_;
   int64_t depth_;
   Bytecode bytecode_;

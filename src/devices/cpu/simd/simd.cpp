@@ -32,6 +32,7 @@ namespace {
 #include "devices/cpu/simd/taps.inc"
 #include "devices/cpu/simd/multiply.inc"
 #include "devices/cpu/simd/quantized.inc"
+#include "devices/cpu/simd/integer_products.inc"
 // clang-format on
 
 }  // namespace
@@ -47,6 +48,7 @@ const Simd& functions() {
                          .half_dot = half_dot,
                          .tap_fold = tap_fold,
                          .quantized_functions = quantized_functions,
+                         .integers = kIntegerFunctions,
                          .multiply_add = map_tile<multiply_add, float, float, float, float>,
                          .scale = scale_tile<false>,
                          .scale_and_clamp = scale_tile<true>,

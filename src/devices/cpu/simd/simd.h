@@ -48,6 +48,7 @@ struct QuantizedFormat {
   std::int8_t flip = 0;  // of a whole byte
   int offset = 0;
   int64_t group_size = 0;  // a multiple of two vectors
+  DType scale_dtype = DType::Float32;
   int64_t scale_bytes = 4;
   TileFunction widen_scales = nullptr;  // null for float32
 };
@@ -65,6 +66,43 @@ struct QuantizedFunctions {
   void (*arrange)(const QuantizedFormat& format, float* vector, int64_t count);
   float (*dot)(const QuantizedRow& row, const float* vector, int64_t count);
   void (*dequantize)(const QuantizedRow& row, int64_t first, int64_t count, float* out);
+};
+
+/// Some consecutive activations of a row, as steps of their own scale.
+struct RoundedGroup {
+  static constexpr int64_t kSize = 32;
+  std::int8_t steps[kSize];
+  float scale;
+  /// Their sum, times what the weights have added to their unsigned nibbles.
+  float bias;
+};
+
+/// Sixteen columns of 4-bit weights. For each RoundedGroup there are four times a word for each column, and
+/// then their scales. A word has four weights in the low halves of its bytes, and the next four in the high.
+struct NibblePanel {
+  static constexpr int64_t kColumns = 16;
+  static constexpr int64_t kWeightBytes = kColumns * RoundedGroup::kSize / 2;
+  /// Other scales than float16 are kept as float32.
+  static constexpr int64_t group_bytes(bool has_half_scales) {
+    return kWeightBytes + kColumns * (has_half_scales ? 2 : 4);
+  }
+};
+
+/// out = left * right for one NibblePanel.
+struct NibbleProduct {
+  int64_t rows;
+  int64_t groups;
+  const RoundedGroup* left;  // [rows, groups]
+  const std::byte* right;
+  bool has_half_scales;
+  float* out;
+  int64_t out_pitch;
+};
+
+/// Null where there are no products of bytes.
+struct IntegerFunctions {
+  void (*round)(const float* values, int64_t groups, float weight_offset, RoundedGroup* out);
+  void (*multiply)(const NibbleProduct& product);
 };
 
 /// Which way a fold runs over a tile. Both combine into the elements that `out` already has.
@@ -88,6 +126,7 @@ struct Simd {
   TapFunction (*tap_fold)(ir::ReduceOp op, bool is_weighted);
   /// A plain format has no flip, offset or zero points.
   QuantizedFunctions (*quantized_functions)(int bits, bool is_plain);
+  IntegerFunctions integers;
   TileFunction multiply_add;
   /// Input 0, which is not broadcast, times input 1 plus input 2, which are the same for all rows.
   TileFunction scale;

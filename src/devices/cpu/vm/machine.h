@@ -13,8 +13,8 @@ struct PackedWeights;
 struct LaunchState {
   /// The address of each of Plan::buffers.
   std::span<std::byte* const> buffers;
-  /// The right operand of a Contraction, if it was packed beforehand.
-  const PackedWeights* packed = nullptr;
+  /// The weights of the kernel's products, if they were packed beforehand.
+  std::span<const std::shared_ptr<const PackedWeights>> packed;
   /// The first index that was found out of range, and its limit.
   std::atomic<bool> has_fault = false;
   int64_t faulty_index = 0;
