@@ -33,6 +33,7 @@ ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& o
   run("simplify", simplify);
   if (!is_disabled("attention")) run("recover_attention", recover_attention);
   if (options.key_limit) run("limit_keys", limit_keys, *options.key_limit);
+  run("scale_integer_weights", where_present<op::MatMul>(scale_integer_weights));
   if (options.product_dtype) run("narrow_products", narrow_products, *options.product_dtype);
   run("expand_unsupported_attention", where_present<op::Attention>(expand_unsupported_attention), device);
   run("lower_convolutions", where_present<op::Conv>(lower_convolutions));

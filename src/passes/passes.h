@@ -22,6 +22,10 @@ ir::Graph expand_unsupported_attention(const ir::Graph& graph, const Capabilitie
 /// Tells each attention over many keys which of them its rows see. Layers with one mask share the work.
 ir::Graph find_visible_keys(const ir::Graph& graph, const Capabilities& device);
 
+/// Gives scales of one to int8 weights that a program only converts, and scales after the product. Devices
+/// then take them for the quantised weights that they are.
+ir::Graph scale_integer_weights(const ir::Graph& graph);
+
 /// Rounds the float32 operands of products to `dtype`.
 ir::Graph narrow_products(const ir::Graph& graph, DType dtype);
 

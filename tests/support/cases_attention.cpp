@@ -18,6 +18,7 @@ enum class Masking : std::uint8_t {
   Window,     // causal, and no further back than 90 keys
   Padding,    // the lowest float16 on each head's last keys, and on all keys of one query
   NanRows,    // likewise, giving NaN
+  Bounded,    // between two places that inputs give for each row, which may leave nothing
 };
 
 struct AttentionCase {
@@ -46,6 +47,14 @@ Value make_bias(Sample& s, const AttentionCase& c) {
     case Masking::Window:
       return bias_from(ir::apply(ElementOp::And, {ir::apply(ElementOp::Le, {key, query}),
                                                   ir::apply(ElementOp::Lt, {query, key + 90})}));
+    case Masking::Bounded: {
+      const Value low = s.input_of(kI64, {c.queries, 1}, {-5, 0, 127, 128, 200, 299, 400});
+      const Value high = s.input_of(kI64, {c.queries, 1}, {0, 128, 129, int64_t{1} << 40, 256, -3});
+      const bool is_strict = c.queries % 2 == 0;
+      const ElementOp below = is_strict ? ElementOp::Lt : ElementOp::Le;
+      return bias_from(
+          ir::apply(ElementOp::And, {ir::apply(below, {low, key}), ir::apply(below, {key, high})}));
+    }
     case Masking::Padding: {
       const Value filled = s.input_of(kI64, {c.heads, 1, 1}, {c.keys / 3, c.keys - 1});
       const Value sees =
@@ -100,16 +109,19 @@ void add_attention_cases(CaseList& list) {
                                          {"odd heads", 3, 1, 19, 35, 13, 21, Masking::Keep},
                                          {"empty rows", 2, 1, 17, 140, 32, 32, Masking::EmptyRows},
                                          {"rows of NaN", 1, 1, 9, 20, 32, 32, Masking::NanRows}};
-  for (const AttentionCase& c : {AttentionCase{"long cache", 8, 4, 1, 2048, 32, 32, Masking::Cache},
-                                 {"long cache with a ragged end", 6, 3, 2, 1541, 16, 24, Masking::Bias},
-                                 {"long cache and a prompt", 2, 1, 70, 1003, 32, 32, Masking::Cache},
-                                 {"long causal prompt", 1, 1, 400, 400, 16, 16, Masking::Causal},
-                                 {"long prompt with a window", 2, 2, 420, 420, 16, 16, Masking::Window},
-                                 {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
-                                 {"long text with wide heads", 1, 1, 20, 300, 256, 200, Masking::None},
-                                 {"long prompt with empty rows", 1, 1, 17, 320, 16, 16, Masking::EmptyRows},
-                                 {"long cache with empty rows", 1, 1, 3, 1600, 16, 16, Masking::EmptyRows},
-                                 {"long cache with rows of NaN", 2, 2, 3, 1600, 16, 16, Masking::NanRows}}) {
+  for (const AttentionCase& c :
+       {AttentionCase{"long cache", 8, 4, 1, 2048, 32, 32, Masking::Cache},
+        {"long cache with a ragged end", 6, 3, 2, 1541, 16, 24, Masking::Bias},
+        {"long cache and a prompt", 2, 1, 70, 1003, 32, 32, Masking::Cache},
+        {"long causal prompt", 1, 1, 400, 400, 16, 16, Masking::Causal},
+        {"long prompt with a window", 2, 2, 420, 420, 16, 16, Masking::Window},
+        {"long rows between bounds", 1, 1, 43, 300, 16, 16, Masking::Bounded},
+        {"long rows strictly between bounds", 1, 1, 42, 300, 16, 16, Masking::Bounded},
+        {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
+        {"long text with wide heads", 1, 1, 20, 300, 256, 200, Masking::None},
+        {"long prompt with empty rows", 1, 1, 17, 320, 16, 16, Masking::EmptyRows},
+        {"long cache with empty rows", 1, 1, 3, 1600, 16, 16, Masking::EmptyRows},
+        {"long cache with rows of NaN", 2, 2, 3, 1600, 16, 16, Masking::NanRows}}) {
     list.add(c.name, {kF16}, [c](Sample& s, DType dtype) { build_attention(s, dtype, c); });
   }
   for (const AttentionCase& c : cases) {

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "support/case_list.h"
+#include "support/quantized_weights.h"
 
 namespace ingot::testing {
 namespace {
@@ -15,40 +16,6 @@ Value project(Sample& s, Value x, int64_t columns) {
 }
 
 Value gelu(Value x) { return x * 0.5 * (ir::apply(ElementOp::Erf, {x * std::sqrt(0.5)}) + 1); }
-
-struct Quantization {
-  int bits;
-  int64_t group_size;
-  DType stored = DType::Int8;
-  bool is_twos_complement = true;
-  bool high_first = false;
-  bool has_zeros = false;
-};
-
-Value random_bytes(Sample& s, DType dtype, const Shape& shape) {
-  ir::Array bytes = s.noise(dtype, shape);
-  for (std::byte& byte : bytes.bytes) byte = static_cast<std::byte>(s.random.bits());
-  return s.weight(std::move(bytes));
-}
-
-Value quantized_weight(Sample& s, DType dtype, int64_t columns, int64_t depth, const Quantization& format) {
-  const int per_byte = 8 / format.bits;
-  const int top = 1 << (format.bits - 1);
-  Value levels = random_bytes(s, format.stored, {columns, depth / per_byte, 1});
-  if (per_byte > 1) {
-    const Value field = ir::cast(ir::iota(s.graph, {per_byte}, 0), kI32);
-    const Value shifts =
-        (format.high_first ? ir::full_like(field, per_byte - 1) - field : field) * format.bits;
-    levels = ir::apply(ElementOp::ShiftRight, {ir::cast(levels, kI32), shifts});
-    levels = ir::apply(ElementOp::And, {levels, ir::full_like(levels, 2 * top - 1)});
-    if (format.is_twos_complement) levels = ir::apply(ElementOp::Xor, {levels, ir::full_like(levels, top)});
-    levels = levels - top;
-  }
-  const Shape groups{columns, depth / format.group_size, 1};
-  Value steps = ir::reshape(ir::cast(levels, dtype), {columns, groups[1], format.group_size});
-  if (format.has_zeros) steps = steps - ir::cast(s.weight(DType::Int8, groups), dtype);
-  return ir::reshape(steps * s.weight(dtype, groups, 0.5 / top), {columns, depth});
-}
 
 void add_matmuls(CaseList& list) {
   list.begin_family("matmuls");
@@ -116,12 +83,20 @@ void add_fused_products(CaseList& list) {
       for (const Quantization& format : {Quantization{8, 384},
                                          {8, 64, DType::UInt8, true, false, true},
                                          {4, 32},
+                                         {4, 64, DType::UInt8, false, true},
                                          {4, 8},
                                          {4, 128, DType::UInt8, false, true, true},
                                          {2, 32, DType::UInt8, false}}) {
         s.expect(ir::matmul_transposed(x, quantized_weight(s, dtype, 44, 384, format)), accumulated(dtype));
       }
     });
+    list.add("integer weights that are scaled afterwards" + suffix, {kF32, kF16},
+             [rows](Sample& s, DType dtype) {
+               const Value turned = ir::cast(ir::transpose(s.weight(DType::Int8, {44, 96}), 0, 1), dtype);
+               const Value product =
+                   ir::matmul_transposed(s.input(dtype, {rows, 96}), ir::transpose(turned, 0, 1));
+               s.expect(product * s.weight(dtype, {44}), accumulated(dtype));
+             });
     list.add("quantised gated block" + suffix, {kF16, kBF16}, [rows](Sample& s, DType dtype) {
       const auto project = [&](Value x, int64_t columns) {
         return ir::matmul_transposed(x, quantized_weight(s, dtype, columns, x.size(-1), {4, 32}));

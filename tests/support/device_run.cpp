@@ -113,11 +113,12 @@ schedule::Plan plan_for(const ir::Graph& graph, const Capabilities& device) {
 }
 
 std::shared_ptr<const CompiledPlan> compile_for(const schedule::Plan& plan, Device device,
-                                                const SizeTrace* trace) {
+                                                const SizeTrace* trace, CompileOptions options) {
+  options.trace = trace;
   std::vector<std::shared_ptr<const Storage>> constants;
   constants.reserve(plan.constants.size());
   for (const auto& weight : plan.constants) constants.push_back(upload_weight(weight, device));
-  return device.backend().compile(plan, std::move(constants), {.trace = trace});
+  return device.backend().compile(plan, std::move(constants), options);
 }
 
 DeviceRun::DeviceRun(const schedule::Plan& plan, const CompiledPlan& compiled, Device device,

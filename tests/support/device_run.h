@@ -20,7 +20,8 @@ schedule::Plan plan_for(const ir::Graph& graph, const Capabilities& device);
 
 /// `trace` is where the plan's sizes come from, if they vary.
 std::shared_ptr<const CompiledPlan> compile_for(const schedule::Plan& plan, Device device,
-                                                const SizeTrace* trace = nullptr);
+                                                const SizeTrace* trace = nullptr,
+                                                CompileOptions options = {});
 
 /// A plan compiled for a device, with memory for one call and guard bytes around each part of it.
 class DeviceRun {

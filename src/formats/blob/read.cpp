@@ -21,7 +21,7 @@ class BlobReader {
     if (!is_blob(blob_.bytes)) fail("this is not an Ingot blob: the file is damaged");
     const FlatTable root = FlatTable::root(blob_.bytes).metered();
     const auto version = root.get<std::uint32_t>(slot::function::Version);
-    const auto precision = root.get<Precision>(slot::function::GpuPrecision);
+    const auto precision = root.get<Precision>(slot::function::Precision);
     if (version > kVersion || precision > Precision::Int8) {
       fail_unsupported("the blob has format version {}, and this Ingot reads up to {}; upgrade Ingot",
                        version, kVersion);

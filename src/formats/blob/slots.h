@@ -18,7 +18,7 @@ enum class ArgumentKind : std::uint8_t { None, Bool, Int, Double, String, Variab
 
 // clang-format off
 namespace slot {
-namespace function { enum : std::uint8_t { Version, Variables, Inputs, States, Body, Outputs, GpuPrecision, Sizes }; }
+namespace function { enum : std::uint8_t { Version, Variables, Inputs, States, Body, Outputs, Precision, Sizes }; }
 namespace variable { enum : std::uint8_t { Kind, DType, Shape, Dynamic, Name, Key, Data, SharedAs, Packed }; }
 namespace block { enum : std::uint8_t { Calls }; }
 namespace call { enum : std::uint8_t { Name, Overload, Arguments, Results, Blocks, Origin }; }

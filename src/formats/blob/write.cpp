@@ -101,7 +101,7 @@ std::vector<std::byte> write(const Routine& routine, const std::vector<std::stri
                 {slot::function::States, writer.numbers(function.states)},
                 {slot::function::Body, write_block(writer, function.body)},
                 {slot::function::Outputs, write_arguments(writer, function.outputs)},
-                {slot::function::GpuPrecision, routine.precision}};
+                {slot::function::Precision, routine.precision}};
   if (!function.sizes.inputs.empty())
     fields.emplace_back(slot::function::Sizes, writer.vector(write_sizes(function.sizes), 1, 8));
   return writer.finish(writer.table(std::move(fields)), kIdentifier);

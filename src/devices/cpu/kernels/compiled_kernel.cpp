@@ -27,8 +27,9 @@ bool scatters(const schedule::Kernel& kernel) {
 std::unique_ptr<CompiledKernel> compile_kernel(const schedule::Kernel& kernel,
                                                const CompileContext& context) {
   if (kernel.is<schedule::Contraction>()) {
-    return context.packing == Packing::NibblePanels ? compile_integer_contraction(kernel, context)
-                                                    : compile_contraction(kernel, context);
+    return context.packing == Packing::NibblePanels && context.rounds_activations
+               ? compile_integer_contraction(kernel, context)
+               : compile_contraction(kernel, context);
   }
   if (kernel.is<schedule::Attention>()) return compile_attention(kernel, context);
   if (kernel.is<schedule::Scan>()) return compile_scan(kernel, context);

@@ -3,6 +3,7 @@
 #include "core/switches.h"
 
 #include "devices/cpu/kernels/image.h"
+#include "devices/cpu/kernels/nibble_matrix.h"
 #include "devices/cpu/kernels/panels.h"
 #include "devices/cpu/tiling.h"
 
@@ -82,8 +83,9 @@ class ContractionKernel final : public CompiledKernel {
     sums_offset_ = layout_.reserve_floats((has_one_slab() ? most_rows : patch_.rows) * sums_pitch_);
     if (context.packing == Packing::None) {
       packer_.emplace(kernel, kernel.as<schedule::Contraction>().right, kColumn, kDepth, simd_, layout_);
-      slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
     }
+    if (context.packing == Packing::NibblePanels) nibbles_ = nibble_matrices_of(kernel, context).at(0);
+    if (has_own_slab()) slab_offset_ = layout_.reserve_floats(slab_depth_ * sums_pitch_);
     const int64_t patches =
         kernel.extents[kBatch] * ceil_div(rows_, patch_.rows) * ceil_div(columns_, patch_.columns);
     const double cycles = static_cast<double>((patch_.rows + 8) * patch_.columns) *
@@ -104,6 +106,7 @@ class ContractionKernel final : public CompiledKernel {
   }
 
  private:
+  bool has_own_slab() const { return packer_ || nibbles_; }
   bool has_one_slab() const { return slab_depth_ == depth_; }
   int64_t panel_pitch(int64_t column) const {
     return std::min(simd_.panel_width, (columns_ - column + simd_.vector_width - 1) & -simd_.vector_width);
@@ -139,9 +142,13 @@ class ContractionKernel final : public CompiledKernel {
                      const Interval& depths) const {
     const int64_t width = simd_.panel_width;
     auto* const slab = reinterpret_cast<float*>(scratch + slab_offset_);
-    for (int64_t column = 0; packer_ && column < patch.lanes.count; column += width) {
+    for (int64_t column = 0; has_own_slab() && column < patch.lanes.count; column += width) {
       const Interval columns = part_of(patch.lanes.end(), patch.lanes.first + column, width);
-      packer_->pack(launch, scratch, {patch.batch, depths, columns}, slab + column * depths.count);
+      const Block block{patch.batch, depths, columns};
+      if (packer_) packer_->pack(launch, scratch, block, slab + column * depths.count);
+      if (nibbles_)
+        nibbles_->unpack(*launch.packed.front(), block, slab + column * depths.count,
+                         panel_pitch(columns.first));
     }
 
     for (Interval strip{patch.rows.first, 0}; strip.end() < patch.rows.end();) {
@@ -159,13 +166,13 @@ class ContractionKernel final : public CompiledKernel {
             .depth = depths.count,
             .left = left.row<float>(0),
             .left_pitch = left.float_pitch(),
-            .right = !packer_ ? packed_panel(*launch.packed.front(), patch.batch, column, depths.first)
-                              : slab + offset * depths.count,
+            .right = !has_own_slab() ? packed_panel(*launch.packed.front(), patch.batch, column, depths.first)
+                                     : slab + offset * depths.count,
             .right_pitch = panel_pitch(column),
             .out = sums + offset,
             .out_pitch = sums_pitch_,
             .accumulate = depths.first != 0};
-        if (!packer_) look_ahead(product, *launch.packed.front(), patch, strip, column, depths);
+        if (!has_own_slab()) look_ahead(product, *launch.packed.front(), patch, strip, column, depths);
         simd_.multiply(product);
       }
       if (depths.end() == depth_) {
@@ -188,6 +195,7 @@ class ContractionKernel final : public CompiledKernel {
   BlockEvaluator stores_;
   /// Supplies the right operand, unless that was packed beforehand.
   std::optional<PanelPacker> packer_;
+  std::optional<NibbleMatrix> nibbles_;
   std::size_t left_offset_ = 0;
   std::size_t sums_offset_ = 0;
   std::size_t slab_offset_ = 0;

@@ -25,9 +25,8 @@ std::optional<NibbleMatrix> NibbleMatrix::match(const schedule::Kernel& kernel,
                                                 schedule::Variable columns, schedule::Variable depth,
                                                 const CompileContext& context) {
   const bool is_one_matrix = (kernel.body.variables(weight.value) & ~(bit_of(columns) | bit_of(depth))) == 0;
-  if (!context.rounds_activations || context.simd.integers.multiply == nullptr || !is_one_matrix ||
-      !kernel.extents[columns].is_constant() || !kernel.extents[depth].is_constant() ||
-      !fixed_sources_of(kernel, weight.value, context.plan)) {
+  if (context.simd.integers.multiply == nullptr || !is_one_matrix || !kernel.extents[columns].is_constant() ||
+      !kernel.extents[depth].is_constant() || !fixed_sources_of(kernel, weight.value, context.plan)) {
     return std::nullopt;
   }
   const std::optional<QuantizedMatrix> matrix = QuantizedMatrix::match(kernel, weight, depth, context.simd);
@@ -93,7 +92,7 @@ std::shared_ptr<const PackedWeights> NibbleMatrix::pack(std::span<std::byte* con
 }
 
 void NibbleMatrix::round(const float* row, RoundedGroup* out) const {
-  functions_.round(row, groups_, static_cast<float>(matrix_.format().offset - 8), out);
+  functions_.round(row, groups_, weight_offset(), out);
 }
 
 void NibbleMatrix::multiply(const PackedWeights& packed, const RoundedGroup* left, int64_t rows,
@@ -102,6 +101,19 @@ void NibbleMatrix::multiply(const PackedWeights& packed, const RoundedGroup* lef
                            first_column / NibblePanel::kColumns * panel_bytes();
   for (int64_t column = 0; column < columns; column += NibblePanel::kColumns, panel += panel_bytes())
     functions_.multiply({rows, groups_, left, panel, has_half_scales_, out + column, out_pitch});
+}
+
+void NibbleMatrix::unpack(const PackedWeights& packed, const Block& block, float* out,
+                          int64_t out_pitch) const {
+  const std::byte* panel =
+      static_cast<const std::byte*>(packed.storage->address) +
+      block.lanes.first / NibblePanel::kColumns * panel_bytes() +
+      block.rows.first / RoundedGroup::kSize * NibblePanel::group_bytes(has_half_scales_);
+  for (int64_t column = 0; column < out_pitch; column += NibblePanel::kColumns, panel += panel_bytes()) {
+    functions_.unpack({block.rows.count / RoundedGroup::kSize,
+                       std::min(NibblePanel::kColumns, out_pitch - column), panel, has_half_scales_,
+                       weight_offset(), out + column, out_pitch});
+  }
 }
 
 std::vector<NibbleMatrix> nibble_matrices_of(const schedule::Kernel& kernel, const CompileContext& context) {
@@ -115,6 +127,7 @@ std::vector<NibbleMatrix> nibble_matrices_of(const schedule::Kernel& kernel, con
     if (matrix) matrices.push_back(*matrix);
     return matrices;
   }
+  if (!context.rounds_activations) return {};
   for (const schedule::QuantizedProduct& product : kernel.quantization.products) {
     const bool has_one_vector = (kernel.body.variables(product.activation) & bit_of(schedule::kRow)) == 0;
     const auto matrix = has_one_vector ? NibbleMatrix::match(kernel, product.weight, schedule::kRow,

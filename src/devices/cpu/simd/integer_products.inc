@@ -138,7 +138,28 @@ void multiply_nibbles(const NibbleProduct& product) {
   product.has_half_scales ? multiply_nibbles_with<true>(product) : multiply_nibbles_with<false>(product);
 }
 
-constexpr IntegerFunctions kIntegerFunctions{round_to_bytes, multiply_nibbles};
+void unpack_nibbles(const NibbleUnpacking& work) {
+  const Floats offset = splat(work.weight_offset);
+  const std::byte* stored = work.panel;
+  for (int64_t group = 0; group < work.groups; ++group, stored += NibblePanel::group_bytes(work.has_half_scales)) {
+    for (int64_t column = 0; column < work.columns; column += kLanes) {
+      const std::byte* const at = stored + NibblePanel::kWeightBytes;
+      const Floats scales = work.has_half_scales ? hn::PromoteTo(kFloat, hn::LoadU(Tag<hwy::float16_t>(), reinterpret_cast<const hwy::float16_t*>(at) + column))
+                                                 : hn::LoadU(kFloat, reinterpret_cast<const float*>(at) + column);
+      float* out = work.out + group * RoundedGroup::kSize * work.out_pitch + column;
+      for (int64_t step = 0; step < 4; ++step, out += 8 * work.out_pitch) {
+        const Ints words = hn::LoadU(kInt, reinterpret_cast<const int32_t*>(stored) + step * NibblePanel::kColumns + column);
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i) {
+          const Ints nibbles = hn::And(hn::ShiftRightSame(words, i % 4 * 8 + i / 4 * 4), hn::Set(kInt, 15));
+          hn::StoreU(hn::Mul(hn::Add(integer_to_float(nibbles), offset), scales), kFloat, out + i * work.out_pitch);
+        }
+      }
+    }
+  }
+}
+
+constexpr IntegerFunctions kIntegerFunctions{round_to_bytes, multiply_nibbles, unpack_nibbles};
 #else
 constexpr IntegerFunctions kIntegerFunctions{};
 #endif

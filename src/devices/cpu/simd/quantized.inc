@@ -61,8 +61,15 @@ float dot_in_groups(const QuantizedRow& row, const float* vector, int64_t count)
       const Floats bias = splat(kPlain ? 0 : parameters.biases[group]);
       Floats sum_a = hn::Zero(kFloat);
       Floats sum_b = sum_a;
+      // In a long group two pairs of sums take turns, or each addition would wait for the one before.
+      Floats other_a = sum_a;
+      Floats other_b = sum_a;
 #pragma GCC unroll 2
       for (int64_t step = 0; step < steps; ++step, depth += 2 * kLanes) {
+        if constexpr (kSize == 0) {
+          std::swap(sum_a, other_a);
+          std::swap(sum_b, other_b);
+        }
         if (step % 2 == 0) prefetch_to_second_level(row.bytes + (kBits == 4 ? depth >> 1 : depth) + 4096);
         Floats a;
         Floats b;
@@ -70,6 +77,7 @@ float dot_in_groups(const QuantizedRow& row, const float* vector, int64_t count)
         sum_a = hn::MulAdd(a, hn::LoadU(kFloat, vector + depth), sum_a);
         sum_b = hn::MulAdd(b, hn::LoadU(kFloat, vector + depth + kLanes), sum_b);
       }
+      if constexpr (kSize == 0) sum_a = hn::Add(sum_a, hn::Add(other_a, other_b));
       total = hn::MulAdd(hn::Add(sum_a, sum_b), splat(parameters.scales[group]), total);
     }
   }

@@ -99,10 +99,22 @@ struct NibbleProduct {
   int64_t out_pitch;
 };
 
+/// Some groups of a NibblePanel as floats, with a row for each depth.
+struct NibbleUnpacking {
+  int64_t groups;
+  int64_t columns;  // whole vectors
+  const std::byte* panel;
+  bool has_half_scales;
+  float weight_offset;
+  float* out;
+  int64_t out_pitch;
+};
+
 /// Null where there are no products of bytes.
 struct IntegerFunctions {
   void (*round)(const float* values, int64_t groups, float weight_offset, RoundedGroup* out);
   void (*multiply)(const NibbleProduct& product);
+  void (*unpack)(const NibbleUnpacking& work);
 };
 
 /// Which way a fold runs over a tile. Both combine into the elements that `out` already has.
