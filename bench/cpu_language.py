@@ -96,8 +96,8 @@ def main() -> None:
         ]
         own, peer = map(statistics.median, zip(*rounds[1:], strict=True))
         print(
-            f"{name:14} on {threads} threads: Ingot {own:6,.0f} tokens/s, llama.cpp {peer:6,.0f}, {own / peer:.2f} times",
-            flush=True,
+            f"{name:14} on {threads} threads: Ingot {own:6,.0f} tokens/s, "
+            f"llama.cpp {peer:6,.0f}, {own / peer:.2f} times"
         )
 
 

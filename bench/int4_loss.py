@@ -1,7 +1,7 @@
 """How far int4 moves a Llama's distribution of next tokens, beside `llama-quantize --pure` Q4_0.
 
-Ingot runs its file. Q4_0's weights are run by `transformers` in float32, which spares them llama.cpp's rounding
-of activations.
+Ingot runs its file. Q4_0's weights are run by `transformers` in float32, which spares them llama.cpp's
+rounding of activations.
 """
 
 import argparse
@@ -55,7 +55,8 @@ def main() -> None:
         divergence = (expected.exp() * (expected - found)).sum(-1)
         agreement = (found.argmax(-1) == expected.argmax(-1)).float().mean()
         print(
-            f"{name:16}{path.stat().st_size / 1e6:6.1f} MB  KL {divergence.mean():.4f} +- {divergence.std() / len(found) ** 0.5:.4f}"
+            f"{name:16}{path.stat().st_size / 1e6:6.1f} MB"
+            f"  KL {divergence.mean():.4f} +- {divergence.std() / len(found) ** 0.5:.4f}"
             f"  same likeliest token {agreement:.1%} of {len(found)}"
         )
 

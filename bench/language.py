@@ -60,7 +60,7 @@ def export(layers: int, paths: dict[Any, Path]) -> None:
 
 def as_stored(model: Any, is_int4: bool) -> dict[str, Tensor]:
     """The weights by their names in the program. With `is_int4`, the model's own are rounded too."""
-    stored = {}
+    stored: dict[str, Tensor] = {}
     for name, weight in model.named_parameters(prefix="model"):
         if is_int4 and weight.dim() == 2:
             values, scales = quantize(weight, 4)
@@ -72,7 +72,7 @@ def as_stored(model: Any, is_int4: bool) -> dict[str, Tensor]:
 
 
 def error_of(language_model: ingot.LanguageModel, model: Any) -> float:
-    """How far, at most, its greedy tokens lie below the likeliest of `transformers`, in deviations of the logits."""
+    """How many deviations its greedy tokens lie, at most, below the highest logit of `transformers`."""
     prompt = torch.randint(model.config.vocab_size, (LONG_PROMPT,)).tolist()
     text = language_model.generate(prompt, max_tokens=CHECKED_TOKENS, temperature=0, ignore_stop_tokens=True)
     "".join(text)

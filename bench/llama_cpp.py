@@ -17,7 +17,7 @@ def _names(config: Any) -> Any:
 
 
 def write(config: Any, weights: Mapping[str, Tensor], path: Path) -> None:
-    """A Llama in float16, with no tokenizer. Its rows are in `transformers`' order, so it is for timing and rounding only."""
+    """A Llama in float16, for timing and rounding only: it has no tokenizer, and its heads are unpermuted."""
     import gguf
 
     file = gguf.GGUFWriter(path, "llama")

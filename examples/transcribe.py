@@ -12,8 +12,8 @@ import numpy as np
 import torch
 import transformers
 
-import ingot
 import encoder_decoder
+import ingot
 
 SAMPLE_RATE = 16_000
 CAPACITY = 448

@@ -1,13 +1,18 @@
 """Generating text."""
 
+from __future__ import annotations
+
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from ingot import _core
 from ingot._errors import BadInputError
 from ingot._program import Path, Precision, load_options
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 StopReason = Literal["stop_token", "stop_string", "max_tokens", "context_full", "cancelled"]
 
@@ -68,7 +73,7 @@ class Tokenizer:
         self._native = _core.Tokenizer.load(os.fspath(path))
 
     @classmethod
-    def _of(cls, native: _core.Tokenizer) -> "Tokenizer":
+    def _of(cls, native: _core.Tokenizer) -> Tokenizer:
         tokenizer = cls.__new__(cls)
         tokenizer._native = native
         return tokenizer
@@ -183,7 +188,7 @@ class LanguageModel:
         return self.tokenizer.decode(ids)
 
     def generate(self, prompt: str | Iterable[int], **options: Unpack[GenerateOptions]) -> Generation:
-        """Answers a text as the first message of a chat. Continues ids, a raw text, and any text if the file has no chat format."""
+        """Answers a text. Continues ids, a raw text, and any text if the file has no chat format."""
         if isinstance(prompt, bytes):
             raise TypeError("the prompt must be a str or ids, not bytes")
         if isinstance(prompt, str):

@@ -11,15 +11,19 @@ from small_language_models import small_tokenizer
 
 REPLY = "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
 TEMPLATES = {
-    "default system message": "{% if messages[0].role != 'system' %}<|start|>system\nBe good.<|end|>{% endif %}"
+    "default system message": "{% if messages[0].role != 'system' %}"
+    "<|start|>system\nBe good.<|end|>{% endif %}"
     "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content | trim }}<|end|>{% endfor %}" + REPLY,
-    "system within the first message": "{% set rest = messages[1:] if messages[0].role == 'system' else messages %}"
-    "{% for m in rest %}[{{ m.role }}]{% if loop.first and rest != messages %}{{ messages[0].content }}: {% endif %}"
+    "system within the first message": "{% set rest = messages[1:] "
+    "if messages[0].role == 'system' else messages %}"
+    "{% for m in rest %}[{{ m.role }}]{% if loop.first and rest != messages %}"
+    "{{ messages[0].content }}: {% endif %}"
     "{{ m.content | trim }}<|end|>{% endfor %}[assistant]",
     "reasoning is dropped": "{% for m in messages %}<|start|>{{ m.role }}\n"
-    "{{ m.content.split('</think>')[-1].lstrip('\n') if m.role == 'assistant' else m.content }}<|end|>{% endfor %}"
-    "<|start|>assistant\n<think>\n",
-    "no system message": "{% for m in messages %}{% if m.role == 'system' %}{{ raise_exception('no') }}{% endif %}"
+    "{{ m.content.split('</think>')[-1].lstrip('\n') if m.role == 'assistant' else m.content }}"
+    "<|end|>{% endfor %}<|start|>assistant\n<think>\n",
+    "no system message": "{% for m in messages %}{% if m.role == 'system' %}"
+    "{{ raise_exception('no') }}{% endif %}"
     "{{ '[I] ' + m.content + ' [/I]' if m.role == 'user' else m.content + '<|end|>' }}{% endfor %}",
 }
 

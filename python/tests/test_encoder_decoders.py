@@ -7,8 +7,8 @@ import pytest
 import torch
 import transformers
 
-import ingot
 import encoder_decoder
+import ingot
 import transcribe
 from helpers import WrittenFile, download
 

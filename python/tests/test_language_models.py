@@ -63,7 +63,18 @@ def assert_chats_as_transformers(language_model, model, tokenizer, messages, cou
         *["qwen2", "qwen3", "gemma3_text", "mistral", "phi", "gpt2", "mamba"],
         *(
             pytest.param(family, marks=large)
-            for family in "phi3 gemma2 olmo2 gpt_neox smollm3 granite qwen3_moe gpt_oss mamba2 qwen3_next".split()
+            for family in [
+                "phi3",
+                "gemma2",
+                "olmo2",
+                "gpt_neox",
+                "smollm3",
+                "granite",
+                "qwen3_moe",
+                "gpt_oss",
+                "mamba2",
+                "qwen3_next",
+            ]
         ),
     ],
 )
@@ -71,7 +82,7 @@ def test_greedy_tokens_of_each_family(exported, family, device):
     model, path = exported(family)
     language_model = ingot.LanguageModel(path, device, precision="fp32")
     # The second text finds the state of the first.
-    for prompt, count in ((PROMPT, 64), (PROMPT[:3] + [7], 8)):
+    for prompt, count in ((PROMPT, 64), ([*PROMPT[:3], 7], 8)):
         expected = greedy(model, prompt, count)
         assert len(set(expected)) > count / 4
         assert (
@@ -108,6 +119,12 @@ def test_a_recurrent_model_goes_on_from_its_state(exported, device):
     longer = [*PROMPT, *first.ids, 9]
     second = finished(language_model.generate(longer, max_tokens=5, ignore_stop_tokens=True))
     assert (second.cached_tokens, second.ids) == (len(PROMPT) + 4, greedy(model, longer, 5))
+
+
+def test_position_0_starts_a_recurrent_model_anew(exported):
+    step = ingot.load(exported("lfm2")[1], "cpu")
+    first, _, again = (step(torch.tensor([[7]]), torch.tensor([position]))[0] for position in (0, 1, 0))
+    assert torch.equal(first, again)
 
 
 def test_the_file_gives_the_stop_tokens_and_how_to_sample(tmp_path, path):

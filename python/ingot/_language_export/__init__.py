@@ -40,15 +40,16 @@ def export_language_model(
     import torch
 
     with quiet_dependencies():
-        from ingot._language_export import program, settings, source as sources
+        from ingot._language_export import program, settings
         from ingot._language_export.quantization import Rounding
+        from ingot._language_export.source import Source
         from ingot.executorch._backend import Options
 
         precision = "int8" if weights == "int4" and precision == "default" else precision
         options = Options(precision, target.stem if external_weights else None)
         with torch.no_grad():
             progress("Reading the model's description and its tokenizer")
-            model = sources.Source(os.fspath(source), context)
+            model = Source(os.fspath(source), context)
             text = settings.TextSettings(model.tokenizer)
             progress("Loading the weights")
             decoder = model.load_decoder(weights)

@@ -114,6 +114,9 @@ class Decoder(nn.Module):
             for attribute, value in list(vars(layer).items()):
                 if isinstance(value, dict):
                     value = {key: getattr(buffers, f"{attribute}{key}", item) for key, item in value.items()}
+                    # ExecuTorch's runner starts a new text by going back to position 0, and by nothing else.
+                    for state in filter(torch.is_tensor, value.values()):
+                        state.masked_fill_(position == 0, 0)
                 elif _is_counter(attribute):
                     value = position.clone()
                 setattr(layer, attribute, buffers._buffers.get(attribute, value))

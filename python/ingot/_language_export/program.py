@@ -35,7 +35,7 @@ def _export(module: torch.nn.Module, chunk: int) -> ExportedProgram:
 
 def trace(decoder: Decoder, family: str) -> ExportedProgram:
     with refusing(family):
-        program = _export(decoder, decoder.chunk)
+        program: ExportedProgram = _export(decoder, decoder.chunk)
         _state.use_first_name_of_tied_weights(program)
         table = torch.export.default_decompositions()
         for operator in KEPT_WHOLE:
@@ -66,7 +66,7 @@ def _summed_dim(weight: Node, user: Node) -> int | None:
 
 
 class _DelegateBuilder(_backend.BlobBuilder):
-    """Stores the matrices of products, and the tokens' embeddings, as small integers if `rounding` says so."""
+    """Stores the matrices of products, and the tokens' embeddings, as `rounding` says."""
 
     def __init__(
         self, program: ExportedProgram, options: _backend.Options, rounding: Rounding | None
@@ -96,11 +96,10 @@ class _DelegateBuilder(_backend.BlobBuilder):
         values, scales = quantize(weight, bits, rounding.importances.get(weight.data_ptr()))
         block = [*[1] * (weight.dim() - 1), weight.shape[-1] // scales.shape[-1]]
         lowest, highest = -(1 << bits - 1), (1 << bits - 1) - 1
-        dtypes = [int(scalar_type_enum(tensor.dtype)) for tensor in (values, weight)]
-        arguments: Any = [
-            self.named_weight(name, values, is_packed=bits == 4), block, self.named_weight(f"{name}_scales", scales),
-            None, dtypes[0], lowest, highest, dtypes[1],
-        ]  # fmt: skip
+        stored_dtype, result_dtype = (int(scalar_type_enum(tensor.dtype)) for tensor in (values, weight))
+        stored = self.named_weight(name, values, is_packed=bits == 4)
+        stored_scales = self.named_weight(f"{name}_scales", scales)
+        arguments: Any = [stored, block, stored_scales, None, stored_dtype, lowest, highest, result_dtype]
         result = self.declare(weight)
         self.prelude.append(Call("torchao::dequantize_affine", "", arguments, [result]))
         return result

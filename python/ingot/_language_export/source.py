@@ -1,4 +1,4 @@
-"""Opens a model of the hub or a folder, and refuses what cannot be exported before its weights are fetched."""
+"""Opens a model of the hub or a folder, and refuses what it must before any weight is fetched."""
 
 import contextlib
 import copy
@@ -86,7 +86,7 @@ class Source:
                 Decoder(model.eval(), self._context).read(torch.zeros(1, 3, dtype=torch.long, device="meta"))
 
     def load_decoder(self, weights: str | None) -> Decoder:
-        """With the activations that go with `weights`: float16 for integers, unless the model overflows it."""
+        """With the activations that go with `weights`: float16 for integers, unless that overflows."""
         decoder = self._load("auto" if weights is None else _DTYPES.get(weights, torch.float16))
         if decoder is None and weights in ("int8", "int4"):
             warn_at_users_line(f"{self._name} overflows float16, so it will compute in bfloat16", UserWarning)

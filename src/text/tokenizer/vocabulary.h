@@ -28,16 +28,18 @@ class PrefixSet {
   /// Calls `visit(length, id)`, for the shortest first. Of equal tokens it takes the greatest id.
   template <class Visit>
   void for_each_prefix(std::string_view text, const Visit& visit) const {
-    std::ranges::subrange left(entries_);
-    for (std::size_t depth = 0; depth < text.size() && !left.empty(); ++depth) {
+    auto first = entries_.begin();
+    auto end = entries_.end();
+    for (std::size_t depth = 0; depth < text.size() && first != end; ++depth) {
       const auto byte_of = [depth](const Entry& entry) {
         return static_cast<unsigned char>(entry.first[depth]);
       };
-      left = std::ranges::equal_range(left, static_cast<unsigned char>(text[depth]), {}, byte_of);
-      const auto longer = std::ranges::partition_point(
-          left, [&](const Entry& entry) { return entry.first.size() == depth + 1; });
-      if (longer != left.begin()) visit(depth + 1, std::prev(longer)->second);
-      left = {longer, left.end()};
+      const auto byte = static_cast<unsigned char>(text[depth]);
+      const auto matching = std::ranges::lower_bound(first, end, byte, {}, byte_of);
+      end = std::ranges::upper_bound(matching, end, byte, {}, byte_of);
+      first = std::partition_point(matching, end,
+                                   [&](const Entry& entry) { return entry.first.size() == depth + 1; });
+      if (first != matching) visit(depth + 1, std::prev(first)->second);
     }
   }
 
