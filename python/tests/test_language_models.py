@@ -162,7 +162,7 @@ def test_quantised_weights(family, bits, tmp_path, path, device, monkeypatch):
     }
     for name, weight in matrices.items():
         weight.copy_(rounded(weight.T, bits).T if ".c_" in name else rounded(weight, bits))
-    program, tokens = ingot.load(path, device), torch.tensor([PROMPT])
+    program, tokens = ingot.load(path, device, precision="fp32"), torch.tensor([PROMPT])
     expected = model(tokens).logits[0, -2:]
     found = torch.cat(
         [
@@ -171,6 +171,10 @@ def test_quantised_weights(family, bits, tmp_path, path, device, monkeypatch):
         ]
     )
     assert (found - expected).norm() < 0.01 * expected.norm()
+    # Unless told otherwise, the CPU rounds the activations that meet int4.
+    (by_default,) = ingot.load(path, device)(tokens[:, :-1], torch.tensor([0]))
+    assert torch.equal(by_default[0], found[0]) == (bits == 8 or device != "cpu")
+    assert (by_default[0] - found[0]).norm() < 0.1 * found[0].norm()
     others = sum(weight.numel() for name, weight in model.named_parameters() if name not in matrices)
     stored = sum(map(len, WrittenFile(path).content.named_data.buffers))
     assert (

@@ -76,7 +76,8 @@ class Sampler : public testing::EachDevice {
 
   static void expect_distribution(const Sampling& sampling, int kind, const std::set<int>& seen = {}) {
     ASSERT_EQ(Samplers::index_for(sampling), kind);
-    const int count = is_slow() ? 40 : 2000;
+    // The stand-in for Metal passes for hardware.
+    const int count = is_slow() || (GetParam() == "metal" && !testing::runs_long_tests()) ? 40 : 2000;
     const std::vector<double> chances = chances_of(some_logits(), seen, sampling);
     // The unlikely tokens are counted together.
     const auto bin_of = [&](std::int64_t token) { return chances.at(token) < 0.005 ? -1 : token; };
