@@ -10,7 +10,7 @@ import transformers
 import encoder_decoder
 import ingot
 import transcribe
-from helpers import WrittenFile, download
+from helpers import WrittenFile, download, has_early_hook
 
 CAPACITY = 512
 SMALL = {"vocab_size": 96, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
@@ -42,7 +42,10 @@ def export_whole(model, path, capacity=CAPACITY):
     encoder_decoder.export(model.eval(), path, capacity)
     for method in ("prefill", "decode"):
         file = WrittenFile(path, method)
-        assert (file.backends, file.kernels, file.argument_counts) == (["IngotBackend"], [], [3])
+        assert file.backends == ["IngotBackend"]
+        # With older releases the cache stays outside the delegate, where ExecuTorch shares it.
+        if has_early_hook():
+            assert (file.kernels, file.argument_counts) == ([], [3])
 
 
 @pytest.fixture(scope="module")
