@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-def _is_error(record: logging.LogRecord) -> bool:
-    return record.levelno >= logging.ERROR
+class _OnlyErrors(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
 
 
 @contextmanager
@@ -18,7 +19,8 @@ def quiet_dependencies() -> Iterator[None]:
     root.addHandler(placeholder)
     # torchao, which ExecuTorch imports, draws deprecation notices from this logger.
     pytree = logging.getLogger("torch.utils._pytree")
-    pytree.addFilter(_is_error)
+    only_errors = _OnlyErrors()  # its own, so that the end of a nested use leaves it in place
+    pytree.addFilter(only_errors)
     try:
         with warnings.catch_warnings():
             for category in (DeprecationWarning, FutureWarning):
@@ -27,6 +29,6 @@ def quiet_dependencies() -> Iterator[None]:
             warnings.filterwarnings("ignore", "Mutation on a buffer in the model is detected")
             yield
     finally:
-        pytree.removeFilter(_is_error)
+        pytree.removeFilter(only_errors)
         root.removeHandler(placeholder)
         root.setLevel(level)

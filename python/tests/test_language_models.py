@@ -293,7 +293,8 @@ def test_the_commands(tmp_path, path):
         "64",
         "--external-weights",
     ]
-    assert "Tracing" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    messages = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "Tracing" in messages and "deprecated" not in messages
     options = ["--data", path.with_suffix(".ptd"), "--device", "cpu", "--max-tokens", "4", "--json"]
     text = json.loads(
         run_program("ingot", "generate", path, "--prompt", "the Work", "--raw", *options).stdout
