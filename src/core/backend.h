@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -83,6 +84,11 @@ struct CompileOptions {
   std::optional<unsigned> variant;
 };
 
+/// The bytes of each of Plan::constants on a device.
+using Constants = std::vector<std::shared_ptr<const Storage>>;
+/// Waits until they have arrived there. A device asks as late as it can, and compiles meanwhile.
+using PendingConstants = std::function<const Constants&()>;
+
 /// The whole contract of a device. Safe to call from any thread; each call has finished when it returns.
 class Backend {
  public:
@@ -116,10 +122,9 @@ class Backend {
   virtual MemoryUse memory_use() const = 0;
   virtual void empty_cache() = 0;
 
-  /// `constants` holds the bytes of each of Plan::constants on this device. The result keeps what it
-  /// needs of both arguments.
+  /// The result keeps what it needs of the plan and the constants.
   virtual std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
-                                                      std::vector<std::shared_ptr<const Storage>> constants,
+                                                      const PendingConstants& constants,
                                                       const CompileOptions& options) = 0;
 };
 

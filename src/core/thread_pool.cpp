@@ -159,6 +159,11 @@ ThreadPool& ThreadPool::shared() {
   return *pool;
 }
 
+ThreadPool& ThreadPool::for_compiling() {
+  static auto* const pool = new ThreadPool(shared().thread_count());
+  return *pool;
+}
+
 void ThreadPool::run(std::int64_t task_count, const void* context, Function function) {
   if (task_count > 1 && thread_count_ > 1 && team_.get(thread_count_).try_run(task_count, context, function))
     return;

@@ -17,6 +17,8 @@ class ThreadPool {
 
   /// The process's pool, of INGOT_THREADS threads or one for each core.
   static ThreadPool& shared();
+  /// Another of that size, so that compiling and the loading of weights do not take turns.
+  static ThreadPool& for_compiling();
 
   int thread_count() const { return thread_count_; }
 

@@ -28,19 +28,19 @@ class CallFence final : public Fence {
 };
 
 struct GpuPlan final : CompiledPlan {
-  GpuPlan(GpuBackend& backend, const schedule::Plan& plan,
-          std::vector<std::shared_ptr<const Storage>> given_constants, const CompileOptions& options)
+  GpuPlan(GpuBackend& backend, const schedule::Plan& plan, const PendingConstants& given_constants,
+          const CompileOptions& options)
       : backend(backend),
-        constants(std::move(given_constants)),
-        launches(compile_launches(backend, plan, constants, options)),
+        launches(compile_launches(backend, plan, given_constants, options)),
+        constants(given_constants()),
         states(plan.states) {}
 
   std::unique_ptr<Executable> instantiate(SizeValues sizes,
                                           const schedule::MemoryLayout& memory) const override;
 
   GpuBackend& backend;
-  std::vector<std::shared_ptr<const Storage>> constants;
   LaunchPlan launches;
+  Constants constants;
   std::vector<TensorType> states;
 };
 
@@ -120,11 +120,11 @@ std::unique_ptr<Executable> GpuPlan::instantiate(SizeValues sizes,
 }  // namespace
 
 std::shared_ptr<const CompiledPlan> GpuBackend::compile(const schedule::Plan& plan,
-                                                        std::vector<std::shared_ptr<const Storage>> constants,
+                                                        const PendingConstants& constants,
                                                         const CompileOptions& options) {
   (options.prepares ? disk_cache::mark_prepared : disk_cache::notice_if_prepared_for_another)(identity(),
                                                                                               description());
-  return std::make_shared<const GpuPlan>(*this, plan, std::move(constants), options);
+  return std::make_shared<const GpuPlan>(*this, plan, constants, options);
 }
 
 }  // namespace ingot::gpu

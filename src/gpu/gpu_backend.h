@@ -43,8 +43,7 @@ using Stopwatch = std::function<std::vector<double>()>;
 class GpuBackend : public Backend {
  public:
   const Capabilities& capabilities() const final { return target().capabilities; }
-  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
-                                              std::vector<std::shared_ptr<const Storage>> constants,
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan, const PendingConstants& constants,
                                               const CompileOptions& options) final;
 
   virtual const Target& target() const = 0;

@@ -5,8 +5,8 @@
 
 #include "core/disk_cache.h"
 #include "core/fail.h"
+#include "core/in_parallel.h"
 #include "core/progress.h"
-#include "gpu/in_parallel.h"
 
 namespace ingot::gpu {
 
@@ -33,7 +33,7 @@ std::vector<Loading> LoadedKernels::load(std::span<const Source* const> sources,
   // The pool deals its tasks out in any order, but the first sources must be the first to start.
   std::atomic<std::size_t> next = 0;
   Progress progress("compiling kernels", missing.size());
-  in_parallel(missing.size(), [&](std::size_t /*task*/) {
+  in_parallel(ThreadPool::for_compiling(), missing.size(), [&](std::size_t /*task*/, int /*worker*/) {
     if (std::chrono::steady_clock::now() >= deadline) return;
     const std::size_t i = missing[next++];
     try {

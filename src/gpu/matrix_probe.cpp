@@ -1,7 +1,9 @@
 #include <array>
 
 #include "core/disk_cache.h"
+#include "core/fail.h"
 #include "core/hasher.h"
+#include "core/switches.h"
 #include "gpu/code/scalars.h"
 #include "gpu/probes.h"
 
@@ -20,30 +22,59 @@ Number tile_element(Number row, Number column) {
   return (row * 3 + column * 5) % 7;
 }
 
-/// Squares, element by element, the sum of the tile's corner times its transpose and times itself.
-Code matrix_probe_code(const Target& target, DType dtype) {
+/// The row and column of one of the lane's elements in the known layout.
+std::array<Value, 2> place_of(Builder& code, int element) {
+  return {code.thread() / 4 + element / 2 % 2 * 8, code.thread() % 4 * 2 + (element / 4 * 8 + element % 2)};
+}
+
+/// Squares, element by element, the sum of the tile's corner times its transpose and times itself. With
+/// `assumes_layout` the lanes make the left matrix and read the sums themselves.
+Code matrix_probe_code(const Target& target, DType dtype, bool assumes_layout) {
   const MatrixUnits& units = target.matrices.value();
   const int lanes = target.capabilities.subgroup_size;
   Code result{.geometry = {lanes}};
   Builder code(result);
   const Value output = code.buffer({0, schedule::Buffer::Kind::Output});
   const Value array = code.shared_array("tiles", Type::Words4, kResultStart + kSide * kResultPitch);
-  code.loop(code.thread(), kSide * kOperandPitch, lanes, [&](Value chunk) {
+  const auto chunk_of = [&](const auto& place) {
     std::array<Value, 8> elements;
-    for (int i = 0; i < 8; ++i)
-      elements[i] =
-          code.convert(Type::Float, tile_element(chunk / kOperandPitch, chunk % kOperandPitch * 8 + i));
-    code.assign(array[chunk], pack(code, dtype, elements));
+    for (int i = 0; i < 8; ++i) {
+      const std::array<Value, 2> at = place(i);
+      elements[i] = code.convert(Type::Float, tile_element(at[0], at[1]));
+    }
+    return pack(code, dtype, elements);
+  };
+  code.loop(code.thread(), kSide * kOperandPitch, lanes, [&](Value chunk) {
+    code.assign(array[chunk], chunk_of([&](int i) {
+                  return std::array{chunk / kOperandPitch, chunk % kOperandPitch * 8 + i};
+                }));
   });
   code.emit(Op::SyncSubgroup);
   const Value sums = code.registers("sums", Type::SumMatrix);
   const Value left = code.registers("left", Type::LeftMatrix);
   const Value right = code.registers("right", Type::RightMatrix);
   code.emit(Op::ClearMatrix, {sums});
-  code.emit(Op::LoadMatrix, {left, array, 0, 0, kOperandPitch, false}, dtype);
+  if (assumes_layout) {
+    code.emit(Op::SetMatrix, {left, chunk_of([&](int i) { return place_of(code, i); })});
+  } else {
+    code.emit(Op::LoadMatrix, {left, array, 0, 0, kOperandPitch, false}, dtype);
+  }
   for (const Op load : {Op::LoadMatrix, Op::LoadMatrixByDepth}) {
     code.emit(load, {right, array, 0, 0, kOperandPitch, false}, dtype);
     code.emit(Op::MultiplyMatrices, {sums, left, right}, dtype);
+  }
+  if (assumes_layout) {
+    code.emit(Op::ScaleRows, {sums, code.real(2), code.real(4)});
+    for (int i = 0; i < 8; ++i) {
+      const auto [row, column] = place_of(code, i);
+      const Value sum =
+          code.let("sum", code.make(Op::MatrixElement, {sums, i}) * code.real(i / 2 % 2 == 0 ? 0.5 : 0.25));
+      code.emit(Op::Store,
+                {code.make(Op::Address, {output, row * kSide + column}, 4),
+                 code.reinterpret(Type::UInt, sum * sum)},
+                4);
+    }
+    return result;
   }
   code.emit(Op::ScaleMatrix, {sums, sums});
   code.emit(Op::StoreMatrix, {sums, array, kResultStart, 0, kResultPitch});
@@ -76,12 +107,11 @@ bool passes_matrix_probe(GpuBackend& backend, const Source& source) {
   return true;
 }
 
-}  // namespace
-
-bool multiplies_matrices(GpuBackend& backend, DType dtype) {
+bool multiplies_matrices(GpuBackend& backend, DType dtype, bool assumes_layout) {
   constexpr std::string_view kShelf = "probes";
-  const Source source = backend.source_of(matrix_probe_code(backend.target(), dtype), "matrix probe");
-  const Digest key = Hasher().add(backend.identity(), source.digest).digest();
+  const Source source =
+      backend.source_of(matrix_probe_code(backend.target(), dtype, assumes_layout), "matrix probe");
+  const Digest key = Hasher().add(backend.identity(), source.digest, dtype).digest();
   std::optional<std::string> verdict = disk_cache::find(kShelf, key);
   if (!verdict) {
     verdict = passes_matrix_probe(backend, source) ? "right" : "wrong";
@@ -89,6 +119,25 @@ bool multiplies_matrices(GpuBackend& backend, DType dtype) {
   }
   disk_cache::keep_for_preparing(kShelf, key, *verdict);
   return verdict == "right";
+}
+
+}  // namespace
+
+std::optional<MatrixUnits> proven_matrix_units(GpuBackend& backend) {
+  const auto passes = [&](DType dtype) {
+    if (multiplies_matrices(backend, dtype, false)) return true;
+    notice(fmt::format("{} runs without its matrix units for {}, which failed a test on this system",
+                       backend.name(), name_of(dtype)));
+    return false;
+  };
+  std::optional<MatrixUnits> units = backend.target().matrices;
+  if (!units || !passes(DType::Float16)) return std::nullopt;
+  units->has_bfloat16 = units->has_bfloat16 && passes(DType::BFloat16);
+  units->has_known_layout = units->rows == kSide && units->columns == kSide && units->depth == kSide &&
+                            backend.capabilities().subgroup_size == 32 && !is_disabled("matrix_layout") &&
+                            multiplies_matrices(backend, DType::Float16, true) &&
+                            (!units->has_bfloat16 || multiplies_matrices(backend, DType::BFloat16, true));
+  return units;
 }
 
 }  // namespace ingot::gpu

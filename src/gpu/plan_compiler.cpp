@@ -5,9 +5,9 @@
 
 #include "core/fail.h"
 #include "core/hasher.h"
+#include "core/in_parallel.h"
 #include "core/switches.h"
 #include "gpu/cost.h"
-#include "gpu/in_parallel.h"
 #include "gpu/launch_groups.h"
 #include "gpu/scratch.h"
 #include "gpu/tuner.h"
@@ -17,7 +17,6 @@ namespace ingot::gpu {
 namespace {
 
 using schedule::Buffer;
-using Constants = std::span<const std::shared_ptr<const Storage>>;
 
 /// The most launches that a trial runs. Weights that stay in the cache from call to call need not be pushed
 /// out.
@@ -51,7 +50,7 @@ struct Candidate {
 
 class PlanCompiler final : public TuningTarget {
  public:
-  PlanCompiler(GpuBackend& backend, const schedule::Plan& plan, Constants constants,
+  PlanCompiler(GpuBackend& backend, const schedule::Plan& plan, const PendingConstants& constants,
                const CompileOptions& options)
       : backend_(backend),
         constants_(constants),
@@ -139,7 +138,7 @@ class PlanCompiler final : public TuningTarget {
 
   void write(std::vector<Trial> trials) {
     std::erase_if(trials, [&](const Trial& trial) { return candidate(trial).source.has_value(); });
-    in_parallel(trials.size(), [&](std::size_t i) {
+    in_parallel(ThreadPool::for_compiling(), trials.size(), [&](std::size_t i, int /*worker*/) {
       const LaunchGroup& group = launches_.groups[trials[i].group];
       const Variant& variant = group.variants[trials[i].variant];
       LaunchCode launch = write_launch(context_, first_site(trials[i].group).kernels, variant);
@@ -231,7 +230,7 @@ class PlanCompiler final : public TuningTarget {
       case Buffer::Kind::Output: return Argument{Base::Output, buffer.slot};
       case Buffer::Kind::State: return Argument{Base::State, buffer.slot};
       case Buffer::Kind::Constant:
-        return Argument{.offset = reinterpret_cast<std::uintptr_t>(constants_[buffer.slot]->address)};
+        return Argument{.offset = reinterpret_cast<std::uintptr_t>(constants_()[buffer.slot]->address)};
       case Buffer::Kind::Temporary: break;
     }
     return LaunchPlan::Temporary{id};
@@ -277,7 +276,7 @@ class PlanCompiler final : public TuningTarget {
   }
 
   GpuBackend& backend_;
-  Constants constants_;
+  const PendingConstants& constants_;
   const SizeTrace* trace_;
   bool prepares_;
   std::optional<unsigned> forced_;
@@ -294,8 +293,8 @@ class PlanCompiler final : public TuningTarget {
 
 }  // namespace
 
-LaunchPlan compile_launches(GpuBackend& backend, const schedule::Plan& plan, Constants constants,
-                            const CompileOptions& options) {
+LaunchPlan compile_launches(GpuBackend& backend, const schedule::Plan& plan,
+                            const PendingConstants& constants, const CompileOptions& options) {
   return PlanCompiler(backend, plan, constants, options).compile();
 }
 

@@ -13,7 +13,6 @@ namespace ingot::gpu {
 ///   5. bind each launch's parameters to the plan's buffers
 /// The result refers to `constants` by address.
 LaunchPlan compile_launches(GpuBackend& backend, const schedule::Plan& plan,
-                            std::span<const std::shared_ptr<const Storage>> constants,
-                            const CompileOptions& options);
+                            const PendingConstants& constants, const CompileOptions& options);
 
 }  // namespace ingot::gpu

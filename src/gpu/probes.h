@@ -22,8 +22,9 @@ struct Defects {
 /// answers.
 Defects probe(GpuBackend& backend);
 
-/// Whether matrix units with no known layout load, multiply, scale and store rightly. Cached likewise.
-bool multiplies_matrices(GpuBackend& backend, DType dtype);
+/// For matrix units whose layout no driver promises: as much of them as loads, multiplies, scales and stores
+/// rightly, with a notice for the rest, and whether they have the known layout after all. Cached likewise.
+std::optional<MatrixUnits> proven_matrix_units(GpuBackend& backend);
 
 /// Throws a Device error if a defect is left that no kernel can work round.
 void refuse_if_defective(const GpuBackend& backend, const Defects& defects);

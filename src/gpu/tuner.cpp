@@ -98,7 +98,10 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
   constexpr double kShortestWorthTuning = 30;
   constexpr double kLeastSaving = 0.1;
   std::vector<std::size_t> decided(groups.size());
+  // This waits for the weights, whose time is not the budget's.
+  const Clock::time_point before_weights = Clock::now();
   const std::function<double()> whole = target.assemble(choices, {});
+  start += Clock::now() - before_weights;
   // The first run is cold.
   for (int run = 0; run < 2; ++run) {
     if (whole() < kShortestWorthTuning) return decided;

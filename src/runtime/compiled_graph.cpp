@@ -59,9 +59,11 @@ std::shared_ptr<const CompiledGraph> compile_graph(ir::Graph graph, std::shared_
   const std::vector<int64_t> sizes = result->trace ? result->trace->traced_values() : std::vector<int64_t>{};
   refuse_oversized(plan, sizes, plan.memory_at(sizes), capabilities);
 
-  result->constants = constants.acquire(plan.constants);
+  const std::shared_future<Constants> loading = constants.start_acquiring(plan.constants);
   options.trace = result->trace.get();
-  result->compiled = backend.compile(plan, result->constants, options);
+  result->compiled = backend.compile(
+      plan, [&]() -> const Constants& { return loading.get(); }, options);
+  result->constants = loading.get();
   if (is_dumping() && !sizes.empty()) dump("guards.txt", to_string(result->trace->domain()));
   return result;
 }

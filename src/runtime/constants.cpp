@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/in_parallel.h"
 #include "core/os.h"
 #include "core/progress.h"
 #include "ir/interpreter.h"
@@ -10,6 +11,16 @@
 
 namespace ingot::runtime {
 namespace {
+
+using Weights = std::span<const std::shared_ptr<const ir::Weight>>;
+
+constexpr std::size_t kBytesWorthThreads = 256 << 10;
+
+std::size_t bytes_of(Weights weights) {
+  std::size_t bytes = 0;
+  for (const auto& weight : weights) bytes += weight->type.byte_count();
+  return bytes;
+}
 
 /// Below this much work, interpreting a recipe is quicker than compiling it.
 bool is_small_recipe(const ir::Graph& recipe) {
@@ -71,23 +82,43 @@ std::shared_ptr<const Storage> ConstantCache::place(const std::shared_ptr<const 
   return storage;
 }
 
-std::vector<std::shared_ptr<const Storage>> ConstantCache::acquire(
-    std::span<const std::shared_ptr<const ir::Weight>> weights) {
+Constants ConstantCache::acquire(Weights weights) {
   const std::lock_guard lock(mutex_);
   std::erase_if(placed_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<const Storage> scratch;
-  std::vector<std::shared_ptr<const Storage>> storages;
-  std::size_t bytes = 0;
-  for (const auto& weight : weights) bytes += weight->type.byte_count();
-  Progress progress("loading weights", bytes, Progress::Unit::Bytes);
+  std::map<Digest, std::shared_ptr<const Storage>> held;
+  // All cores work on a large weight together, and take the others one each.
+  constexpr std::size_t kLargestForOneCore = 16 << 20;
+  std::vector<std::shared_ptr<const ir::Weight>> large;
+  std::vector<std::shared_ptr<const ir::Weight>> small;
   for (const auto& weight : weights) {
-    std::weak_ptr<const Storage>& known = placed_[weight->identity];
-    std::shared_ptr<const Storage> storage = known.lock();
-    if (!storage) known = storage = place(weight, scratch);
-    progress.advance(storage->size);
-    storages.push_back(std::move(storage));
+    const auto [entry, is_new] = held.try_emplace(weight->identity, placed_[weight->identity].lock());
+    if (is_new && !entry->second)
+      (weight->type.byte_count() > kLargestForOneCore ? large : small).push_back(weight);
   }
+
+  Progress progress("loading weights", bytes_of(large) + bytes_of(small), Progress::Unit::Bytes);
+  ThreadPool& pool = ThreadPool::shared();
+  Constants scratches(pool.thread_count());
+  const auto load = [&](const std::shared_ptr<const ir::Weight>& weight, int worker) {
+    placed_.at(weight->identity) = held.at(weight->identity) = place(weight, scratches[worker]);
+    progress.advance(weight->type.byte_count());
+  };
+  for (const auto& weight : large) load(weight, 0);
+  if (bytes_of(small) >= kBytesWorthThreads) {
+    in_parallel(pool, small.size(), [&](std::size_t i, int worker) { load(small[i], worker); });
+  } else {
+    for (const auto& weight : small) load(weight, 0);
+  }
+
+  Constants storages;
+  for (const auto& weight : weights) storages.push_back(held.at(weight->identity));
   return storages;
+}
+
+std::future<Constants> ConstantCache::start_acquiring(Weights weights) {
+  const bool is_long = device_ != Device::cpu() && bytes_of(weights) >= kBytesWorthThreads;
+  return std::async(is_long ? std::launch::async | std::launch::deferred : std::launch::deferred,
+                    [this, weights] { return acquire(weights); });
 }
 
 Tensor host_tensor(const std::shared_ptr<const ir::Weight>& weight) {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <future>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "core/backend.h"
 #include "ingot/tensor.h"
 #include "ir/weight.h"
 
@@ -17,8 +19,9 @@ class ConstantCache {
   explicit ConstantCache(Device device) : device_(device) {}
 
   Device device() const { return device_; }
-  std::vector<std::shared_ptr<const Storage>> acquire(
-      std::span<const std::shared_ptr<const ir::Weight>> weights);
+  Constants acquire(std::span<const std::shared_ptr<const ir::Weight>> weights);
+  /// On a thread of its own, where a GPU has much to receive. The weights must outlive the result.
+  std::future<Constants> start_acquiring(std::span<const std::shared_ptr<const ir::Weight>> weights);
 
  private:
   std::shared_ptr<const Storage> place(const std::shared_ptr<const ir::Weight>& weight,

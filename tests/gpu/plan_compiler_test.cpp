@@ -49,7 +49,7 @@ class PlanCompiler : public ::testing::Test {
     const ScopedVariable budget("INGOT_TUNING_SECONDS", tuning_seconds);
     device.submissions.clear();
     device.timed_launches = 0;
-    device.compile(plan, {}, {})->instantiate({}, plan.memory)->run({});
+    device.compile(plan, no_constants, {})->instantiate({}, plan.memory)->run({});
     return device.submissions.front();
   }
 
@@ -152,7 +152,7 @@ TEST_F(PlanCompiler, ProfilesOverlappingLaunchesInLinearTime) {
   for (const int count : {100, 1000}) {
     plan_products({64}, count);
     device.timed_launches = 0;
-    EXPECT_THAT(device.compile(plan, {}, {})->instantiate({}, plan.memory)->profile({}),
+    EXPECT_THAT(device.compile(plan, no_constants, {})->instantiate({}, plan.memory)->profile({}),
                 AllOf(SizeIs(count), Each(0.5)));
     timed.push_back(device.timed_launches);
   }

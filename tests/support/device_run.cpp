@@ -118,7 +118,8 @@ std::shared_ptr<const CompiledPlan> compile_for(const schedule::Plan& plan, Devi
   std::vector<std::shared_ptr<const Storage>> constants;
   constants.reserve(plan.constants.size());
   for (const auto& weight : plan.constants) constants.push_back(upload_weight(weight, device));
-  return device.backend().compile(plan, std::move(constants), options);
+  return device.backend().compile(
+      plan, [&]() -> const Constants& { return constants; }, options);
 }
 
 DeviceRun::DeviceRun(const schedule::Plan& plan, const CompiledPlan& compiled, Device device,

@@ -18,6 +18,12 @@ std::optional<Device> find_device(const std::string& kind, std::string& reason);
 /// The graph as the passes and the scheduler leave it for such a device.
 schedule::Plan plan_for(const ir::Graph& graph, const Capabilities& device);
 
+/// For a plan that has none.
+inline const Constants& no_constants() {
+  static const Constants none;
+  return none;
+}
+
 /// `trace` is where the plan's sizes come from, if they vary.
 std::shared_ptr<const CompiledPlan> compile_for(const schedule::Plan& plan, Device device,
                                                 const SizeTrace* trace = nullptr,

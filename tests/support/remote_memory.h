@@ -40,7 +40,7 @@ class RemoteMemory final : public Backend {
   MemoryUse memory_use() const override { return {}; }
   void empty_cache() override {}
   std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& /*plan*/,
-                                              std::vector<std::shared_ptr<const Storage>> /*constants*/,
+                                              const PendingConstants& /*constants*/,
                                               const CompileOptions& /*options*/) override {
     fail_unsupported("this device has only memory");
   }

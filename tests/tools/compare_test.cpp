@@ -35,8 +35,7 @@ class FaultyDevice final : public Backend {
   MemoryUse memory_use() const override { return {}; }
   void empty_cache() override {}
 
-  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
-                                              std::vector<std::shared_ptr<const Storage>> constants,
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan, const PendingConstants& constants,
                                               const CompileOptions& options) override {
     ++compilations;
     schedule::Plan faulty = plan;
@@ -46,7 +45,7 @@ class FaultyDevice final : public Backend {
         if (expr.kind == schedule::Expr::Kind::Apply && expr.op == ir::ElementOp::Tanh) expr.op = wrong;
       }
     }
-    return cpu_.compile(faulty, std::move(constants), options);
+    return cpu_.compile(faulty, constants, options);
   }
 
  private:

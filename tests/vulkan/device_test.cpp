@@ -174,7 +174,8 @@ TEST_F(Vulkan, FollowsItsTensorsFromCallToCall) {
   sample.expect(total + x);
   sample.update(total, total * x);
   const schedule::Plan plan = plan_for(sample.graph, device.capabilities());
-  const std::unique_ptr<Executable> executable = device.compile(plan, {}, {})->instantiate({}, plan.memory);
+  const std::unique_ptr<Executable> executable =
+      device.compile(plan, no_constants, {})->instantiate({}, plan.memory);
   const auto arena = device.allocate(plan.memory.arena_bytes);
 
   constexpr std::size_t kSlot = kBindingAlignment / sizeof(int);

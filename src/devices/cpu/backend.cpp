@@ -106,10 +106,9 @@ class CpuBackend final : public Backend {
   MemoryUse memory_use() const override { return meter_.read(); }
   void empty_cache() override {}
 
-  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan,
-                                              std::vector<std::shared_ptr<const Storage>> constants,
+  std::shared_ptr<const CompiledPlan> compile(const schedule::Plan& plan, const PendingConstants& constants,
                                               const CompileOptions& options) override {
-    return compile_plan(plan, std::move(constants), options);
+    return compile_plan(plan, constants(), options);
   }
 
  private:

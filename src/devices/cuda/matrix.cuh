@@ -39,6 +39,9 @@ struct RightMatrix {
 struct SumMatrix {
   float elements[8];
 };
+FUNCTION void scale_rows(SumMatrix& sums, float upper, float lower) {
+  UNROLL for (int i = 0; i < 8; ++i) sums.elements[i] *= i / 2 % 2 == 0 ? upper : lower;
+}
 
 // Lane i gives ldmatrix the address of row i % 8 of block i / 8.
 FUNCTION uint chunk_address(const uvec4* array, int first, uint row, uint chunk, int pitch, bool is_swizzled) {

@@ -1,20 +1,19 @@
 #include "devices/cuda/memory.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <span>
 
 #include "core/fail.h"
-#include "core/thread_pool.h"
+#include "core/in_parallel.h"
 
 namespace ingot::cuda {
 namespace {
 
 /// The pool packs small blocks and keeps them for reuse; larger ones come faster straight from the driver.
 constexpr std::size_t kLargestPooled = std::size_t{16} << 20;
-constexpr std::size_t kStagingChunk = std::size_t{2} << 20;
-constexpr int kStagingThreads = 12;
+constexpr std::size_t kStagingChunk = std::size_t{1} << 20;
+constexpr int kStagingBuffers = 16;
 constexpr std::size_t kPageBytes = 4096;
 constexpr unsigned kMappedIntoDevice = 2;
 constexpr unsigned kNonBlockingStream = 1;
@@ -124,30 +123,39 @@ void Memory::fill_zero(void* destination, std::size_t size) const {
   check(driver().synchronize(thread_stream()), "clear memory");
 }
 
+void Memory::upload_piece(void* destination, const void* source, std::size_t size) {
+  std::unique_lock lock(staging_mutex_);
+  if (!has_staging_) {
+    const ContextScope scope(context_);
+    void* block = nullptr;
+    spare_staging_.reserve(kStagingBuffers);
+    check(driver().allocate_pinned(&block, kStagingBuffers * kStagingChunk, 0), "allocate pinned memory");
+    for (int i = 0; i < kStagingBuffers; ++i)
+      spare_staging_.push_back(static_cast<std::byte*>(block) + i * kStagingChunk);
+    has_staging_ = true;
+  }
+  staging_returned_.wait(lock, [&] { return !spare_staging_.empty(); });
+  const auto give_back = [this](void* returned) {
+    const std::lock_guard guard(staging_mutex_);
+    spare_staging_.push_back(returned);
+    staging_returned_.notify_one();
+  };
+  const std::unique_ptr<void, decltype(give_back)> buffer(spare_staging_.back(), give_back);
+  spare_staging_.pop_back();
+  lock.unlock();
+  std::memcpy(buffer.get(), source, size);
+  copy(destination, buffer.get(), size);
+}
+
 void Memory::upload(void* destination, const void* source, std::size_t size) {
   if (size <= kStagingChunk) return copy(destination, source, size);
-  const std::lock_guard lock(staging_mutex_);
-  if (staging_ == nullptr) {
-    const ContextScope scope(context_);
-    check(driver().allocate_pinned(&staging_, kStagingThreads * kStagingChunk, 0), "allocate pinned memory");
-  }
-  const std::size_t chunk = std::clamp(size / kStagingThreads / kPageBytes * kPageBytes + kPageBytes,
-                                       kStagingChunk / 8, kStagingChunk);
-  std::atomic<std::size_t> next = 0;
-  std::atomic<Status> failure = 0;
-  ThreadPool::shared().run(kStagingThreads, [&](int64_t task, int /*worker*/) {
-    const ContextScope scope(context_);
-    std::byte* const buffer = static_cast<std::byte*>(staging_) + task * kStagingChunk;
-    for (std::size_t start = 0; (start = next.fetch_add(chunk)) < size && failure == 0;) {
-      const std::size_t length = std::min(chunk, size - start);
-      std::memcpy(buffer, static_cast<const std::byte*>(source) + start, length);
-      Status status =
-          driver().copy(static_cast<std::byte*>(destination) + start, buffer, length, thread_stream());
-      if (status == 0) status = driver().synchronize(thread_stream());
-      if (status != 0) failure = status;
-    }
+  const std::size_t chunk = std::clamp(size / kStagingBuffers / kPageBytes * kPageBytes + kPageBytes,
+                                       kStagingChunk / 4, kStagingChunk);
+  in_parallel(ThreadPool::shared(), (size + chunk - 1) / chunk, [&](std::size_t piece, int /*worker*/) {
+    const std::size_t start = piece * chunk;
+    upload_piece(static_cast<std::byte*>(destination) + start, static_cast<const std::byte*>(source) + start,
+                 std::min(chunk, size - start));
   });
-  check(failure, "copy to the GPU");
 }
 
 }  // namespace ingot::cuda

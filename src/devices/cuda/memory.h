@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -29,6 +30,7 @@ class Memory {
 
  private:
   void release(void* address, std::size_t size, bool pooled) noexcept;
+  void upload_piece(void* destination, const void* source, std::size_t size);
 
   ContextHandle context_;
   MemoryPool pool_ = nullptr;
@@ -39,7 +41,9 @@ class Memory {
   std::size_t unpooled_bytes_ = 0;
   std::vector<gpu::Fault*> spare_records_;
   std::mutex staging_mutex_;
-  void* staging_ = nullptr;
+  std::condition_variable staging_returned_;
+  bool has_staging_ = false;
+  std::vector<void*> spare_staging_;
 };
 
 }  // namespace ingot::cuda

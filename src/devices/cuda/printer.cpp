@@ -73,6 +73,7 @@ class CudaPrinter final : public gpu::Printer {
       case Op::MultiplyInParts: return call("multiply_in_parts", node);
       case Op::MatrixElement: return fmt::format("{}.elements[{}]", operand(node, 0), operand(node, 1));
       case Op::SetMatrix: return fmt::format("{}.words = {}", operand(node, 0), operand(node, 1));
+      case Op::ScaleRows: return call("scale_rows", node);
       case Op::PublishCopies: return "publish_copies()";
       case Op::BeginProducts: return "begin_products()";
       case Op::MultiplyTiles: return multiply_tiles(node);

@@ -145,15 +145,7 @@ class MetalBackend final : public gpu::GpuBackend {
 
   void turn_off_what_fails() {
     gpu::refuse_if_defective(*this, gpu::probe(*this));
-    const auto passes = [&](DType dtype) {
-      if (gpu::multiplies_matrices(*this, dtype)) return true;
-      notice(fmt::format("{} runs without its matrix units for {}, which failed a test on this system", name_,
-                         name_of(dtype)));
-      return false;
-    };
-    if (target_.matrices && !passes(DType::Float16)) target_.matrices.reset();
-    if (target_.matrices && target_.matrices->has_bfloat16)
-      target_.matrices->has_bfloat16 = passes(DType::BFloat16);
+    target_.matrices = gpu::proven_matrix_units(*this);
     target_.capabilities.has_tiled_attention = target_.matrices.has_value();
   }
 

@@ -32,8 +32,8 @@ class MetalPrinter final : public gpu::Printer {
                       type_name(array.type), variable_name(slot), array.offset / sizeof(std::uint32_t[4]));
     }
     if (needs_.matrices)
-      locals +=
-          fmt::format("  typedef simdgroup_matrix<{}, 8, 8> LeftMatrix, RightMatrix;\n", matrix_element());
+      locals += fmt::format("  typedef simdgroup_matrix<{}, 8, 8> LeftMatrix, RightMatrix;\n",
+                            needs_.bfloat16_matrices ? "bfloat" : "half");
     // The comment keeps kernels apart that differ only in the memory that their launch must ask for.
     return fmt::format(
         "struct Arguments {{\n{0}}};\n"
@@ -54,13 +54,6 @@ class MetalPrinter final : public gpu::Printer {
   }
 
  private:
-  std::string_view matrix_element() const {
-    const auto multiplies_bfloat16 = [](const Node& node) {
-      return node.op == Op::MultiplyMatrices && static_cast<DType>(node.immediate) == DType::BFloat16;
-    };
-    return std::any_of(code_.nodes.begin(), code_.nodes.end(), multiplies_bfloat16) ? "bfloat" : "half";
-  }
-
   std::string_view hint(gpu::Unrolling unrolling) const override {
     return unrolling == gpu::Unrolling::Whole  ? "UNROLL "
            : unrolling == gpu::Unrolling::None ? "ROLLED "

@@ -25,7 +25,7 @@ endif()
 
 ingot_layer(vulkan USES ${glslang_archives})
 target_include_directories(ingot_vulkan SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
-ingot_embed(ingot_vulkan glsl/dialect.glsl glsl/float64.glsl)
+ingot_embed(ingot_vulkan glsl/dialect.glsl glsl/float64.glsl glsl/matrices.glsl)
 
 # glslang is built without the type information that this check of UndefinedBehaviorSanitizer refers to.
 set_property(SOURCE glslang.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=vptr)

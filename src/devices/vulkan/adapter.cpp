@@ -1,6 +1,7 @@
 #include "devices/vulkan/adapter.h"
 
 #include <algorithm>
+#include <array>
 #include <climits>
 
 #include "core/fail.h"
@@ -9,6 +10,7 @@ namespace ingot::vulkan {
 namespace {
 
 constexpr const char* kMatrixExtension = "VK_KHR_cooperative_matrix";
+constexpr const char* kBfloat16Extension = "VK_KHR_shader_bfloat16";
 constexpr const char* kSubgroupSizeExtension = "VK_EXT_subgroup_size_control";
 
 bool is_vulkan_13(const Adapter& adapter) { return adapter.properties.apiVersion >= VK_API_VERSION_1_3; }
@@ -26,12 +28,15 @@ struct FeatureChain {
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR};
+  VkPhysicalDeviceShaderBfloat16FeaturesKHR bfloat16{
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR};
 
-  FeatureChain(bool with_sizes, bool with_matrix) {
+  FeatureChain(bool with_sizes, bool with_matrix, bool with_bfloat16) {
     chain(base, v11);
     chain(base, v12);
     if (with_sizes) chain(base, sizes);
     if (with_matrix) chain(base, matrix);
+    if (with_bfloat16) chain(base, bfloat16);
   }
   FeatureChain(const FeatureChain&) = delete;
   FeatureChain& operator=(const FeatureChain&) = delete;
@@ -108,31 +113,40 @@ void choose_subgroup_size(Adapter& adapter, const FeatureChain& offered, const P
   capabilities.subgroup_size = static_cast<int>(size);
 }
 
-/// The largest shape that divides 16 by 16 by 16.
-std::optional<gpu::MatrixUnits> choose_matrix_units(const Adapter& adapter) {
-  std::optional<gpu::MatrixUnits> best;
+/// The shapes that divide 16 by 16 by 16, for factors of one type and sums in float32.
+std::vector<std::array<int, 3>> matrix_shapes(const Adapter& adapter, VkComponentTypeNV factors) {
+  std::vector<std::array<int, 3>> shapes;
   for (const VkCooperativeMatrixPropertiesKHR& offer :
        enumerate(VkCooperativeMatrixPropertiesKHR{VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR},
                  api().GetPhysicalDeviceCooperativeMatrixPropertiesKHR, adapter.handle)) {
-    if (offer.scope != VK_SCOPE_SUBGROUP_NV || offer.AType != VK_COMPONENT_TYPE_FLOAT16_NV ||
-        offer.BType != offer.AType || offer.CType != VK_COMPONENT_TYPE_FLOAT32_NV ||
-        offer.ResultType != offer.CType) {
+    if (offer.scope != VK_SCOPE_SUBGROUP_NV || offer.AType != factors || offer.BType != factors ||
+        offer.CType != VK_COMPONENT_TYPE_FLOAT32_NV || offer.ResultType != offer.CType) {
       continue;
     }
     const auto fits = [](uint32_t size) { return size == 8 || size == 16; };
     if (!fits(offer.MSize) || !fits(offer.NSize) || !fits(offer.KSize)) continue;
-    const gpu::MatrixUnits shape{static_cast<int>(offer.MSize), static_cast<int>(offer.NSize),
-                                 static_cast<int>(offer.KSize)};
-    if (!best || shape.rows * shape.columns * shape.depth > best->rows * best->columns * best->depth) {
-      best = shape;
-    }
+    shapes.push_back(
+        {static_cast<int>(offer.MSize), static_cast<int>(offer.NSize), static_cast<int>(offer.KSize)});
   }
-  return best;
+  return shapes;
+}
+
+/// Of the largest shape.
+std::optional<gpu::MatrixUnits> choose_matrix_units(const Adapter& adapter, bool has_bfloat16) {
+  const std::vector<std::array<int, 3>> shapes = matrix_shapes(adapter, VK_COMPONENT_TYPE_FLOAT16_NV);
+  if (shapes.empty()) return std::nullopt;
+  const std::array<int, 3> largest =
+      std::ranges::max(shapes, {}, [](const auto& shape) { return shape[0] * shape[1] * shape[2]; });
+  return gpu::MatrixUnits{
+      largest[0], largest[1], largest[2],
+      has_bfloat16 &&
+          std::ranges::count(matrix_shapes(adapter, VK_COMPONENT_TYPE_BFLOAT16_KHR), largest) > 0};
 }
 
 void read_features(Adapter& adapter) {
   FeatureChain offered(has_subgroup_size_control(adapter),
-                       lists_extension(adapter.extensions, kMatrixExtension));
+                       lists_extension(adapter.extensions, kMatrixExtension),
+                       lists_extension(adapter.extensions, kBfloat16Extension));
   api().GetPhysicalDeviceFeatures2(adapter.handle, &offered.base);
   const PropertyChain properties(adapter);
   const VkPhysicalDeviceLimits& limits = adapter.properties.limits;
@@ -154,7 +168,8 @@ void read_features(Adapter& adapter) {
   const bool has_float16 = offered.v12.shaderFloat16 == VK_TRUE;
   if (offered.matrix.cooperativeMatrix == VK_TRUE && offered.v12.vulkanMemoryModel == VK_TRUE &&
       has_float16 && capabilities.subgroup_size > 0) {
-    features.matrices = choose_matrix_units(adapter);
+    features.matrices =
+        choose_matrix_units(adapter, offered.bfloat16.shaderBFloat16CooperativeMatrix == VK_TRUE);
   }
   features.rounds_float16 = has_float16 && floats.shaderRoundingModeRTEFloat16 == VK_TRUE &&
                             floats.shaderDenormPreserveFloat16 == VK_TRUE &&
@@ -226,7 +241,8 @@ const std::vector<Adapter>& adapters() {
 VkDevice create_device(const Adapter& adapter, const Features& features) {
   const bool has_subgroups = features.capabilities.subgroup_size > 0;
   const bool has_matrices = features.matrices.has_value();
-  FeatureChain wanted(has_subgroups, has_matrices);
+  const bool has_bfloat16 = has_matrices && features.matrices->has_bfloat16;
+  FeatureChain wanted(has_subgroups, has_matrices, has_bfloat16);
   wanted.base.features.shaderInt64 = VK_TRUE;
   wanted.base.features.shaderFloat64 = static_cast<VkBool32>(features.capabilities.has_float64);
   wanted.v11.storageBuffer16BitAccess = VK_TRUE;
@@ -237,10 +253,13 @@ VkDevice create_device(const Adapter& adapter, const Features& features) {
   wanted.sizes.computeFullSubgroups = VK_TRUE;
   wanted.sizes.subgroupSizeControl = static_cast<VkBool32>(adapter.must_request_subgroup_size);
   wanted.matrix.cooperativeMatrix = VK_TRUE;
+  wanted.bfloat16.shaderBFloat16Type = VK_TRUE;
+  wanted.bfloat16.shaderBFloat16CooperativeMatrix = VK_TRUE;
 
   std::vector<const char*> extensions;
   if (has_subgroups && !is_vulkan_13(adapter)) extensions.push_back(kSubgroupSizeExtension);
   if (has_matrices) extensions.push_back(kMatrixExtension);
+  if (has_bfloat16) extensions.push_back(kBfloat16Extension);
   constexpr const char* kSubset = "VK_KHR_portability_subset";  // whoever lists it requires it
   if (lists_extension(adapter.extensions, kSubset)) extensions.push_back(kSubset);
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-// The few declarations of VK_KHR_cooperative_matrix that are used, for headers that predate it.
+// The few declarations of two extensions that are used, for headers that predate them.
 #ifndef VK_KHR_cooperative_matrix
 struct VkPhysicalDeviceCooperativeMatrixFeaturesKHR {
   VkStructureType sType;
@@ -25,6 +25,16 @@ using PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR =
     VkResult(VKAPI_PTR*)(VkPhysicalDevice, uint32_t*, VkCooperativeMatrixPropertiesKHR*);
 #define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR VkStructureType(1000506000)
 #define VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR VkStructureType(1000506001)
+#endif
+
+#ifndef VK_KHR_shader_bfloat16
+struct VkPhysicalDeviceShaderBfloat16FeaturesKHR {
+  VkStructureType sType;
+  void* pNext;
+  VkBool32 shaderBFloat16Type, shaderBFloat16DotProduct, shaderBFloat16CooperativeMatrix;
+};
+#define VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_BFLOAT16_FEATURES_KHR VkStructureType(1000141000)
+#define VK_COMPONENT_TYPE_BFLOAT16_KHR VkComponentTypeNV(1000141000)
 #endif
 
 namespace ingot::vulkan {

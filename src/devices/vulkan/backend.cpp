@@ -31,7 +31,8 @@ class VulkanBackend final : public gpu::GpuBackend {
         tensors_(gpu_, Heap::Use::Tensors),
         tables_(gpu_, Heap::Use::Tables),
         transfers_(gpu_, tensors_),
-        pipelines_(gpu_) {
+        pipelines_(gpu_),
+        recorder_(gpu_, tables_) {
     turn_off_what_fails();
   }
 
@@ -83,11 +84,15 @@ class VulkanBackend final : public gpu::GpuBackend {
     return {{place, new (place->host) gpu::Fault}, std::bit_cast<void*>(place->address)};
   }
   std::unique_ptr<gpu::Recording> record(gpu::LaunchSpan launches) override {
-    return vulkan::record(gpu_, tables_, launches);
+    return recorder_.record(launches, 0);
+  }
+  std::unique_ptr<gpu::Recording> record_lazily(gpu::LaunchSpan launches) override {
+    constexpr int kRunsThatRepayCommandBuffer = 4;
+    return recorder_.record(launches, kRunsThatRepayCommandBuffer);
   }
   bool has_stopwatch() const override { return gpu_.adapter().timestamp_bits > 0; }
   gpu::Stopwatch stopwatch(std::vector<gpu::LaunchSpan> pieces, const gpu::Addresses& addresses) override {
-    return vulkan::stopwatch(gpu_, tables_, std::move(pieces), addresses);
+    return recorder_.stopwatch(std::move(pieces), addresses);
   }
 
  private:
@@ -121,6 +126,9 @@ class VulkanBackend final : public gpu::GpuBackend {
     features.cuts_loops_short = defects.long_loops;
     gpu_.restrict_to(features);
     gpu::refuse_if_defective(*this, defects);
+    features.matrices = gpu::proven_matrix_units(*this);
+    features.capabilities.has_tiled_attention = features.matrices.has_value();
+    gpu_.restrict_to(features);
     empty_cache();
   }
 
@@ -131,6 +139,7 @@ class VulkanBackend final : public gpu::GpuBackend {
   Heap tables_;
   Transfers transfers_;
   Pipelines pipelines_;
+  Recorder recorder_;
 };
 
 Features usable_features(int index) {
@@ -142,13 +151,6 @@ Features usable_features(int index) {
     fail_device("{} cannot be used: {}", adapter.description, adapter.shortcoming);
   require_shader_compiler();
   Features features = as_configured(adapter.features);
-  if (features.matrices && !compiles_cooperative_matrices()) {
-    notice(
-        fmt::format("{} runs without its matrix units: install shaderc 2023.5 or later, or set INGOT_SHADERC "
-                    "to its library",
-                    name_of_device(index)));
-    features.matrices.reset();
-  }
   features.capabilities.has_tiled_attention = features.matrices.has_value();
   return features;
 }

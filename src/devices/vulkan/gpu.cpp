@@ -35,8 +35,10 @@ Commands::Commands(Gpu& gpu) : gpu_(gpu), pool_(gpu), fence_(gpu) {
   check(api().CreateFence(gpu.handle(), &fence, nullptr, fence_.out()), kDoing);
 }
 
-Commands::~Commands() {
-  if (is_running_) api().WaitForFences(gpu_.handle(), 1, fence_.out(), VK_TRUE, UINT64_MAX);
+bool Commands::settle() noexcept {
+  if (!std::exchange(is_running_, false)) return !has_failed_;
+  return api().WaitForFences(gpu_.handle(), 1, fence_.out(), VK_TRUE, UINT64_MAX) == VK_SUCCESS &&
+         api().ResetFences(gpu_.handle(), 1, fence_.out()) == VK_SUCCESS;
 }
 
 VkCommandBuffer Commands::begin() {
@@ -80,6 +82,7 @@ void Commands::wait() {
   if (status == VK_NOT_READY)
     status = api().WaitForFences(gpu_.handle(), 1, fence_.out(), VK_TRUE, UINT64_MAX);
   if (status == VK_SUCCESS) status = api().ResetFences(gpu_.handle(), 1, fence_.out());
+  has_failed_ = status != VK_SUCCESS;
   check(status, "waiting for the device");
 }
 

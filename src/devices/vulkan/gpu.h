@@ -57,7 +57,7 @@ class Commands {
   explicit Commands(Gpu& gpu);
   Commands(const Commands&) = delete;
   Commands& operator=(const Commands&) = delete;
-  ~Commands();
+  ~Commands() { settle(); }
 
   /// Discards what was recorded before.
   VkCommandBuffer begin();
@@ -67,6 +67,8 @@ class Commands {
   bool has_finished() const;
   /// Returns at once if nothing is running.
   void wait();
+  /// Waits too, and tells whether it can be used again.
+  bool settle() noexcept;
 
  private:
   Gpu& gpu_;
@@ -74,6 +76,8 @@ class Commands {
   Owned<VkFence, &Api::DestroyFence> fence_;
   VkCommandBuffer buffer_ = VK_NULL_HANDLE;
   bool is_running_ = false;
+  /// The fence may be in any state.
+  bool has_failed_ = false;
 };
 
 }  // namespace ingot::vulkan

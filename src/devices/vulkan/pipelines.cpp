@@ -60,7 +60,7 @@ std::string Pipelines::identity() const {
 std::shared_ptr<const Pipeline> Pipelines::build(const gpu::Source& source) const {
   const std::string glsl =
       fmt::format("{}// {}\n{}", shader_prelude(gpu_.features(), source.needs), source.title, source.text);
-  const std::vector<uint32_t> spirv = compile_glsl(glsl, gpu_.features());
+  const std::vector<uint32_t> spirv = compile_glsl(glsl, gpu_.features(), source.needs);
   const VkShaderModuleCreateInfo code{.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                       .codeSize = spirv.size() * sizeof(uint32_t),
                                       .pCode = spirv.data()};

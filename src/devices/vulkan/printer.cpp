@@ -17,6 +17,9 @@ constexpr std::string_view kDialect =
 constexpr std::string_view kFloat64 =
 #include "glsl/float64.glsl.inc"
     ;
+constexpr std::string_view kMatrices =
+#include "glsl/matrices.glsl.inc"
+    ;
 
 bool multiplies_or_divides(const Node& node) {
   return node.op == Op::Multiply || node.op == Op::Divide ||
@@ -74,16 +77,19 @@ class GlslPrinter final : public gpu::Printer {
       case Op::NotEqual: return comparison("!=", node);
       case Op::Less: return comparison("<", node);
       case Op::LessEqual: return comparison("<=", node);
-      case Op::ClearMatrix: return operand(node, 0) + " = SumMatrix(0.0)";
+      case Op::ClearMatrix: return operand(node, 0) + " = filled_sums(0.0)";
       case Op::LoadMatrix:
-        return tile_access("coopMatLoad", node,
-                           code_[node.operands[0]].type == Type::RightMatrix ? "Column" : "Row");
-      case Op::LoadMatrixByDepth: return tile_access("coopMatLoad", node, "Row");
-      case Op::StoreMatrix: return tile_access("coopMatStore", node, "Row");
+      case Op::LoadMatrixByDepth: return matrix_load(node);
+      case Op::StoreMatrix:
+        return fmt::format("store_sums({}, {}, ROW_MAJOR, {}, SHARED_STORE)", first_chunk(node),
+                           operand(node, 0), operand(node, 4));
       case Op::MultiplyMatrices:
-        return fmt::format("{0} = coopMatMulAdd({1}, {2}, {0})", operand(node, 0), operand(node, 1),
+        return fmt::format("{0} = multiply_add({1}, {2}, {0})", operand(node, 0), operand(node, 1),
                            operand(node, 2));
-      case Op::ScaleMatrix: return fmt::format("{0} = {0} * {1}", operand(node, 0), operand(node, 1));
+      case Op::MatrixElement: return call("matrix_element", node);
+      case Op::SetMatrix: return operand(node, 0) + " = " + call_of("left_matrix", node, 1);
+      case Op::ScaleRows: return operand(node, 0) + " = " + call("scale_rows", node);
+      case Op::ScaleMatrix: return operand(node, 0) + " = " + call("multiply_elements", node);
       default: return Printer::text_of(node);
     }
   }
@@ -97,10 +103,18 @@ class GlslPrinter final : public gpu::Printer {
     return fmt::format("{}({})", function, operand(node, position));
   }
 
-  std::string tile_access(std::string_view function, const Node& node, std::string_view major) const {
-    return fmt::format("{}({}, {}, {} + {}, {}, gl_CooperativeMatrixLayout{}Major)", function,
-                       operand(node, 0), operand(node, 1), term(node, 2), term(node, 3), operand(node, 4),
-                       major);
+  std::string first_chunk(const Node& node) const {
+    return fmt::format("{}[{} + {}]", operand(node, 1), term(node, 2), term(node, 3));
+  }
+
+  std::string matrix_load(const Node& node) const {
+    const Type type = code_[node.operands[0]].type;
+    const bool is_by_columns = type == Type::RightMatrix && node.op == Op::LoadMatrix;
+    return fmt::format("{} = load_{}({}, {}_MAJOR, {}, SHARED_LOAD)", operand(node, 0),
+                       type == Type::LeftMatrix    ? "left"
+                       : type == Type::RightMatrix ? "right"
+                                                   : "sums",
+                       first_chunk(node), is_by_columns ? "COLUMN" : "ROW", operand(node, 4));
   }
 
   const Features& features_;
@@ -134,12 +148,9 @@ std::string shader_prelude(const Features& features, const gpu::Needs& needs) {
   define("HAS_FLOAT64", needs.float64);
   define("REREADS_MEMORY", needs.coherent_memory);
   define("USES_MATRICES", needs.matrices);
-  if (needs.matrices) {
-    define("MATRIX_ROWS", features.matrices->rows);
-    define("MATRIX_COLUMNS", features.matrices->columns);
-    define("MATRIX_DEPTH", features.matrices->depth);
-  }
+  define("MULTIPLIES_BFLOAT16", needs.bfloat16_matrices);
   text.append(kDialect).append(gpu::float32_prelude()).append(gpu::math_prelude());
+  if (needs.matrices) text.append(kMatrices);
   if (needs.float64) text.append(kFloat64).append(gpu::math_prelude());
   return text.append(gpu::common_prelude());
 }

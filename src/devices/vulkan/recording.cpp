@@ -24,21 +24,24 @@ void separate_stages(VkCommandBuffer commands) {
 class Submission {
  public:
   /// If it is timed, a timestamp precedes the first piece and follows each.
-  Submission(Gpu& gpu, Heap& tables, std::vector<gpu::LaunchSpan> pieces, bool is_timed)
-      : gpu_(gpu), pieces_(std::move(pieces)), timestamps_(gpu), commands_(gpu) {
+  Submission(Recorder& recorder, std::vector<gpu::LaunchSpan> pieces, bool is_timed)
+      : gpu_(recorder.gpu()),
+        pieces_(std::move(pieces)),
+        timestamps_(gpu_),
+        commands_(recorder.borrow_commands()) {
     std::size_t tabled = 0;
     std::size_t pushed = 0;
     for_each_launch([&](const gpu::Launch& launch) {
       tabled += pipeline_of(launch).places.tabled.size();
       pushed += pipeline_of(launch).places.pushed.size() + 1;
     });
-    table_ = tables.allocate(tabled * sizeof(uint64_t));
+    table_ = recorder.tables().allocate(tabled * sizeof(uint64_t));
     pushed_.resize(pushed);
     if (!is_timed) return;
     const VkQueryPoolCreateInfo info{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                      .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                      .queryCount = timestamp_count()};
-    check(api().CreateQueryPool(gpu.handle(), &info, nullptr, timestamps_.out()),
+    check(api().CreateQueryPool(gpu_.handle(), &info, nullptr, timestamps_.out()),
           "preparing to time kernels");
   }
 
@@ -46,9 +49,9 @@ class Submission {
   void submit(const gpu::Addresses& addresses) {
     if (watch_.has_changed(addresses)) resolve(addresses);
     if (!is_recorded_) record();
-    commands_.submit();
+    commands_->submit();
   }
-  Commands& commands() { return commands_; }
+  Commands& commands() { return *commands_; }
 
   /// Of each piece, in the last run.
   std::vector<double> microseconds() const {
@@ -91,7 +94,7 @@ class Submission {
 
   void record() {
     const Api& vk = api();
-    VkCommandBuffer commands = commands_.begin();
+    VkCommandBuffer commands = commands_->begin();
     const bool is_timed = timestamps_.get() != VK_NULL_HANDLE;
     uint32_t stamps = 0;
     const auto stamp = [&] {
@@ -119,7 +122,7 @@ class Submission {
       }
       stamp();
     }
-    commands_.end();
+    commands_->end();
     is_recorded_ = true;
   }
 
@@ -131,7 +134,7 @@ class Submission {
   gpu::AddressWatch watch_;
   bool is_recorded_ = false;
   Owned<VkQueryPool, &Api::DestroyQueryPool> timestamps_;
-  Commands commands_;
+  std::shared_ptr<Commands> commands_;
 };
 
 class SubmissionFence final : public Fence {
@@ -151,13 +154,13 @@ class SubmissionFence final : public Fence {
 /// Neither a command buffer nor its table can change while it runs, so calls in flight each have their own.
 class VulkanRecording final : public gpu::Recording {
  public:
-  VulkanRecording(Gpu& gpu, Heap& tables, gpu::LaunchSpan launches)
-      : gpu_(gpu), tables_(tables), launches_(launches) {}
+  VulkanRecording(Recorder& recorder, gpu::LaunchSpan launches, int borrowing_runs)
+      : recorder_(recorder), launches_(launches), borrowing_runs_left_(borrowing_runs) {}
 
   void run(const gpu::Addresses& addresses) override {
-    Submission& submission = *idle_submission();
-    submission.submit(addresses);
-    submission.commands().wait();
+    const std::shared_ptr<Submission> submission = idle_submission();
+    submission->submit(addresses);
+    submission->commands().wait();
   }
 
   std::unique_ptr<Fence> start(const gpu::Addresses& addresses) override {
@@ -168,31 +171,56 @@ class VulkanRecording final : public gpu::Recording {
   }
 
  private:
-  const std::shared_ptr<Submission>& idle_submission() {
+  std::shared_ptr<Submission> idle_submission() {
     for (const std::shared_ptr<Submission>& submission : submissions_) {
       if (submission->is_taken) continue;
       submission->commands().wait();  // its Fence may have been dropped early, after a failure
       return submission;
     }
-    return submissions_.emplace_back(
-        std::make_shared<Submission>(gpu_, tables_, std::vector{launches_}, false));
+    auto submission = std::make_shared<Submission>(recorder_, std::vector{launches_}, false);
+    if (borrowing_runs_left_ > 0) {
+      --borrowing_runs_left_;
+    } else {
+      submissions_.push_back(submission);
+    }
+    return submission;
   }
 
-  Gpu& gpu_;
-  Heap& tables_;
+  Recorder& recorder_;
   gpu::LaunchSpan launches_;
+  int borrowing_runs_left_;
   std::vector<std::shared_ptr<Submission>> submissions_;
 };
 
+constexpr std::size_t kMostSpareCommands = 16;
+
 }  // namespace
 
-std::unique_ptr<gpu::Recording> record(Gpu& gpu, Heap& tables, gpu::LaunchSpan launches) {
-  return std::make_unique<VulkanRecording>(gpu, tables, launches);
+Recorder::Recorder(Gpu& gpu, Heap& tables) : gpu_(gpu), tables_(tables) {
+  spare_commands_.reserve(kMostSpareCommands);  // so that giving one back cannot fail
 }
 
-gpu::Stopwatch stopwatch(Gpu& gpu, Heap& tables, std::vector<gpu::LaunchSpan> pieces,
-                         const gpu::Addresses& addresses) {
-  return [submission = std::make_shared<Submission>(gpu, tables, std::move(pieces), true), addresses] {
+std::shared_ptr<Commands> Recorder::borrow_commands() {
+  std::unique_ptr<Commands> commands;
+  if (const std::scoped_lock lock(mutex_); !spare_commands_.empty()) {
+    commands = std::move(spare_commands_.back());
+    spare_commands_.pop_back();
+  }
+  if (!commands) commands = std::make_unique<Commands>(gpu_);
+  return {commands.release(), [this](Commands* returned) {
+            std::unique_ptr<Commands> owned(returned);
+            if (!owned->settle()) return;
+            const std::scoped_lock lock(mutex_);
+            if (spare_commands_.size() < kMostSpareCommands) spare_commands_.push_back(std::move(owned));
+          }};
+}
+
+std::unique_ptr<gpu::Recording> Recorder::record(gpu::LaunchSpan launches, int borrowing_runs) {
+  return std::make_unique<VulkanRecording>(*this, launches, borrowing_runs);
+}
+
+gpu::Stopwatch Recorder::stopwatch(std::vector<gpu::LaunchSpan> pieces, const gpu::Addresses& addresses) {
+  return [submission = std::make_shared<Submission>(*this, std::move(pieces), true), addresses] {
     submission->submit(addresses);
     submission->commands().wait();
     return submission->microseconds();

@@ -133,6 +133,7 @@ enum class Op : std::uint8_t {
   // Where the layout is known; see MatrixUnits.
   MatrixElement,  // sums, index
   SetMatrix,      // left matrix, Words4
+  ScaleRows,      // sums, the factors of the lane's upper and lower row
   // Where it is not.
   StoreMatrix,  // sums, tile
   ScaleMatrix,  // sums, sums to multiply them by, element by element

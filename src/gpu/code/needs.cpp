@@ -56,6 +56,8 @@ Needs needs_of(const Code& code) {
     needs.float64 |= node.type == Type::Double;
     needs.subgroups |= node.op == Op::Subgroup || node.op == Op::ShuffleXor || node.op == Op::SyncSubgroup;
     needs.matrices |= node.type == Type::SumMatrix || node.op == Op::MultiplyTiles;
+    needs.bfloat16_matrices |=
+        node.op == Op::MultiplyMatrices && static_cast<DType>(node.immediate) == DType::BFloat16;
     needs.faults |= node.op == Op::Faults;
     if (const std::optional<BufferAccess> access = access_of(code, node)) {
       (access->writes ? is_written : is_read)[access->slot] = true;

@@ -10,6 +10,8 @@ struct Needs {
   bool float64 = false;
   bool subgroups = false;
   bool matrices = false;
+  /// Those that it multiplies are of bfloat16.
+  bool bfloat16_matrices = false;
   /// It reads a buffer that it also writes, so its barriers must order that memory too.
   bool coherent_memory = false;
   /// It may write the call's Fault.

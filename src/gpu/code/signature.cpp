@@ -85,6 +85,7 @@ Signature signature_of(Op op) {
     case Op::MultiplyMatrices: return {Void, {SumMatrix, LeftMatrix, RightMatrix}};
     case Op::MatrixElement: return {Float, {SumMatrix, Int}};
     case Op::SetMatrix: return {Void, {LeftMatrix, Words4}};
+    case Op::ScaleRows: return {Void, {SumMatrix, Float, Float}};
     case Op::StoreMatrix: return {Void, {SumMatrix, Words4, Int, Int, Int}};
     case Op::ScaleMatrix: return {Void, {SumMatrix, SumMatrix}};
     case Op::MultiplyTiles: return {Void, {Float, Words4, Int, Int, Int, Bool}};

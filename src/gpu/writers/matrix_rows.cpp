@@ -31,9 +31,8 @@ class RowsInRegisters final : public MatrixRows {
   }
 
   void scale(Value sums, int columns, std::span<const Value> factors) override {
-    code_.unrolled(columns / 4, [&](Value i) {
-      for (int row = 0; row < 2; ++row)
-        code_.assign(element(sums, row, i), element(sums, row, i) * factors[row]);
+    code_.unrolled(columns / 16, [&](Value j) {
+      code_.emit(Op::ScaleRows, {sums[j], factors[0], factors[1]});
     });
   }
 

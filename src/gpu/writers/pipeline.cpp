@@ -57,7 +57,8 @@ class StagedTile {
     }
   }
 
-  void deposit() {
+  /// `shift` chunks past its place.
+  void deposit(Value shift = 0) {
     const TileLayout& layout = place_.layout;
     for (int pass = 0; pass < registers_.size(); ++pass) {
       const Value item = code_.thread() + pass * threads_;
@@ -65,7 +66,7 @@ class StagedTile {
         for (int part = 0; part < layout.widening; ++part) {
           const Value index =
               place_.chunk_index(item / layout.chunks, item % layout.chunks * layout.widening + part);
-          code_.assign(place_.array[index],
+          code_.assign(place_.array[index + shift],
                        layout.widening == 1 ? registers_[pass] : widened(registers_[pass], part));
         }
       });
@@ -102,13 +103,17 @@ class StagedTile {
   std::vector<Value> registers_;
 };
 
-std::vector<SharedTile> tiles_of_stage(const Pipeline::Setup& setup, Value stage) {
+int stage_size(const Pipeline::Setup& setup) {
   int size = 0;
   for (const TileStream& stream : setup.streams) size += stream.layout.size();
+  return size;
+}
+
+std::vector<SharedTile> tiles_of_stage(const Pipeline::Setup& setup, Value stage) {
   std::vector<SharedTile> tiles;
   int start = setup.start;
   for (const TileStream& stream : setup.streams) {
-    tiles.push_back({setup.array, stage * size + start, stream.layout});
+    tiles.push_back({setup.array, stage * stage_size(setup) + start, stream.layout});
     start += stream.layout.size();
   }
   return tiles;
@@ -135,13 +140,18 @@ class RegisterPipeline final : public Pipeline {
         const Index step = emitter_.declare_index(steps.first + lap, setup_.step_limit);
         for (StagedTile& tile : staged) tile.fetch(step);
       });
-      code.when(lap > 0, [&] { consume(steps.first + lap - 1, tiles, [] {}); });
-      code.emit(Op::SyncWorkgroup);
+      const bool alternates = setup_.ring.alternates;
+      const Value filled = alternates ? code.let("filled", lap % 2) : 0;
+      code.when(lap > 0, [&] {
+        consume(steps.first + lap - 1, alternates ? tiles_of_stage(setup_, filled ^ 1) : tiles, [] {});
+      });
+      if (!alternates) code.emit(Op::SyncWorkgroup);
       for (StagedTile& tile : held_) code.when(lap == 0, [&] { tile.deposit(); });
       code.when(lap < steps.count, [&] {
-        for (StagedTile& tile : staged) tile.deposit();
-        code.emit(Op::SyncWorkgroup);
+        for (StagedTile& tile : staged) tile.deposit(filled * stage_size(setup_));
+        if (!alternates) code.emit(Op::SyncWorkgroup);
       });
+      if (alternates) code.emit(Op::SyncWorkgroup);
     });
   }
 

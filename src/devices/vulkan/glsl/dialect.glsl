@@ -11,8 +11,9 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
 #endif
 #if USES_MATRICES
-#extension GL_KHR_cooperative_matrix : require
+#extension GL_EXT_spirv_intrinsics : require
 #extension GL_KHR_memory_scope_semantics : require
+#pragma use_vulkan_memory_model
 #endif
 
 #define FUNCTION
@@ -113,17 +114,19 @@ float to_float16(float value) {
   return uintBitsToFloat((rounded > 65504.0 ? 0x7f800000u : floatBitsToUint(rounded)) | bits & 0x80000000u);
 }
 
+// Converting an integer is slow. So the bits stay where they are, under the exponent of the power of two that
+// makes them count in ones, and that power is subtracted.
+#define HAS_FIELD_VALUE
+float field_value(uint word, int shift, uint mask, uint flip, int offset, float zero) {
+  const uint power = uint(150 - shift) << 23;
+  return uintBitsToFloat(word & mask << shift ^ (power | flip << shift)) - (uintBitsToFloat(power) - float(offset) + zero);
+}
+
 #if ROUNDS_FLOAT16
 uint pack_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
 #else
 // packHalf2x16 may round either way, so it is given only values that it can hold.
 uint pack_float16(float low, float high) { return packHalf2x16(vec2(to_float16(low), to_float16(high))); }
-#endif
-
-#if USES_MATRICES
-#define LeftMatrix coopmat<float16_t, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_DEPTH, gl_MatrixUseA>
-#define RightMatrix coopmat<float16_t, gl_ScopeSubgroup, MATRIX_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
-#define SumMatrix coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
 #endif
 
 #if SUBGROUP_SIZE > 0

@@ -5,15 +5,15 @@
 
 #include "core/thread_pool.h"
 
-namespace ingot::gpu {
+namespace ingot {
 
-/// Calls `work` for each number below `count`, on all cores, and then throws the first failure if any.
+/// Calls `work(task, worker)` as ThreadPool::run does, and then throws the first failure if any.
 template <class Work>
-void in_parallel(std::size_t count, const Work& work) {
+void in_parallel(ThreadPool& pool, std::size_t count, const Work& work) {
   std::vector<std::exception_ptr> failures(count);
-  ThreadPool::shared().run(static_cast<std::int64_t>(count), [&](std::int64_t task, int /*worker*/) {
+  pool.run(static_cast<std::int64_t>(count), [&](std::int64_t task, int worker) {
     try {
-      work(static_cast<std::size_t>(task));
+      work(static_cast<std::size_t>(task), worker);
     } catch (...) {
       failures[task] = std::current_exception();
     }
@@ -23,4 +23,4 @@ void in_parallel(std::size_t count, const Work& work) {
   }
 }
 
-}  // namespace ingot::gpu
+}  // namespace ingot

@@ -1,0 +1,59 @@
+// Cooperative matrices as bare SPIR-V instructions, because the glslang of many systems has no words for them.
+// The types here are stand-ins, which spirv_edits.cpp turns into the real ones.
+#define LeftMatrix spirv_type(id = 34)
+#define RightMatrix spirv_type(id = 35)
+#define SumMatrix spirv_type(id = 36)
+#if MULTIPLIES_BFLOAT16
+#define Factor spirv_type(id = 37)
+#define FactorPair spirv_type(id = 322)
+#else
+#define Factor float16_t
+#define FactorPair f16vec2
+#endif
+
+#define ROW_MAJOR 0
+#define COLUMN_MAJOR 1
+// The memory operands of an access to shared memory that barriers order, and the workgroup's scope.
+#define SHARED_LOAD 0x30, 2
+#define SHARED_STORE 0x28, 2
+#define LOAD(Matrix, name)                                                                  \
+  spirv_instruction(id = 4457)                                                              \
+  Matrix name(spirv_by_reference uvec4 first, int order, int pitch, spirv_literal int access, int scope);
+LOAD(LeftMatrix, load_left)
+LOAD(RightMatrix, load_right)
+LOAD(SumMatrix, load_sums)
+spirv_instruction(id = 4458)
+void store_sums(spirv_by_reference uvec4 first, SumMatrix sums, int order, int pitch, spirv_literal int access, int scope);
+spirv_instruction(id = 4459) SumMatrix multiply_add(LeftMatrix left, RightMatrix right, SumMatrix sums);
+spirv_instruction(id = 133) SumMatrix multiply_elements(SumMatrix a, SumMatrix b);
+spirv_instruction(id = 80) SumMatrix filled_sums(float value);
+
+// For a known layout, in which a lane has eight elements. SPIR-V takes only literals as their numbers; the
+// arrays go when the caller's loop is unrolled.
+spirv_instruction(id = 81) float sum_at(SumMatrix sums, spirv_literal int number);
+spirv_instruction(id = 82) SumMatrix with_sum(float value, SumMatrix sums, spirv_literal int number);
+spirv_instruction(id = 124) FactorPair pair_in(uint word);
+spirv_instruction(id = 81) Factor factor_at(FactorPair pair, spirv_literal int number);
+spirv_instruction(id = 80) LeftMatrix filled_left(Factor value);
+spirv_instruction(id = 82) LeftMatrix with_factor(Factor value, LeftMatrix left, spirv_literal int number);
+
+float matrix_element(SumMatrix m, int number) {
+  const float elements[8] = {sum_at(m, 0), sum_at(m, 1), sum_at(m, 2), sum_at(m, 3),
+                             sum_at(m, 4), sum_at(m, 5), sum_at(m, 6), sum_at(m, 7)};
+  return elements[number];
+}
+
+#define SCALE_PAIR(m, first, second, factor) \
+  m = with_sum(sum_at(m, second) * factor, with_sum(sum_at(m, first) * factor, m, first), second);
+SumMatrix scale_rows(SumMatrix m, float upper, float lower) {
+  SCALE_PAIR(m, 0, 1, upper) SCALE_PAIR(m, 2, 3, lower) SCALE_PAIR(m, 4, 5, upper) SCALE_PAIR(m, 6, 7, lower)
+  return m;
+}
+
+#define SET_PAIR(m, first, second, word) \
+  m = with_factor(factor_at(pair_in(word), 1), with_factor(factor_at(pair_in(word), 0), m, first), second);
+LeftMatrix left_matrix(uvec4 words) {
+  LeftMatrix m = filled_left(factor_at(pair_in(words.x), 0));
+  SET_PAIR(m, 0, 1, words.x) SET_PAIR(m, 2, 3, words.y) SET_PAIR(m, 4, 5, words.z) SET_PAIR(m, 6, 7, words.w)
+  return m;
+}
