@@ -30,7 +30,8 @@ demo: configure
 python: configure
 	@scripts/install-packages python
 	@scripts/python-env newest
-	cmake -B build -DINGOT_BUILD_PYTHON=ON -DINGOT_BUILD_EXECUTORCH=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) --log-level=WARNING
+	cmake -B build -DINGOT_BUILD_PYTHON=ON -DINGOT_BUILD_EXECUTORCH=ON -DPython_EXECUTABLE=$(CURDIR)/$(PYTHON) \
+	  -DINGOT_TORCH_PYTHONS="$(CURDIR)/$(PYTHON);$(CURDIR)/.venv-et12/bin/python" --log-level=WARNING
 	$(BUILD)
 	@echo $(CURDIR)/python >"$$($(PYTHON) -c 'import site; print(site.getsitepackages()[0])')/ingot.pth"
 
@@ -47,8 +48,9 @@ test-vulkan: python
 test-metal: python
 	scripts/test-metal
 
-test-python: python
+test-python:
 	@scripts/python-env oldest
+	@$(MAKE) --no-print-directory python
 	$(PYTHON) -m pytest
 	.venv-et12/bin/python -m pytest -m oldest
 

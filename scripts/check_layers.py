@@ -42,7 +42,8 @@ INTERNAL = "include/ingot_internal"
 # Outside the engine, a folder may include its own files and these.
 CLIENTS = {
     "cli": [PUBLIC, INTERNAL],
-    "python/src": [PUBLIC, INTERNAL],
+    "python/src": [PUBLIC, INTERNAL, "python/shim"],
+    "python/shim": [],
     "integrations/c": [PUBLIC, INTERNAL],
     "integrations/executorch": [PUBLIC, INTERNAL],
     "examples": [PUBLIC],
@@ -74,6 +75,7 @@ HEADERS = {
     "src/runtime": [
         f"{PUBLIC}/event.h",
         f"{PUBLIC}/program.h",
+        f"{INTERNAL}/eager.h",
         f"{INTERNAL}/hosting.h",
         f"{INTERNAL}/tensors.h",
     ],

@@ -37,8 +37,6 @@ struct BlobOptions {
 /// The method in an Ingot or an MPS blob. A weight is on a device once, however many blobs use it.
 Method load_blob(const HostBytes& blob, const BlobOptions& options);
 
-/// Uninitialised memory for the framework's allocator. A forked child may drop it.
-std::shared_ptr<const Storage> allocate_storage(Device device, std::size_t size);
 bool has_float64(Device device);
 
 /// For a host that calls a method as its module was called.

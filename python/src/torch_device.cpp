@@ -1,5 +1,7 @@
 // The native half of ingot.torch: PyTorch's allocator for the device, and functions run on bare addresses.
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
@@ -8,9 +10,12 @@
 #include <utility>
 
 #include "bindings.h"
+#include "dtype_caster.h"
 #include "gil.h"
+#include "ingot_internal/eager.h"
 #include "ingot_internal/hosting.h"
 #include "ingot_internal/process.h"
+#include "shim/shim.h"
 
 namespace ingot::python {
 namespace {
@@ -48,6 +53,12 @@ Device backing_device() {
   return device.get();
 }
 
+runtime::EagerMemory& backing_memory() {
+  const ForkBarrier barrier;
+  static runtime::EagerMemory& memory = runtime::EagerMemory::on(backing_device());
+  return memory;
+}
+
 /// Has the binary interface of c10::Allocator, so that one build serves every PyTorch release that keeps it.
 /// ingot/torch/_abi.py compares the two before this is used.
 class TorchAllocator {
@@ -66,7 +77,8 @@ class TorchAllocator {
 
   virtual DataPointer allocate(std::size_t size) {
     Block block = std::exchange(adopted, nullptr);
-    if (!block || block->size != size) block = runtime::allocate_storage(backing_device(), size);
+    const ForkBarrier barrier;
+    block = block && block->size == size ? backing_memory().adopt(block) : backing_memory().allocate(size);
     void* address = size > 0 ? block->address : nullptr;
     const std::size_t now = allocated_bytes += block->size;
     for (std::size_t peak = peak_bytes; peak < now && !peak_bytes.compare_exchange_weak(peak, now);) {
@@ -80,6 +92,7 @@ class TorchAllocator {
     const auto bytes = [&](const void* address) {
       return bytes_at(reinterpret_cast<Address>(address), static_cast<int64_t>(size), backing_device());
     };
+    backing_memory().finish();
     bytes(target).copy_from(bytes(source));
   }
 
@@ -102,14 +115,19 @@ void install_allocator(Address set_allocator) {
   reinterpret_cast<SetAllocator>(pointer_at(set_allocator))(TorchAllocator::kPrivateUse1, allocator, 0);
 }
 
-/// A function compiled for fixed shapes.
+std::vector<void*> pointers_at(const std::vector<Address>& addresses) {
+  std::vector<void*> pointers;
+  pointers.reserve(addresses.size());
+  for (const Address address : addresses) pointers.push_back(pointer_at(address));
+  return pointers;
+}
+
+/// A function compiled for fixed shapes, for tensors of PyTorch's own devices.
 class TorchKernel {
  public:
-  TorchKernel(const ops::Function& function, const std::string& device, std::vector<bool> on_host,
-              std::size_t new_outputs)
+  TorchKernel(const ops::Function& function, const std::string& device, std::vector<bool> on_host)
       : method_(runtime::load_function("ingot", function, Device::open(device), Precision::Default)),
-        on_host_(std::move(on_host)),
-        new_outputs_(new_outputs) {}
+        on_host_(std::move(on_host)) {}
 
   void run(const std::vector<Address>& input_addresses, const std::vector<Address>& output_addresses,
            Address stream) {
@@ -118,18 +136,11 @@ class TorchKernel {
       const Device device = on_host_.at(index) ? Device::cpu() : method_.device();
       inputs.push_back(wrap(input_addresses.at(index), method_.inputs()[index], device));
     }
-    std::vector<Tensor> targets;
-    for (std::size_t index = 0; index < method_.outputs().size(); ++index) {
-      targets.push_back(wrap(output_addresses.at(index), method_.outputs()[index], method_.device()));
-    }
-    // The later outputs overwrite inputs. They pass through memory of this call, since the method would keep
-    // a buffer for each, and thousands of methods are cached.
-    std::vector<Tensor> outputs = targets;
-    for (std::size_t index = new_outputs_; index < outputs.size(); ++index) outputs[index] = Tensor();
+    std::vector<Tensor> outputs;
+    for (std::size_t index = 0; index < method_.outputs().size(); ++index)
+      outputs.push_back(wrap(output_addresses.at(index), method_.outputs()[index], method_.device()));
     const std::lock_guard lock(mutex_);
     method_.run(inputs, outputs, pointer_at(stream));
-    for (std::size_t index = new_outputs_; index < outputs.size(); ++index)
-      targets[index].copy_from(outputs[index]);
   }
 
  private:
@@ -140,8 +151,66 @@ class TorchKernel {
   std::mutex mutex_;
   Method method_;
   std::vector<bool> on_host_;
-  std::size_t new_outputs_;
 };
+
+// Holders, since a pointer that Python had given out would need the GIL to be dropped.
+struct EagerFunction {
+  std::shared_ptr<runtime::EagerFunction> function;
+};
+struct EagerKernel {
+  std::shared_ptr<runtime::EagerKernel> kernel;
+};
+
+void bind_eager_functions(nb::module_& module) {
+  nb::class_<EagerFunction>(module, "EagerFunction")
+      .def("__init__", [](EagerFunction* self, const ops::Function& function) {
+             new (self) EagerFunction{runtime::EagerFunction::load(function, backing_device())};
+           })
+      .def("at",
+          [](const EagerFunction& self, const std::vector<std::pair<DType, Shape>>& inputs, std::vector<bool> on_host, std::size_t new_outputs) {
+            std::vector<TensorType> types;
+            for (const auto& input : inputs) types.push_back({input.first, input.second});
+            return EagerKernel{self.function->at(types, {std::move(on_host), new_outputs})};
+          },
+          nb::call_guard<LockingCall>());
+  nb::class_<EagerKernel>(module, "EagerKernel")
+      .def_prop_ro("output_shapes",
+                   [](const EagerKernel& self) {
+                     std::vector<Shape> shapes;
+                     for (const TensorType& type : self.kernel->outputs()) shapes.push_back(type.shape);
+                     return shapes;
+                   })
+      .def("run",
+          [](const EagerKernel& self, const std::vector<Address>& inputs, const std::vector<Address>& outputs) {
+            self.kernel->run(pointers_at(inputs).data(), pointers_at(outputs).data());
+          },
+          nb::call_guard<LockingCall>());
+}
+
+void bind_shim(nb::module_& module) {
+  using shim::Shim;
+  using Layouts = std::vector<std::tuple<Shape, Shape, std::int8_t>>;
+  nb::class_<Shim>(module, "TorchShim")
+      .def("__init__", [](Shim* self, Address table) { new (self) Shim(*static_cast<const Shim*>(pointer_at(table))); })
+      .def("register_device", [](const Shim& self) { self.register_device([] { backing_memory().finish(); }); })
+      .def("intercept", [](const Shim& self, const std::string& name) { self.intercept(name.c_str()); })
+      .def("borrow_cpu_kernel", [](const Shim& self, const std::string& name) { self.borrow_cpu_kernel(name.c_str()); })
+      .def("forget", [](const Shim& self) { self.forget(); })
+      .def("remember", [](const Shim& self, const EagerKernel& held, const Layouts& made, std::vector<int> written,
+                          std::vector<int> results, std::vector<int> varying) {
+        const auto run = [kernel = held.kernel](void* const* inputs, void* const* outputs) {
+          try {
+            kernel->run(inputs, outputs);
+            return true;
+          } catch (const Error&) {
+            return false;
+          }
+        };
+        shim::Recipe recipe{run, {}, std::move(written), std::move(results), std::move(varying)};
+        for (const auto& [shape, strides, dtype] : made) recipe.made.push_back({shape, strides, dtype});
+        self.remember(std::move(recipe));
+      });
+}
 
 }  // namespace
 
@@ -154,11 +223,15 @@ void bind_torch_device(nb::module_& module) {
       .def_static("has_float64", [] { return runtime::has_float64(backing_device()); })
       .def_static("adopt", [](const Tensor& bytes) { TorchAllocator::adopted = bytes.storage(); })
       .def_static("view",
-                  [](Address address, int64_t size) { return bytes_at(address, size, backing_device()); })
+                  [](Address address, int64_t size) {
+ backing_memory().finish();
+ return bytes_at(address, size, backing_device()); }, Unlocked())
+      .def_static("finish", [] { backing_memory().finish(); }, Unlocked())
       .def_static(
           "move",
           [](Address target, bool target_on_host, Address source, bool source_on_host, int64_t size) {
             const auto device = [](bool on_host) { return on_host ? Device::cpu() : backing_device(); };
+            backing_memory().finish();
             bytes_at(target, size, device(target_on_host))
                 .copy_from(bytes_at(source, size, device(source_on_host)));
           },
@@ -167,11 +240,14 @@ void bind_torch_device(nb::module_& module) {
       .def_static("peak_bytes", [] { return TorchAllocator::peak_bytes.load(); })
       .def_static("reset_peak", [] { TorchAllocator::peak_bytes = TorchAllocator::allocated_bytes.load(); })
       .def_static("reserved_bytes", [] { return backing_device().memory_use().reserved_bytes; })
-      .def_static("empty_cache", [] { backing_device().empty_cache(); });
+      .def_static("empty_cache", [] { backing_memory().empty_cache(); }, Unlocked());
 
   nb::class_<TorchKernel>(module, "TorchKernel")
-      .def(nb::init<const ops::Function&, const std::string&, std::vector<bool>, std::size_t>())
+      .def(nb::init<const ops::Function&, const std::string&, std::vector<bool>>())
       .def("run", &TorchKernel::run, nb::call_guard<LockingCall>());
+
+  bind_eager_functions(module);
+  bind_shim(module);
 
   module.def("is_known_operator", [](std::string name, std::string overload) {
     return ops::is_known_operator({std::move(name), std::move(overload)});

@@ -55,6 +55,8 @@ class Executable {
   /// Hands the whole call to such a device, to follow all that were started on it before. The device's Queue
   /// calls this, for one call at a time, and keeps the executable and the tensors alive.
   virtual std::unique_ptr<Fence> start(const Bindings& /*bindings*/) { return nullptr; }
+  /// Whether a call can end in an error that depends on its data.
+  virtual bool can_fail() const { return true; }
   virtual int launch_count() const = 0;
   /// Runs the plan like `run`, and returns the microseconds each of Plan::kernels took. Kernels that share a
   /// launch share its time equally.

@@ -76,6 +76,12 @@ class GpuExecutable final : public Executable {
     return std::make_unique<CallFence>(std::move(fences), std::move(fault));
   }
 
+  bool can_fail() const override {
+    return std::ranges::any_of(launches_, [](const Launch& launch) {
+      return std::ranges::count(launch.arguments, Argument::Base::Fault, &Argument::base) > 0;
+    });
+  }
+
   int launch_count() const override { return static_cast<int>(launches_.size()); }
 
   std::vector<double> profile(const Bindings& bindings) override {

@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "core/backend.h"
-#include "core/device_use.h"
 #include "core/fail.h"
 #include "formats/blob/blob.h"
 #include "formats/mps/read.h"
@@ -74,10 +73,6 @@ Method load_blob(const HostBytes& blob, const BlobOptions& options) {
                      std::make_shared<Planner>(read_hosted_blob({blob.bytes, blob.owner}, options),
                                                resources.constants_on(options.device), options.precision),
                      {resources.state_for(options)});
-}
-
-std::shared_ptr<const Storage> allocate_storage(Device device, std::size_t size) {
-  return allocate_for_host(device, size);
 }
 
 bool has_float64(Device device) { return device.backend().capabilities().has_float64; }

@@ -128,7 +128,7 @@ std::shared_ptr<StartedCall> Queue::start(BoundCall bound, const std::string& co
       new StartedCall{*this, context, std::make_unique<BoundCall>(std::move(bound))});
   Executable& executable = *call->bound->executable;
   // A caller's stream orders the call among the caller's own work, so it must have it now.
-  const bool is_urgent = call->bound->stream != nullptr;
+  const bool is_urgent = call->bound->stream != nullptr || call->bound->bare != nullptr;
   const std::size_t depth = device_.backend().capabilities().queue_depth;
   Lock lock(mutex_);
   wait_until(lock, [&] { return pending_.size() < depth && !(is_urgent && driven_count_ > 0); });

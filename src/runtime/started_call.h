@@ -25,10 +25,14 @@ struct BoundCall {
   std::vector<std::shared_ptr<StateBuffer>> states;
   std::shared_ptr<const Arena> arena;
   void* stream = nullptr;
+  /// In place of all but the executable, from a caller that keeps the memory valid itself. The call must be
+  /// one submission, and is handed to the device at once.
+  const Bindings* bare = nullptr;
 
   /// Lets `use` have the call's addresses.
   template <class Use>
   auto with_bindings(const Use& use) const {
+    if (bare != nullptr) return use(*bare);
     std::vector<void*> addresses;
     for (const Tensor& tensor : inputs) addresses.push_back(tensor.data());
     for (const Tensor& tensor : outputs) addresses.push_back(tensor.data());

@@ -1,6 +1,7 @@
-"""Hands PyTorch an allocator that was compiled without it."""
+"""Hands PyTorch an allocator that was compiled without it, and finds the shim that was compiled with it."""
 
 import ctypes
+import os
 import re
 from pathlib import Path
 
@@ -35,3 +36,17 @@ def install_allocator() -> None:
     # Symbols are found in the libraries that this one depends on, wherever the installation keeps them.
     function = getattr(ctypes.CDLL(torch._C.__file__), _SET_ALLOCATOR)
     _core.torch_device.install_allocator(ctypes.cast(function, ctypes.c_void_p).value or 0)
+
+
+def _load_shim() -> _core.TorchShim | None:
+    release = ".".join(torch.__version__.split(".")[:2])
+    library = Path(_core.__file__).with_name(f"libingot_torch-{release}.so")
+    if not library.exists() or "torch_shim" in os.environ.get("INGOT_DISABLE", "").split(","):
+        return None
+    table = ctypes.CDLL(str(library)).ingot_torch_shim
+    table.restype = ctypes.c_void_p
+    return _core.TorchShim(table())
+
+
+# Without one, every operator passes through Python.
+shim = _load_shim()

@@ -30,11 +30,29 @@ def literal(value: Any) -> "_core.Argument":
     raise NotRecordableError(f"an argument is {value!r}")
 
 
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return (value.index,) if isinstance(value, VariableId) else value
+
+
 class Builder:
     def __init__(self) -> None:
         self.function = _core.Function()
         self._inputs: list[VariableId] = []
         self._calls: list[_core.Call] = []
+        # Of each variable.
+        self.shapes: list[tuple[int, ...]] = []
+        self._dtypes: list[str] = []
+        self._steps: list[Any] = []
+
+    def input_types(self) -> list[tuple[str, tuple[int, ...]]]:
+        return [(self._dtypes[variable.index], self.shapes[variable.index]) for variable in self._inputs]
+
+    def outline(self, outputs: Sequence[VariableId]) -> str:
+        """All of the function but its extents."""
+        ranks = [len(shape) for shape in self.shapes]
+        return repr((self._steps, self._dtypes, ranks, _plain(self._inputs), _plain(outputs)))
 
     def finish(self, outputs: Sequence[VariableId]) -> _core.Function:
         self.function.inputs, self.function.body, self.function.outputs = (
@@ -47,15 +65,19 @@ class Builder:
     def declare(self, dtype: torch.dtype, shape: Sequence[int]) -> VariableId:
         if dtype not in DTYPE_CODES or len(shape) > _MAX_RANK:
             raise NotRecordableError(f"Ingot does not compute with {dtype} tensors of {len(shape)} dims")
-        return self.function.add_variable(
-            _core.Kind.Tensor, str(dtype).removeprefix("torch."), shape, False, ""
-        )
+        return self._add_variable(_core.Kind.Tensor, str(dtype).removeprefix("torch."), shape)
+
+    def _add_variable(self, kind: _core.Kind, dtype: str, shape: Sequence[int]) -> VariableId:
+        self.shapes.append(tuple(shape))
+        self._dtypes.append(dtype)
+        return self.function.add_variable(kind, dtype, shape, False, "")
 
     def append(self, name: str, overload: str, arguments: list[Any], results: Sequence[VariableId]) -> None:
         call = _core.Call(name, overload, arguments, results)
         if reason := self.function.why_unsupported(call):
             raise NotRecordableError(reason)
         self._calls.append(call)
+        self._steps.append((name, overload, _plain(arguments), _plain(results)))
 
     def apply(self, name: str, arguments: list[Any], dtype: torch.dtype, shape: Sequence[int]) -> VariableId:
         result = self.declare(dtype, shape)
@@ -66,7 +88,7 @@ class Builder:
         kind, dtype = (
             (_core.Kind.Double, "float64") if isinstance(number, float) else (_core.Kind.Int, "int64")
         )
-        self._inputs.append(self.function.add_variable(kind, dtype, [], False, ""))
+        self._inputs.append(self._add_variable(kind, dtype, []))
         return self._inputs[-1]
 
     def load(self, like: torch.Tensor) -> tuple[VariableId, VariableId]:
@@ -81,9 +103,10 @@ class Builder:
         if order is None:
             return memory, self.apply("aten::as_strided_copy", [memory, shape, strides, 0], dtype, shape)
         value = self._permute(memory, sorted(range(len(order)), key=order.__getitem__), dtype, stored)
-        return memory, value if stored == shape else self.apply(
-            "aten::expand", [value, shape, False], dtype, shape
-        )
+        if stored == shape:
+            return memory, value
+        widened = [-1 if size == own else size for size, own in zip(shape, stored, strict=True)]
+        return memory, self.apply("aten::expand", [value, widened, False], dtype, shape)
 
     def store(self, value: VariableId, like: torch.Tensor, memory: VariableId | None = None) -> VariableId:
         """The memory of a tensor with this value and layout. Any gaps are taken from the old `memory`."""

@@ -33,7 +33,7 @@ def copy(target: torch.Tensor, source: torch.Tensor, non_blocking: bool = False)
     elif not is_ours(source):
         _upload(target, source)
     elif same_signs(source, target):
-        _eager.run(aten.copy_.default, target, source)
+        _eager.answer(aten.copy_.default, target, source)
     else:
         _upload(target, to_host(source))
     return target

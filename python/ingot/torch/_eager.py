@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ingot import _core
-from ingot._errors import UnsupportedError
+from ingot._errors import CancelledError, DeviceError, UnsupportedError
 from ingot._torch_dtypes import DTYPE_CODES
 from ingot.torch import _schemas
 from ingot.torch._decompositions import OVERRIDES, decomposition_of
@@ -42,13 +42,15 @@ def _record(op: Any, arguments: _Arguments, tensors: list[torch.Tensor], varying
         metas = tree_map_only(torch.Tensor, recorder.tensor_input, arguments)
         metas |= {key: recorder.number_input(number) for key, number in varying.items()}
         return Kernel(recorder, tensors, recorder.call(op, *_split(metas)), torch.device("ingot", 0))
+    except (DeviceError, CancelledError):
+        raise
     except Exception as error:
         # If the call itself is wrong, the CPU will say so in PyTorch's own words.
         return str(error).partition("\n")[0] or type(error).__name__
 
 
 def _try_kernel(
-    op: Any, key: Hashable, arguments: _Arguments, tensors: list[torch.Tensor], varying: _Arguments
+    op: Any, key: Hashable, arguments: _Arguments, tensors: list[torch.Tensor], varying: _Arguments, teaches: bool
 ) -> Any:
     """The operator's results, or a string that says why no kernel gives them."""
     kernel = cache.get(key) or cache.put(key, _record(op, arguments, tensors, varying))
@@ -58,9 +60,12 @@ def _try_kernel(
         torch.tensor(number, dtype=_NUMBER_DTYPES[type(number)], device="cpu") for number in varying.values()
     ]
     try:
-        return kernel(tensors, numbers)
+        results = kernel(tensors, numbers)
     except UnsupportedError as error:
         return cache.put(key, str(error))
+    if teaches and _schemas.returns_tensors(op):
+        kernel.teach_shim([_schemas.position_of(op, place) for place in varying])
+    return results
 
 
 def _operands(op: Any, arguments: _Arguments) -> _Arguments:
@@ -68,11 +73,11 @@ def _operands(op: Any, arguments: _Arguments) -> _Arguments:
     return {key: value for key, value in arguments.items() if type(value) in _NUMBER_DTYPES and key in places}
 
 
-def _with_kernel(op: Any, arguments: _Arguments) -> Any:
+def _with_kernel(op: Any, arguments: _Arguments, teaches: bool) -> Any:
     numbers = _operands(op, arguments)
     tensors: list[torch.Tensor] = []
     parts = [(key, type(value) if key in numbers else value) for key, value in arguments.items()]
-    key = (op, signature(parts, tensors))
+    key = (op, signature(parts, tensors), torch.get_default_dtype())
     for tensor in tensors:
         if not is_ours(tensor) and (tensor.dim() > 0 or not tensor.is_cpu):
             raise RuntimeError(
@@ -82,10 +87,10 @@ def _with_kernel(op: Any, arguments: _Arguments) -> Any:
     values = signature(list(numbers.values()), [])
     first_values = cache.get((key, "first")) or cache.put((key, "first"), values) if numbers else values
     if values != first_values and tensors and _core.torch_device.has_float64():
-        results = _try_kernel(op, (key, "varying"), arguments, tensors, numbers)
+        results = _try_kernel(op, (key, "varying"), arguments, tensors, numbers, teaches)
         if not isinstance(results, str) or (not _schemas.is_in_table(op) and decomposition_of(op)):
             return results
-    return _try_kernel(op, (key, values), arguments, tensors, {})
+    return _try_kernel(op, (key, values), arguments, tensors, {}, teaches)
 
 
 def _decomposed(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -130,13 +135,23 @@ def _indices_on_device(args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 
 def run(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _run(op, args, kwargs, teaches=False)
+
+
+def answer(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The same, for the very call that PyTorch has dispatched, which the shim may then repeat."""
+    return _run(op, args, kwargs, teaches=True)
+
+
+def _run(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], teaches: bool) -> Any:
     if _schemas.is_random(op) and op not in OVERRIDES:
         return on_cpu(op, args, kwargs)
     if _schemas.out_names(op) and _schemas.functional_form(op):
         return _into_outs(op, args, kwargs)
     if op._schema.name in _INDEXING:
+        teaches &= all(index is None or is_ours(index) for index in args[1])
         args = _indices_on_device(args)
-    results = _with_kernel(op, dict(enumerate(args)) | kwargs)
+    results = _with_kernel(op, dict(enumerate(args)) | kwargs, teaches)
     if not isinstance(results, str):
         return results
     reason = results

@@ -26,10 +26,14 @@ def warn_once(name: str, message: str) -> None:
 def on_cpu(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     hosts: dict[int, torch.Tensor] = {}
     originals: dict[int, torch.Tensor] = {}
+    generators: dict[torch.Generator, torch.Generator] = {}
 
     def bring(value: Any) -> Any:
         if isinstance(value, torch.device) and value.type == "ingot":
             return torch.device("cpu")
+        if isinstance(value, torch.Generator) and value.device.type == "ingot":
+            generators[value] = torch.Generator().set_state(value.get_state())
+            return generators[value]
         if not isinstance(value, torch.Tensor) or not is_ours(value):
             return value
         if id(value) not in hosts:
@@ -45,6 +49,8 @@ def on_cpu(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return originals[id(value)] if id(value) in originals else to_device(value)
 
     results = op(*tree_map(bring, args), **tree_map(bring, kwargs))
+    for generator, stand_in in generators.items():
+        generator.set_state(stand_in.get_state())
     for target in _schemas.written_tensors(op, args, kwargs):
         if (host := hosts.get(id(target))) is None:
             continue

@@ -10,6 +10,9 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from ingot import _core, _interop
+from ingot._torch_dtypes import DTYPE_CODES
+from ingot.torch._abi import shim
+from ingot.torch._families import Family
 from ingot.torch._memory import new_tensor
 from ingot.torch._recorder import Recorder
 
@@ -41,7 +44,6 @@ class Kernel:
         self, recorder: Recorder, inputs: Sequence[torch.Tensor], results: Any, device: torch.device
     ) -> None:
         self._device = device
-        self._ingot_device = _core.torch_device.name() if device.type == "ingot" else str(device)
         self._new: list[tuple[Sequence[int], Sequence[int], torch.dtype]] = []
         outputs = []
         sources: dict[int, int] = {}
@@ -67,30 +69,41 @@ class Kernel:
                 value = recorder.value_of(memory.owner)
                 outputs.append(recorder.builder.store(value, memory.owner, memory.input_variable))
 
-        function = recorder.builder.finish(outputs)
+        builder = recorder.builder
+        function = builder.finish(outputs)
         on_host = [tensor.is_cpu for tensor in inputs] + [True] * (len(function.inputs) - len(inputs))
-        self._native = (
-            _core.TorchKernel(function, self._ingot_device, on_host, len(self._new)) if outputs else None
-        )
+        self._native: _core.EagerKernel | _core.TorchKernel | None = None
+        if outputs and device.type == "ingot":
+            key = builder.outline(outputs)
+            family = cache.get(key) or cache.put(key, Family())
+            shapes = [builder.shapes[output.index] for output in outputs]
+            self._native = family.kernel(builder, on_host, len(self._new), shapes)
+        elif outputs:
+            self._native = _core.TorchKernel(function, str(device), on_host)
+
+    def teach_shim(self, varying: Sequence[int]) -> None:
+        """Lets the shim repeat the call that it has passed on, which this kernel has answered."""
+        is_plain = all(leaf is None or (type(leaf) is _Result and leaf.view is None) for leaf in self._leaves)
+        if shim and is_plain and isinstance(self._native, _core.EagerKernel):
+            made = [(shape, strides, DTYPE_CODES[dtype]) for shape, strides, dtype in self._new]
+            results = [-1 if leaf is None else leaf.source for leaf in self._leaves]
+            shim.remember(self._native, made, self._written, results, varying)
 
     def __call__(self, inputs: list[torch.Tensor], numbers: Sequence[torch.Tensor] = ()) -> Any:
         made = [self._allocate(*layout) for layout in self._new]
-        if self._native:
-            stream = (
-                _interop.stream_for(inputs + made, self._ingot_device) if self._device.type == "cuda" else 0
-            )
-            targets = made + [inputs[index] for index in self._written]
-            self._native.run(
-                [tensor.data_ptr() for tensor in (*inputs, *numbers)],
-                [tensor.data_ptr() for tensor in targets],
-                stream,
-            )
+        read = [tensor.data_ptr() for tensor in (*inputs, *numbers)]
+        written = [tensor.data_ptr() for tensor in made] + [read[index] for index in self._written]
+        if isinstance(self._native, _core.EagerKernel):
+            self._native.run(read, written)
+        elif self._native:
+            is_cuda = self._device.type == "cuda"
+            self._native.run(read, written, _interop.stream_for(inputs + made, str(self._device)) if is_cuda else 0)
         sources = inputs + made
         leaves = [_resolve(leaf, sources) if type(leaf) is _Result else leaf for leaf in self._leaves]
         return tree_unflatten(leaves, self._structure)
 
     def _allocate(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        if self._device.type == "ingot":
+        if self._device.type == "ingot" and not shim:
             return new_tensor(shape, strides, dtype)
         return torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
 

@@ -1,6 +1,7 @@
-"""Known to users as torch.ingot. There is one device, and each operator has finished when it returns."""
+"""Known to users as torch.ingot. There is one device, with one queue."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from ingot import _core
 from ingot._errors import DeviceError
 from ingot.torch import _kernels, _memory
+from ingot.torch._abi import shim
 
 _Device = torch.device | str | int | None
 
@@ -45,12 +47,45 @@ def device(device: _Device) -> Iterator[None]:
 
 
 def synchronize(device: _Device = None) -> None:
+    """Waits for every operator."""
     set_device(device)
+    _core.torch_device.finish()
+
+
+class Event:
+    """A moment between two operators, as torch.mps.Event. With `enable_timing`, recording it waits for them."""
+
+    def __init__(self, enable_timing: bool = False) -> None:
+        self._is_timed = enable_timing
+        self._seconds: float | None = None
+
+    def record(self) -> None:
+        if self._is_timed:
+            synchronize()
+            self._seconds = time.perf_counter()
+
+    def wait(self) -> None:
+        """Later operators follow earlier ones anyway."""
+
+    def synchronize(self) -> None:
+        synchronize()
+
+    def query(self) -> bool:
+        synchronize()
+        return True
+
+    def elapsed_time(self, end_event: "Event") -> float:
+        """In milliseconds."""
+        if self._seconds is None or end_event._seconds is None:
+            raise RuntimeError("both events must be made with enable_timing=True, and recorded")
+        return (end_event._seconds - self._seconds) * 1e3
 
 
 def empty_cache() -> None:
     """Returns unused memory to the driver, including the working memory of compiled operators."""
     _kernels.cache.clear()
+    if shim:
+        shim.forget()
     _core.torch_device.empty_cache()
 
 
@@ -97,7 +132,7 @@ def is_initialized() -> bool:
 
 
 def get_amp_supported_dtype() -> list[torch.dtype]:
-    return []
+    return [torch.float16, torch.bfloat16]
 
 
 def _is_in_bad_fork() -> bool:

@@ -9,11 +9,14 @@ import torch._dynamo
 from torch.utils import backend_registration
 
 from ingot import _core
-from ingot.torch import _abi, _compile, _copies, _eager, _memory, _module, _recurrent, _schemas
+from ingot.torch import _abi, _autocast, _compile, _copies, _eager, _memory, _module, _recurrent, _schemas
+from ingot.torch._abi import shim
 from ingot.torch._decompositions import OVERRIDES
 from ingot.torch._memory import aten
 
 _KEY = "PrivateUse1"
+_KEY_BEHIND_SHIM = "PrivateUse2"
+_IN_SHIM = (aten.empty.memory_format, aten.empty_strided.default, aten._to_copy.default)
 _KERNELS: dict[Any, Callable[..., Any]] = {
     aten.empty.memory_format: _memory.empty,
     aten.empty_strided.default: _memory.empty_strided,
@@ -67,19 +70,35 @@ def _table_operators() -> list[Any]:
 
 def _register_operators() -> None:
     kernels: dict[Any, Callable[..., Any]]
-    kernels = {op: functools.partial(_eager.run, op) for op in (*_table_operators(), *OVERRIDES)}
+    kernels = {op: functools.partial(_eager.answer, op) for op in (*_table_operators(), *OVERRIDES)}
     kernels |= {op: _memory.metadata_kernel(op) for op in _METADATA_ONLY} | _KERNELS
     operators, others = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
     _libraries.extend((operators, others))
+    own_key = _KEY_BEHIND_SHIM if shim else _KEY
     # Code between the graphs of torch.compile calls these too, and Dynamo must not trace into them.
     for op, kernel in kernels.items():
-        operators.impl(op, torch.compiler.disable(kernel), _KEY)
+        operators.impl(op, torch.compiler.disable(kernel), own_key)
+        if shim and op not in _IN_SHIM:
+            (shim.borrow_cpu_kernel if op in _METADATA_ONLY else shim.intercept)(op.name())
     for op, kernel in _ABOVE_AUTOGRAD.items():
         for key in (_KEY, f"Autograd{_KEY}"):
             operators.impl(op, torch.compiler.disable(kernel), key)
     # PyTorch now asks this device for all pinned memory, as DataLoader does. Its copies need none.
     operators.impl(aten._pin_memory.default, lambda tensor, device=None: tensor.clone(), "CPU")
-    others.fallback(torch.compiler.disable(_eager.run), _KEY)
+    others.fallback(torch.compiler.disable(_eager.answer), own_key)
+    if shim:
+        shim.intercept("")
+    _autocast.register(operators, others)
+
+
+def _register_device() -> None:
+    if not shim:
+        backend_registration._setup_privateuseone_for_python_backend("ingot", _module)
+        return
+    torch.utils.rename_privateuse1_backend("ingot")
+    torch.utils.generate_methods_for_privateuse1_backend()
+    torch._register_device_module("ingot", _module)
+    shim.register_device()
 
 
 def _print_from_host() -> None:
@@ -98,7 +117,7 @@ def register() -> None:
     owner = torch._C._get_privateuse1_backend_name()
     if owner != "privateuseone":
         raise ImportError(f'PyTorch has room for one outside device, and "{owner}" has taken it')
-    backend_registration._setup_privateuseone_for_python_backend("ingot", _module)
+    _register_device()
     torch.utils.generate_methods_for_privateuse1_backend(False, False, False, for_storage=True)
     _abi.install_allocator()
     _register_operators()

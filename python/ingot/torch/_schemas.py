@@ -88,3 +88,12 @@ def functional_form(op: Any) -> Any:
             ):
                 return other
     return None
+
+
+@functools.cache
+def returns_tensors(op: Any) -> bool:
+    return all(str(part.type) == "Tensor" for part in op._schema.returns)
+
+
+def position_of(op: Any, place: int | str) -> int:
+    return place if isinstance(place, int) else [part.name for part in op._schema.arguments].index(place)

@@ -76,8 +76,11 @@ class Replayer::GraphRecording final : public gpu::Recording {
   }
 
   void launch(const gpu::Addresses& addresses, Stream stream) {
-    if (plain_runs_left_ > 0) {
-      --plain_runs_left_;
+    // Pointing a few kernels of a graph at new tensors takes longer than launching them.
+    constexpr std::size_t kFewLaunches = 8;
+    const bool has_moved = launches_.size() <= kFewLaunches && watch_.has_changed(addresses);
+    if (plain_runs_left_ > 0 || has_moved || launches_.size() == 1) {
+      plain_runs_left_ = std::max(plain_runs_left_ - 1, 0);
       return launch_each(launches_, addresses, replayer_.overlaps_launches_, stream);
     }
     if (graph_) {
@@ -91,6 +94,7 @@ class Replayer::GraphRecording final : public gpu::Recording {
   Replayer& replayer_;
   gpu::LaunchSpan launches_;
   int plain_runs_left_;
+  gpu::AddressWatch watch_;
   std::optional<LaunchGraph> graph_;
 };
 
