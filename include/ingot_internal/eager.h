@@ -39,7 +39,8 @@ class EagerKernel {
   virtual void run(void* const* inputs, void* const* outputs) = 0;
 };
 
-/// A function without state or control flow. Where its shapes are dynamic, its kernels share what is compiled.
+/// A function without state or control flow. Where its shapes are dynamic, its kernels share what is
+/// compiled.
 class EagerFunction {
  public:
   struct Places {

@@ -319,7 +319,9 @@ class TorchKernel:
 
 class EagerFunction:
     def __init__(self, function: Function, /) -> None: ...
-    def at(self, inputs: Sequence[tuple[str, Sequence[int]]], on_host: Sequence[bool], new_outputs: int, /) -> EagerKernel: ...
+    def at(
+        self, inputs: Sequence[tuple[str, Sequence[int]]], on_host: Sequence[bool], new_outputs: int, /
+    ) -> EagerKernel: ...
 
 class EagerKernel:
     @property

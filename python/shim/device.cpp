@@ -26,7 +26,9 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void uncheckedSetDevice(c10::Device /*device*/) const noexcept override {}
   void synchronizeDevice(const c10::DeviceIndex /*index*/) const override { finish_(); }
 
-  c10::Stream getStream(c10::Device /*device*/) const override { return c10::Stream(c10::Stream::DEFAULT, only_device()); }
+  c10::Stream getStream(c10::Device /*device*/) const override {
+    return c10::Stream(c10::Stream::DEFAULT, only_device());
+  }
   c10::Stream getDefaultStream(c10::Device device) const override { return getStream(device); }
   c10::Stream getNewStream(c10::Device device, int /*priority*/) const override { return getStream(device); }
   c10::Stream exchangeStream(c10::Stream /*stream*/) const override { return getStream(only_device()); }
@@ -64,27 +66,36 @@ class Hooks final : public at::PrivateUse1HooksInterface {
   bool isBuilt() const override { return true; }
   bool isAvailable() const override { return true; }
   bool hasPrimaryContext(c10::DeviceIndex /*index*/) const override { return true; }
-  at::Generator getNewGenerator(c10::DeviceIndex /*index*/) const override { return at::make_generator<Generator>(); }
+  at::Generator getNewGenerator(c10::DeviceIndex /*index*/) const override {
+    return at::make_generator<Generator>();
+  }
 };
 
 /// Its registrations last as long as it does, which is for ever.
 torch::Library& library_for(const std::string& space) {
   static auto& libraries = *new std::map<std::string, torch::Library>;
-  return libraries.try_emplace(space, torch::Library::IMPL, space, c10::DispatchKey::PrivateUse1, __FILE__, __LINE__).first->second;
+  return libraries
+      .try_emplace(space, torch::Library::IMPL, space, c10::DispatchKey::PrivateUse1, __FILE__, __LINE__)
+      .first->second;
 }
 
-at::Tensor empty(c10::IntArrayRef shape, std::optional<c10::ScalarType> dtype, std::optional<c10::Layout> layout,
-                 std::optional<c10::Device> device, std::optional<bool> is_pinned, std::optional<c10::MemoryFormat> format) {
+at::Tensor empty(c10::IntArrayRef shape, std::optional<c10::ScalarType> dtype,
+                 std::optional<c10::Layout> layout, std::optional<c10::Device> device,
+                 std::optional<bool> is_pinned, std::optional<c10::MemoryFormat> format) {
   if (device && device->index() > 0) {
     // Python has the error for it.
-    return at::_ops::empty_memory_format::redispatch(c10::DispatchKeySet(kPythonKey), c10::fromIntArrayRefSlow(shape), dtype, layout, device, is_pinned, format);
+    return at::_ops::empty_memory_format::redispatch(c10::DispatchKeySet(kPythonKey),
+                                                     c10::fromIntArrayRefSlow(shape), dtype, layout, device,
+                                                     is_pinned, format);
   }
   return at::detail::empty_generic(shape, c10::GetAllocator(c10::kPrivateUse1),
-                                   c10::DispatchKeySet(c10::DispatchKey::PrivateUse1), c10::dtype_or_default(dtype), format);
+                                   c10::DispatchKeySet(c10::DispatchKey::PrivateUse1),
+                                   c10::dtype_or_default(dtype), format);
 }
 
-at::Tensor empty_strided(c10::IntArrayRef shape, c10::IntArrayRef strides, std::optional<c10::ScalarType> dtype,
-                         std::optional<c10::Layout> layout, std::optional<c10::Device> device, std::optional<bool> is_pinned) {
+at::Tensor empty_strided(c10::IntArrayRef shape, c10::IntArrayRef strides,
+                         std::optional<c10::ScalarType> dtype, std::optional<c10::Layout> layout,
+                         std::optional<c10::Device> device, std::optional<bool> is_pinned) {
   if (device && device->index() > 0) return empty(shape, dtype, layout, device, is_pinned, {});
   return new_tensor(shape, strides, c10::dtype_or_default(dtype));
 }

@@ -29,7 +29,8 @@ class Signature {
     add(static_cast<std::int64_t>(c10::get_default_dtype_as_scalartype()));
     for (int position = 0; position < std::ssize(arguments); ++position) {
       const c10::IValue& value = arguments[position];
-      if (value.isTensor() && value.toTensor().defined() && value.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) {
+      if (value.isTensor() && value.toTensor().defined() &&
+          value.toTensor().unsafeGetTensorImpl()->is_wrapped_number()) {
         add_operand(position, unwrapped(value.toTensor()));
       } else if ((value.isInt() || value.isDouble()) && takes_operand(*schema.arguments()[position].type())) {
         add_operand(position, value);
@@ -40,14 +41,27 @@ class Signature {
   }
 
   /// Without the values of the numbers.
-  std::string_view key() const { return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(std::int64_t)}; }
+  std::string_view key() const {
+    return {reinterpret_cast<const char*>(words_.data()), words_.size() * sizeof(std::int64_t)};
+  }
 
   bool is_repeatable = true;
   c10::SmallVector<at::Tensor, 8> tensors;
   c10::SmallVector<Number, 4> numbers;
 
  private:
-  enum Tag : std::uint8_t { kNone, kTensor, kInt, kDouble, kBool, kString, kDevice, kList, kIntOperand, kDoubleOperand };
+  enum Tag : std::uint8_t {
+    kNone,
+    kTensor,
+    kInt,
+    kDouble,
+    kBool,
+    kString,
+    kDevice,
+    kList,
+    kIntOperand,
+    kDoubleOperand
+  };
 
   static bool takes_operand(const c10::Type& type) {
     const auto* optional = type.castRaw<c10::OptionalType>();
@@ -68,14 +82,16 @@ class Signature {
   void add_operand(int position, const c10::IValue& value) {
     if (!value.isInt() && !value.isDouble()) return add_value(value);
     add(value.isInt() ? kIntOperand : kDoubleOperand);
-    numbers.push_back({position, value.isInt() ? value.toInt() : std::bit_cast<std::int64_t>(value.toDouble())});
+    numbers.push_back(
+        {position, value.isInt() ? value.toInt() : std::bit_cast<std::int64_t>(value.toDouble())});
   }
 
   void add_tensor(const at::Tensor& tensor) {
     if (!tensor.defined()) return add(kNone);
     const bool is_reachable = tensor.is_privateuseone() || (tensor.is_cpu() && tensor.dim() == 0);
-    is_repeatable &= is_reachable && tensor.layout() == c10::kStrided && !tensor.is_neg() && !tensor.is_conj() &&
-                     !tensor._is_zerotensor() && !tensor.unsafeGetTensorImpl()->is_wrapped_number();
+    is_repeatable &= is_reachable && tensor.layout() == c10::kStrided && !tensor.is_neg() &&
+                     !tensor.is_conj() && !tensor._is_zerotensor() &&
+                     !tensor.unsafeGetTensorImpl()->is_wrapped_number();
     if (!is_repeatable) return;
     add(kTensor, tensor.scalar_type(), tensor.is_cpu(), tensor.dim());
     words_.append(tensor.sizes().begin(), tensor.sizes().end());
@@ -117,7 +133,9 @@ struct Entry {
 
   bool varies(const Number& number) const { return std::ranges::count(recipe.varying, number.position) > 0; }
   bool serves(const Signature& call) const {
-    return std::ranges::equal(numbers, call.numbers, [&](const Number& own, const Number& given) { return own.bits == given.bits || varies(own); });
+    return std::ranges::equal(numbers, call.numbers, [&](const Number& own, const Number& given) {
+      return own.bits == given.bits || varies(own);
+    });
   }
 };
 
@@ -136,7 +154,8 @@ class Recipes {
   std::shared_ptr<const Entry> find(const Signature& call) {
     const std::scoped_lock lock(mutex_);
     const auto [first, end] = entries_.equal_range(call.key());
-    const auto found = std::find_if(first, end, [&](const auto& entry) { return entry.second->serves(call); });
+    const auto found =
+        std::find_if(first, end, [&](const auto& entry) { return entry.second->serves(call); });
     return found == end ? nullptr : found->second;
   }
 
@@ -144,11 +163,13 @@ class Recipes {
     // Python forgets what was used longest ago, and soon tells of the rest again.
     constexpr std::size_t kCapacity = 8192;
     constexpr std::size_t kMostForOneKey = 16;
-    auto entry = std::make_shared<const Entry>(Entry{std::move(recipe), {call.numbers.begin(), call.numbers.end()}});
+    auto entry =
+        std::make_shared<const Entry>(Entry{std::move(recipe), {call.numbers.begin(), call.numbers.end()}});
     Entries dropped;
     const std::scoped_lock lock(mutex_);
     if (entries_.size() == kCapacity) dropped.swap(entries_);
-    if (entries_.count(call.key()) == kMostForOneKey) dropped.insert(entries_.extract(entries_.find(call.key())));
+    if (entries_.count(call.key()) == kMostForOneKey)
+      dropped.insert(entries_.extract(entries_.find(call.key())));
     entries_.emplace(call.key(), std::move(entry));
   }
 
@@ -178,13 +199,15 @@ bool repeat(const Entry& entry, Signature& call, torch::jit::Stack& stack, std::
     if (entry.varies(number)) inputs.push_back(&number.bits);
   }
   for (const Recipe::Layout& layout : recipe.made) {
-    call.tensors.push_back(new_tensor(layout.shape, layout.strides, static_cast<c10::ScalarType>(layout.dtype)));
+    call.tensors.push_back(
+        new_tensor(layout.shape, layout.strides, static_cast<c10::ScalarType>(layout.dtype)));
     outputs.push_back(call.tensors.back().data_ptr());
   }
   for (const int written : recipe.written) outputs.push_back(inputs[written]);
   if (!recipe.run(inputs.data(), outputs.data())) return false;
   torch::jit::drop(stack, argument_count);
-  for (const int result : recipe.results) stack.emplace_back(result < 0 ? at::Tensor() : call.tensors[result]);
+  for (const int result : recipe.results)
+    stack.emplace_back(result < 0 ? at::Tensor() : call.tensors[result]);
   return true;
 }
 
@@ -201,14 +224,16 @@ at::Tensor new_tensor(c10::IntArrayRef shape, c10::IntArrayRef strides, c10::Sca
 void call(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::size_t argument_count = op.schema().arguments().size();
   Signature signature(op, torch::jit::last(*stack, argument_count));
-  const std::shared_ptr<const Entry> entry = signature.is_repeatable ? Recipes::instance().find(signature) : nullptr;
+  const std::shared_ptr<const Entry> entry =
+      signature.is_repeatable ? Recipes::instance().find(signature) : nullptr;
   if (entry != nullptr && repeat(*entry, signature, *stack, argument_count)) return;
 
   struct Passing {
     const Signature* outer;
     ~Passing() { passed_on = outer; }
   };
-  const Passing passing{std::exchange(passed_on, signature.is_repeatable && entry == nullptr ? &signature : nullptr)};
+  const Passing passing{
+      std::exchange(passed_on, signature.is_repeatable && entry == nullptr ? &signature : nullptr)};
   signature.tensors.clear();
   op.callBoxedForDispatchKey(kPythonKey, *stack);
 }

@@ -18,8 +18,8 @@ struct Recipe {
     std::int8_t dtype;
   };
 
-  /// Takes the arguments' tensors and then the varying numbers; and the made tensors and then the written ones.
-  /// After false, Python is to make the call again and report its failure.
+  /// Takes the arguments' tensors and then the varying numbers; and the made tensors and then the written
+  /// ones. After false, Python is to make the call again and report its failure.
   std::function<bool(void* const* inputs, void* const* outputs)> run;
   std::vector<Layout> made;
   std::vector<int> written;

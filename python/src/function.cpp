@@ -135,10 +135,11 @@ void bind_function(nb::module_& module) {
       .def("add_variable", declare_variable)
       .def("share_state", [](ops::Function& self, ops::VariableId state,
                              std::string key) { self.variables.at(state.index).shared_as = std::move(key); })
-      .def("set_bounds", [](ops::Function& self, std::size_t variable, Shape bounds) {
-            self.variables.at(variable).type.shape = std::move(bounds);
-            self.variables.at(variable).dynamic = true;
-          })
+      .def("set_bounds",
+           [](ops::Function& self, std::size_t variable, Shape bounds) {
+             self.variables.at(variable).type.shape = std::move(bounds);
+             self.variables.at(variable).dynamic = true;
+           })
       .def("copy", [](const ops::Function& self) { return self; })
       .def("mark_packed", [](ops::Function& self,
                              ops::VariableId weight) { self.variables.at(weight.index).is_packed = true; })

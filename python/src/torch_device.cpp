@@ -163,11 +163,14 @@ struct EagerKernel {
 
 void bind_eager_functions(nb::module_& module) {
   nb::class_<EagerFunction>(module, "EagerFunction")
-      .def("__init__", [](EagerFunction* self, const ops::Function& function) {
+      .def("__init__",
+           [](EagerFunction* self, const ops::Function& function) {
              new (self) EagerFunction{runtime::EagerFunction::load(function, backing_device())};
            })
-      .def("at",
-          [](const EagerFunction& self, const std::vector<std::pair<DType, Shape>>& inputs, std::vector<bool> on_host, std::size_t new_outputs) {
+      .def(
+          "at",
+          [](const EagerFunction& self, const std::vector<std::pair<DType, Shape>>& inputs,
+             std::vector<bool> on_host, std::size_t new_outputs) {
             std::vector<TensorType> types;
             for (const auto& input : inputs) types.push_back({input.first, input.second});
             return EagerKernel{self.function->at(types, {std::move(on_host), new_outputs})};
@@ -180,8 +183,10 @@ void bind_eager_functions(nb::module_& module) {
                      for (const TensorType& type : self.kernel->outputs()) shapes.push_back(type.shape);
                      return shapes;
                    })
-      .def("run",
-          [](const EagerKernel& self, const std::vector<Address>& inputs, const std::vector<Address>& outputs) {
+      .def(
+          "run",
+          [](const EagerKernel& self, const std::vector<Address>& inputs,
+             const std::vector<Address>& outputs) {
             self.kernel->run(pointers_at(inputs).data(), pointers_at(outputs).data());
           },
           nb::call_guard<LockingCall>());
@@ -191,13 +196,16 @@ void bind_shim(nb::module_& module) {
   using shim::Shim;
   using Layouts = std::vector<std::tuple<Shape, Shape, std::int8_t>>;
   nb::class_<Shim>(module, "TorchShim")
-      .def("__init__", [](Shim* self, Address table) { new (self) Shim(*static_cast<const Shim*>(pointer_at(table))); })
-      .def("register_device", [](const Shim& self) { self.register_device([] { backing_memory().finish(); }); })
+      .def("__init__",
+           [](Shim* self, Address table) { new (self) Shim(*static_cast<const Shim*>(pointer_at(table))); })
+      .def("register_device",
+           [](const Shim& self) { self.register_device([] { backing_memory().finish(); }); })
       .def("intercept", [](const Shim& self, const std::string& name) { self.intercept(name.c_str()); })
-      .def("borrow_cpu_kernel", [](const Shim& self, const std::string& name) { self.borrow_cpu_kernel(name.c_str()); })
+      .def("borrow_cpu_kernel",
+           [](const Shim& self, const std::string& name) { self.borrow_cpu_kernel(name.c_str()); })
       .def("forget", [](const Shim& self) { self.forget(); })
-      .def("remember", [](const Shim& self, const EagerKernel& held, const Layouts& made, std::vector<int> written,
-                          std::vector<int> results, std::vector<int> varying) {
+      .def("remember", [](const Shim& self, const EagerKernel& held, const Layouts& made,
+                          std::vector<int> written, std::vector<int> results, std::vector<int> varying) {
         const auto run = [kernel = held.kernel](void* const* inputs, void* const* outputs) {
           try {
             kernel->run(inputs, outputs);
@@ -222,11 +230,15 @@ void bind_torch_device(nb::module_& module) {
       .def_static("name", [] { return backing_device().name(); })
       .def_static("has_float64", [] { return runtime::has_float64(backing_device()); })
       .def_static("adopt", [](const Tensor& bytes) { TorchAllocator::adopted = bytes.storage(); })
-      .def_static("view",
-                  [](Address address, int64_t size) {
- backing_memory().finish();
- return bytes_at(address, size, backing_device()); }, Unlocked())
-      .def_static("finish", [] { backing_memory().finish(); }, Unlocked())
+      .def_static(
+          "view",
+          [](Address address, int64_t size) {
+            backing_memory().finish();
+            return bytes_at(address, size, backing_device());
+          },
+          Unlocked())
+      .def_static(
+          "finish", [] { backing_memory().finish(); }, Unlocked())
       .def_static(
           "move",
           [](Address target, bool target_on_host, Address source, bool source_on_host, int64_t size) {
@@ -240,7 +252,8 @@ void bind_torch_device(nb::module_& module) {
       .def_static("peak_bytes", [] { return TorchAllocator::peak_bytes.load(); })
       .def_static("reset_peak", [] { TorchAllocator::peak_bytes = TorchAllocator::allocated_bytes.load(); })
       .def_static("reserved_bytes", [] { return backing_device().memory_use().reserved_bytes; })
-      .def_static("empty_cache", [] { backing_memory().empty_cache(); }, Unlocked());
+      .def_static(
+          "empty_cache", [] { backing_memory().empty_cache(); }, Unlocked());
 
   nb::class_<TorchKernel>(module, "TorchKernel")
       .def(nb::init<const ops::Function&, const std::string&, std::vector<bool>>())

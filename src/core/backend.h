@@ -32,6 +32,8 @@ struct Bindings {
   std::span<void* const> arena;
   /// The caller's CUstream or MTLCommandQueue, whose earlier work the call must follow.
   void* stream = nullptr;
+  /// The fence of a started call may stand for later calls too, where that is cheaper.
+  bool shares_fence = false;
 };
 
 /// The end of work that a device has been given. For one thread at a time.

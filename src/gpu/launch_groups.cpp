@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/fail.h"
+#include "core/in_parallel.h"
 #include "gpu/code/needs.h"
 #include "gpu/fault.h"
 
@@ -81,16 +82,19 @@ LaunchGroups group_launches(const Context& context, bool allow_tf32) {
     const schedule::Likeness likeness(context.plan, kernels);
     const auto [entry, is_new] = group_with.try_emplace(likeness.digest(), result.groups.size());
     result.sites.push_back({kernels, likeness, entry->second});
-    if (!is_new) continue;
-    std::vector<Variant> variants = matrix_variants(context, kernels, allow_tf32);
-    const bool uses_matrix_units = !variants.empty();
-    if (!uses_matrix_units) variants = portable_variants(context, *kernels[0]);
-    if (variants.empty()) {
+    if (is_new) result.groups.push_back({.first_site = result.sites.size() - 1});
+  }
+  in_parallel(ThreadPool::for_compiling(), result.groups.size(), [&](std::size_t i, int /*worker*/) {
+    LaunchGroup& group = result.groups[i];
+    const std::vector<const Kernel*>& kernels = result.sites[group.first_site].kernels;
+    group.variants = matrix_variants(context, kernels, allow_tf32);
+    group.uses_matrix_units = !group.variants.empty();
+    if (!group.uses_matrix_units) group.variants = portable_variants(context, *kernels[0]);
+    if (group.variants.empty()) {
       fail_unsupported("no {} kernel fits this device's {} bytes of shared memory",
                        name_of(kernels[0]->algorithm), context.device().shared_memory_bytes);
     }
-    result.groups.push_back({result.sites.size() - 1, std::move(variants), uses_matrix_units});
-  }
+  });
   return result;
 }
 

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <array>
 
 #include "core/disk_cache.h"
@@ -87,6 +89,7 @@ Code matrix_probe_code(const Target& target, DType dtype, bool assumes_layout) {
 
 bool passes_matrix_probe(GpuBackend& backend, const Source& source) {
   const Loading loading = backend.load(std::array{&source}, Deadline::max()).front();
+  if (is_dumping() && loading.kernel == nullptr) dump("matrix-probe.txt", loading.refusal);
   if (loading.kernel == nullptr) return false;
   std::array<std::array<float, kSide>, kSide> results{};
   const auto output = backend.allocate(sizeof(results));
@@ -94,6 +97,11 @@ bool passes_matrix_probe(GpuBackend& backend, const Source& source) {
   const Launch launch{loading.kernel, {1, 1}, {{Argument::Base::Output}}};
   backend.record({&launch, 1})->run({{.outputs = {&output->address, 1}}});
   backend.download(results.data(), output->address, sizeof(results));
+  if (is_dumping()) {
+    std::string text;
+    for (const auto& row : results) text += fmt::format("{}\n", fmt::join(row, " "));
+    dump("matrix-probe.txt", text);
+  }
 
   const MatrixUnits& units = backend.target().matrices.value();
   for (int row = 0; row < units.rows; ++row) {
@@ -133,11 +141,14 @@ std::optional<MatrixUnits> proven_matrix_units(GpuBackend& backend) {
   std::optional<MatrixUnits> units = backend.target().matrices;
   if (!units || !passes(DType::Float16)) return std::nullopt;
   units->has_bfloat16 = units->has_bfloat16 && passes(DType::BFloat16);
-  units->has_known_layout = units->rows == kSide && units->columns == kSide && units->depth == kSide &&
-                            backend.capabilities().subgroup_size == 32 && !is_disabled("matrix_layout") &&
-                            multiplies_matrices(backend, DType::Float16, true) &&
-                            (!units->has_bfloat16 || multiplies_matrices(backend, DType::BFloat16, true));
   return units;
+}
+
+bool proves_known_layout(GpuBackend& backend) {
+  const MatrixUnits units = backend.target().matrices.value();
+  return units.rows == kSide && units.columns == kSide && units.depth == kSide &&
+         backend.capabilities().subgroup_size == 32 && multiplies_matrices(backend, DType::Float16, true) &&
+         (!units.has_bfloat16 || multiplies_matrices(backend, DType::BFloat16, true));
 }
 
 }  // namespace ingot::gpu

@@ -92,6 +92,22 @@ class PlanCompiler final : public TuningTarget {
     }
   }
 
+  void write(std::vector<Trial> trials) override {
+    std::erase_if(trials, [&](const Trial& trial) { return candidate(trial).source.has_value(); });
+    in_parallel(ThreadPool::for_compiling(), trials.size(), [&](std::size_t i, int /*worker*/) {
+      const LaunchGroup& group = launches_.groups[trials[i].group];
+      const Variant& variant = group.variants[trials[i].variant];
+      LaunchCode launch = write_launch(context_, first_site(trials[i].group).kernels, variant);
+      Candidate& written = candidate(trials[i]);
+      written = {backend_.source_of(launch.code, variant.name), launch.workgroups,
+                 std::move(launch.code.sizes), std::move(launch.code.buffers), std::move(launch.code.views)};
+      written.source->prefers_shared_memory = has_one_carveout_;
+      if (const int64_t bytes = written.source->needs.shared_bytes;
+          bytes > context_.device().shared_memory_bytes)
+        written.loading.refusal = fmt::format("it needs {} bytes of shared memory", bytes);
+    });
+  }
+
   std::vector<Readiness> prepare(const std::vector<Trial>& trials, Deadline deadline) override {
     load(trials, deadline);
     std::vector<Readiness> states;
@@ -134,22 +150,6 @@ class PlanCompiler final : public TuningTarget {
     std::vector<Trial> trials;
     for (std::size_t group = 0; group < choices.size(); ++group) trials.push_back({group, choices[group]});
     return trials;
-  }
-
-  void write(std::vector<Trial> trials) {
-    std::erase_if(trials, [&](const Trial& trial) { return candidate(trial).source.has_value(); });
-    in_parallel(ThreadPool::for_compiling(), trials.size(), [&](std::size_t i, int /*worker*/) {
-      const LaunchGroup& group = launches_.groups[trials[i].group];
-      const Variant& variant = group.variants[trials[i].variant];
-      LaunchCode launch = write_launch(context_, first_site(trials[i].group).kernels, variant);
-      Candidate& written = candidate(trials[i]);
-      written = {backend_.source_of(launch.code, variant.name), launch.workgroups,
-                 std::move(launch.code.sizes), std::move(launch.code.buffers), std::move(launch.code.views)};
-      written.source->prefers_shared_memory = has_one_carveout_;
-      if (const int64_t bytes = written.source->needs.shared_bytes;
-          bytes > context_.device().shared_memory_bytes)
-        written.loading.refusal = fmt::format("it needs {} bytes of shared memory", bytes);
-    });
   }
 
   void load(std::vector<Trial> trials, Deadline deadline) {

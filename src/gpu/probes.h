@@ -23,8 +23,10 @@ struct Defects {
 Defects probe(GpuBackend& backend);
 
 /// For matrix units whose layout no driver promises: as much of them as loads, multiplies, scales and stores
-/// rightly, with a notice for the rest, and whether they have the known layout after all. Cached likewise.
+/// rightly, with a notice for the rest. Cached likewise.
 std::optional<MatrixUnits> proven_matrix_units(GpuBackend& backend);
+/// Whether they have the known layout after all.
+bool proves_known_layout(GpuBackend& backend);
 
 /// Throws a Device error if a defect is left that no kernel can work round.
 void refuse_if_defective(const GpuBackend& backend, const Defects& defects);

@@ -13,6 +13,7 @@
 #include "core/os.h"
 #include "core/progress.h"
 #include "core/switches.h"
+#include "gpu/trial_feed.h"
 
 namespace ingot::gpu {
 namespace {
@@ -92,11 +93,12 @@ std::vector<Trial> trials_for(const std::vector<TuningGroup>& groups, const std:
 /// Improves `choices`, and returns how many trials of each group were decided.
 std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, const std::vector<Trial>& trials,
                                      TuningTarget& target, Clock::time_point start,
-                                     std::chrono::milliseconds budget, Choices& choices) {
+                                     std::optional<std::chrono::seconds> budget, Choices& choices) {
   using Readiness = TuningTarget::Readiness;
   // A plan this short is mostly the cost of starting it, which no variant changes.
   constexpr double kShortestWorthTuning = 30;
   constexpr double kLeastSaving = 0.1;
+  constexpr std::chrono::milliseconds kGrace{400};
   std::vector<std::size_t> decided(groups.size());
   // This waits for the weights, whose time is not the budget's.
   const Clock::time_point before_weights = Clock::now();
@@ -110,17 +112,18 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
   std::string log = fmt::format("{:.2f} s: the first choices run\n", elapsed());
   std::map<Stretch, std::function<double()>> holders;
 
-  const std::vector<Readiness> states = target.prepare(trials, start + budget * 65 / 100);
-  log += fmt::format("{:.2f} s: the others are compiled\n", elapsed());
+  TrialFeed feed(target, trials, budget ? start + *budget : Clock::time_point::max());
+  // What was being compiled at the deadline has to be waited for anyway.
+  const auto has_time = [&] { return !budget || Clock::now() < start + *budget + kGrace; };
   Progress progress("tuning", trials.size());
-  for (std::size_t i = 0; i < trials.size() && Clock::now() < start + budget; ++i, progress.advance()) {
+  for (std::optional<TrialFeed::Item> item; has_time() && (item = feed.take()); progress.advance()) {
     stop_if_cancelled();
-    const auto [group, variant] = trials[i];
+    const auto [group, variant] = item->trial;
     const std::vector<std::string>& names = groups[group].variant_names;
-    if (states[i] != Readiness::Late) ++decided[group];
-    if (states[i] == Readiness::Refused)
+    if (item->readiness != Readiness::Late) ++decided[group];
+    if (item->readiness == Readiness::Refused)
       log += fmt::format("group {}: {} was refused\n", group, names[variant]);
-    if (states[i] != Readiness::Ready) continue;
+    if (item->readiness != Readiness::Ready) continue;
     Choices attempt = choices;
     attempt[group] = variant;
     const Stretch stretch = groups[group].stretch;
@@ -160,8 +163,9 @@ Choices tune(const std::vector<TuningGroup>& groups, TuningTarget& target, bool 
                 [&](std::size_t group) { return choices[group] >= groups[group].variant_names.size(); });
   if (open.empty()) return choices;
 
-  const std::vector<std::size_t> decided = hold_trials(groups, trials_for(groups, open, choices), target,
-                                                       start, std::chrono::seconds(seconds), choices);
+  const std::vector<std::size_t> decided =
+      hold_trials(groups, trials_for(groups, open, choices), target, start,
+                  has_no_budget ? std::nullopt : std::optional(std::chrono::seconds(seconds)), choices);
   for (const std::size_t group : open) {
     if (decided[group] == 0) continue;
     const bool is_complete = decided[group] + 1 == groups[group].variant_names.size();

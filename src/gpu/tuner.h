@@ -45,7 +45,10 @@ class TuningTarget {
   virtual ~TuningTarget() = default;
   /// Loads the choices, and replaces those that the device refuses, at need by one past the group's names.
   virtual void settle(Choices& choices) = 0;
-  /// Loads trials in about this order until the deadline.
+  /// Must precede `prepare`.
+  virtual void write(std::vector<Trial> trials) = 0;
+  /// Loads trials in about this order until the deadline. Several threads may do so, each for its own trials,
+  /// while another assembles.
   virtual std::vector<Readiness> prepare(const std::vector<Trial>& trials,
                                          std::chrono::steady_clock::time_point deadline) = 0;
   /// Builds the plan from loaded variants, and returns a function that runs a stretch of it once on scratch

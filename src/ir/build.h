@@ -62,7 +62,8 @@ Value argsort(Value x, int dim, bool descending);
 /// Broadcasts the indices to one shape. Use `iota` for a dim that passes through: it costs nothing.
 Value gather(Value data, std::vector<Value> indices);
 /// Broadcasts the indices and updates to one shape.
-Value scatter(Value base, Value updates, std::vector<Value> indices, std::optional<ReduceOp> combine = {});
+Value scatter(Value base, Value updates, std::vector<Value> indices, std::optional<ReduceOp> combine = {},
+              bool is_sorted = false);
 
 /// [batch.., M, K] times [batch.., N, K], with the batch dims broadcast.
 Value matmul_transposed(Value left, Value right, std::optional<DType> result = {});

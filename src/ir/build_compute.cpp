@@ -91,7 +91,8 @@ Value gather(Value data, std::vector<Value> indices) {
   return detail::add_node(op::Gather{}, operands, {data.dtype(), shape});
 }
 
-Value scatter(Value base, Value updates, std::vector<Value> indices, std::optional<ReduceOp> combine) {
+Value scatter(Value base, Value updates, std::vector<Value> indices, std::optional<ReduceOp> combine,
+              bool is_sorted) {
   if (updates.dtype() != base.dtype()) {
     fail("{} cannot be scattered into {}", to_string(updates.type()), to_string(base.type()));
   }
@@ -100,7 +101,7 @@ Value scatter(Value base, Value updates, std::vector<Value> indices, std::option
   std::vector<Value> operands{base, expand(updates, shape)};
   append_indices(base, indices, shape, operands);
   if (element_count(shape) == 0) return base;
-  return detail::add_node(op::Scatter{combine}, operands, base.type());
+  return detail::add_node(op::Scatter{combine, is_sorted}, operands, base.type());
 }
 
 Value matmul_transposed(Value left, Value right, std::optional<DType> result) {

@@ -124,6 +124,8 @@ struct Gather {
 /// The result is base, with updates[p] put at, or combined into, [index0[p], index1[p], ...].
 struct Scatter {
   std::optional<ReduceOp> combine;
+  /// A promise that updates which might meet come in the order of their targets.
+  bool is_sorted = false;
   bool operator==(const Scatter&) const = default;
 };
 

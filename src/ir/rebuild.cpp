@@ -38,7 +38,7 @@ struct Rebuilder {
   Value operator()(const op::ArgSort& op) const { return argsort(operands[0], op.dim, op.descending); }
   Value operator()(const op::Gather& /*op*/) const { return gather(operands[0], operands_from(1)); }
   Value operator()(const op::Scatter& op) const {
-    return scatter(operands[0], operands[1], operands_from(2), op.combine);
+    return scatter(operands[0], operands[1], operands_from(2), op.combine, op.is_sorted);
   }
   Value operator()(const op::MatMul& /*op*/) const {
     return matmul_transposed(operands[0], operands[1], type.dtype);

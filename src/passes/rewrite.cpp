@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include <algorithm>
 #include <array>
 
 #include "ir/traits.h"
@@ -15,6 +16,8 @@ ir::Graph rewrite(const ir::Graph& graph, const Rule& rule) {
   result.origins = graph.origins;
   const std::vector<bool> live = ir::live_nodes(graph);
   std::vector<ir::NodeId> new_ids(graph.size());
+  // A node with nothing replaced above it would be built as it was, so it is just copied.
+  std::vector<bool> is_untouched(graph.size());
   std::vector<Value> operands;
   for (ir::NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
@@ -24,9 +27,14 @@ ir::Graph rewrite(const ir::Graph& graph, const Rule& rule) {
     for (const ir::NodeId operand : node.operands) operands.push_back({&result, new_ids[operand]});
     if (const std::optional<Value> replacement = rule({result, id, node, operands})) {
       new_ids[id] = replacement->id;
+    } else if (std::ranges::all_of(node.operands,
+                                   [&](ir::NodeId operand) { return is_untouched[operand]; })) {
+      std::vector<ir::NodeId> copied = node.operands;
+      for (ir::NodeId& operand : copied) operand = new_ids[operand];
+      new_ids[id] = result.add(node.op, std::move(copied), node.type);
+      is_untouched[id] = true;
     } else {
-      new_ids[id] =
-          operands.empty() ? result.add(node.op, {}, node.type) : ir::rebuild(result, node, operands).id;
+      new_ids[id] = ir::rebuild(result, node, operands).id;
     }
   }
   for (const ir::NodeId id : graph.outputs) result.outputs.push_back(new_ids[id]);

@@ -14,7 +14,8 @@ namespace {
 
 using Weights = std::span<const std::shared_ptr<const ir::Weight>>;
 
-constexpr std::size_t kBytesWorthThreads = 256 << 10;
+constexpr std::size_t kBytesWorthThread = 256 << 10;
+constexpr std::size_t kBytesWorthAllCores = 16 << 20;
 
 std::size_t bytes_of(Weights weights) {
   std::size_t bytes = 0;
@@ -86,25 +87,27 @@ Constants ConstantCache::acquire(Weights weights) {
   const std::lock_guard lock(mutex_);
   std::erase_if(placed_, [](const auto& entry) { return entry.second.expired(); });
   std::map<Digest, std::shared_ptr<const Storage>> held;
-  // All cores work on a large weight together, and take the others one each.
-  constexpr std::size_t kLargestForOneCore = 16 << 20;
+  ThreadPool& pool = ThreadPool::shared();
+  // All cores work on a large weight together, and take the others one each. A recipe needs memory for that.
+  constexpr std::size_t kLargestRecipeForOneCore = 16 << 20;
+  const std::size_t share = std::max(kLargestRecipeForOneCore, bytes_of(weights) / 3 / pool.thread_count());
   std::vector<std::shared_ptr<const ir::Weight>> large;
   std::vector<std::shared_ptr<const ir::Weight>> small;
   for (const auto& weight : weights) {
     const auto [entry, is_new] = held.try_emplace(weight->identity, placed_[weight->identity].lock());
     if (is_new && !entry->second)
-      (weight->type.byte_count() > kLargestForOneCore ? large : small).push_back(weight);
+      (weight->type.byte_count() > (weight->recipe ? kLargestRecipeForOneCore : share) ? large : small)
+          .push_back(weight);
   }
 
   Progress progress("loading weights", bytes_of(large) + bytes_of(small), Progress::Unit::Bytes);
-  ThreadPool& pool = ThreadPool::shared();
   Constants scratches(pool.thread_count());
   const auto load = [&](const std::shared_ptr<const ir::Weight>& weight, int worker) {
     placed_.at(weight->identity) = held.at(weight->identity) = place(weight, scratches[worker]);
     progress.advance(weight->type.byte_count());
   };
   for (const auto& weight : large) load(weight, 0);
-  if (bytes_of(small) >= kBytesWorthThreads) {
+  if (bytes_of(small) >= kBytesWorthAllCores) {
     in_parallel(pool, small.size(), [&](std::size_t i, int worker) { load(small[i], worker); });
   } else {
     for (const auto& weight : small) load(weight, 0);
@@ -116,7 +119,7 @@ Constants ConstantCache::acquire(Weights weights) {
 }
 
 std::future<Constants> ConstantCache::start_acquiring(Weights weights) {
-  const bool is_long = device_ != Device::cpu() && bytes_of(weights) >= kBytesWorthThreads;
+  const bool is_long = device_ != Device::cpu() && bytes_of(weights) >= kBytesWorthThread;
   return std::async(is_long ? std::launch::async | std::launch::deferred : std::launch::deferred,
                     [this, weights] { return acquire(weights); });
 }

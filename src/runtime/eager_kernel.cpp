@@ -29,18 +29,21 @@ struct InputUse {
 std::vector<InputUse> input_uses(const SizedGraph& sized, bool is_gpu) {
   const schedule::Plan& plan = sized.graph->plan;
   // A GPU's thread reads the elements that it writes before it writes them. The CPU works a tile at a time.
-  const bool is_one_map =
-      is_gpu && plan.kernels.size() == 1 && plan.kernels[0].is<schedule::Map>() && plan.kernels[0].stores.size() == 1;
+  const bool is_one_map = is_gpu && plan.kernels.size() == 1 && plan.kernels[0].is<schedule::Map>() &&
+                          plan.kernels[0].stores.size() == 1;
   std::vector<InputUse> uses;
-  for (const ValueType& type : plan.inputs) uses.push_back({type.at(sized.sizes).byte_count(), false, is_one_map});
+  for (const ValueType& type : plan.inputs)
+    uses.push_back({type.at(sized.sizes).byte_count(), false, is_one_map});
   for (const schedule::Kernel& kernel : plan.kernels) {
     for (schedule::ExprId id = 0; id < kernel.body.size(); ++id) {
       const schedule::Expr& load = kernel.body[id];
-      if (load.kind != schedule::Expr::Kind::Load || plan.buffers[load.buffer].kind != Buffer::Kind::Input) continue;
+      if (load.kind != schedule::Expr::Kind::Load || plan.buffers[load.buffer].kind != Buffer::Kind::Input)
+        continue;
       InputUse& use = uses[plan.buffers[load.buffer].slot];
       const schedule::Store& store = kernel.stores[0];
       use.is_read = true;
-      use.may_be_overwritten &= load.index == store.index && size_of(load.dtype) == size_of(plan.buffers[store.buffer].dtype);
+      use.may_be_overwritten &=
+          load.index == store.index && size_of(load.dtype) == size_of(plan.buffers[store.buffer].dtype);
     }
   }
   return uses;
@@ -89,10 +92,12 @@ class BareKernel final : public EagerKernel {
         places_(std::move(places)),
         uses_(input_uses(*sized_, is_gpu_)),
         may_be_queued_(sized_->executable->is_one_submission() && !sized_->executable->can_fail()) {
-    if (places_.on_host.size() != uses_.size()) fail("it has {} inputs, not {}", uses_.size(), places_.on_host.size());
+    if (places_.on_host.size() != uses_.size())
+      fail("it has {} inputs, not {}", uses_.size(), places_.on_host.size());
     for (std::size_t i = 0; i < uses_.size(); ++i) {
       if (!is_posted(i)) continue;
-      if (uses_[i].bytes > kBindingAlignment) fail("input {} is on the host, and has more than one element", i);
+      if (uses_[i].bytes > kBindingAlignment)
+        fail("input {} is on the host, and has more than one element", i);
       ++posted_count_;
     }
   }
@@ -109,7 +114,8 @@ class BareKernel final : public EagerKernel {
     const ForkBarrier barrier;
     usable_backend(device_);
     const std::scoped_lock lock(mutex_);
-    reporting_exhaustion(kEagerContext, [&] { in_context(kEagerContext, [&] { run_locked(inputs, outputs); }); });
+    reporting_exhaustion(kEagerContext,
+                         [&] { in_context(kEagerContext, [&] { run_locked(inputs, outputs); }); });
   }
 
  private:
@@ -119,13 +125,17 @@ class BareKernel final : public EagerKernel {
     std::size_t bytes;
   };
 
-  static bool is_aligned(const void* address) { return std::bit_cast<std::uintptr_t>(address) % kBindingAlignment == 0; }
+  static bool is_aligned(const void* address) {
+    return std::bit_cast<std::uintptr_t>(address) % kBindingAlignment == 0;
+  }
   static bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {
     const auto first = std::bit_cast<std::uintptr_t>(a);
     const auto second = std::bit_cast<std::uintptr_t>(b);
     return first < second + b_bytes && second < first + a_bytes;
   }
-  bool is_posted(std::size_t input) const { return is_gpu_ && places_.on_host[input] && uses_[input].is_read; }
+  bool is_posted(std::size_t input) const {
+    return is_gpu_ && places_.on_host[input] && uses_[input].is_read;
+  }
 
   bool is_writable_in_place(void* output, std::size_t bytes) const {
     if (!is_aligned(output) || sized_->outputs.size() > places_.new_outputs + 1) return false;
@@ -140,7 +150,9 @@ class BareKernel final : public EagerKernel {
   void run_locked(void* const* inputs, void* const* outputs) {
     // Dropping them on return is safe, since whoever gets them next comes later in the queue.
     std::vector<std::shared_ptr<const Storage>> borrowed;
-    const auto borrow = [&](std::size_t bytes) { return borrowed.emplace_back(memory_.allocate(bytes))->address; };
+    const auto borrow = [&](std::size_t bytes) {
+      return borrowed.emplace_back(memory_.allocate(bytes))->address;
+    };
     std::vector<Copy> before;
     std::vector<Copy> after;
 
@@ -162,15 +174,18 @@ class BareKernel final : public EagerKernel {
     outputs_.assign(outputs, outputs + sized_->outputs.size());
     for (std::size_t i = places_.new_outputs; i < outputs_.size(); ++i) {
       const std::size_t bytes = sized_->outputs[i].byte_count();
-      if (!is_writable_in_place(outputs[i], bytes)) after.push_back({outputs[i], outputs_[i] = borrow(bytes), bytes});
+      if (!is_writable_in_place(outputs[i], bytes))
+        after.push_back({outputs[i], outputs_[i] = borrow(bytes), bytes});
     }
     arena_.clear();
-    for (const std::size_t bytes : sized_->memory.blocks) arena_.push_back(bytes > 0 ? borrow(bytes) : nullptr);
+    for (const std::size_t bytes : sized_->memory.blocks)
+      arena_.push_back(bytes > 0 ? borrow(bytes) : nullptr);
 
-    const Bindings bindings{inputs_, outputs_, {}, arena_};
+    const Bindings bindings{.inputs = inputs_, .outputs = outputs_, .arena = arena_, .shares_fence = true};
     if (!before.empty()) copy_when_idle(before);
     if (may_be_queued_ && after.empty()) {
-      Queue::of(device_).start({.executable = {sized_, sized_->executable.get()}, .bare = &bindings}, kEagerContext);
+      Queue::of(device_).start({.executable = {sized_, sized_->executable.get()}, .bare = &bindings},
+                               kEagerContext);
       return;
     }
     Queue::finish(device_);
@@ -201,8 +216,9 @@ class BareKernel final : public EagerKernel {
 class PlannedFunction final : public EagerFunction {
  public:
   PlannedFunction(ops::Function function, Device device)
-      : planner_(std::make_unique<Planner>(formats::Routine{std::move(function)}, std::make_shared<ConstantCache>(device),
-                 Precision::Default, /*may_cut=*/false)) {}
+      : planner_(std::make_unique<Planner>(formats::Routine{std::move(function)},
+                                           std::make_shared<ConstantCache>(device), Precision::Default,
+                                           /*may_cut=*/false)) {}
 
   ~PlannedFunction() override {
     if (was_forked_in_a_call() || is_lost_to_fork(planner_->device())) std::ignore = planner_.release();

@@ -82,7 +82,8 @@ class CachingMemory final : public EagerMemory {
 
   Block lend(Blocks::node_type node, std::size_t size) {
     void* const address = node.mapped()->address;
-    return std::make_shared<const Storage>(Storage{device_, address, size, std::make_shared<Loan>(*this, std::move(node))});
+    return std::make_shared<const Storage>(
+        Storage{device_, address, size, std::make_shared<Loan>(*this, std::move(node))});
   }
 
   void give_back(Blocks::node_type node) noexcept {

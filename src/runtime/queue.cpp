@@ -131,7 +131,9 @@ std::shared_ptr<StartedCall> Queue::start(BoundCall bound, const std::string& co
   const bool is_urgent = call->bound->stream != nullptr || call->bound->bare != nullptr;
   const std::size_t depth = device_.backend().capabilities().queue_depth;
   Lock lock(mutex_);
-  wait_until(lock, [&] { return pending_.size() < depth && !(is_urgent && driven_count_ > 0); });
+  const auto has_room = [&] { return pending_.size() < depth && !(is_urgent && driven_count_ > 0); };
+  // Asking the device what has finished would take as long as a bare call does.
+  if (call->bound->bare == nullptr || !has_room()) wait_until(lock, has_room);
   // So that retiring it cannot fail.
   if (finished_.capacity() <= finished_.size() + pending_.size())
     finished_.reserve(2 * (finished_.size() + pending_.size() + 1));

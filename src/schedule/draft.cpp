@@ -282,8 +282,8 @@ class Drafter {
     draft_.fillings[buffer] = Filling::Updates;
     if (is_empty(updates)) return buffer;
 
-    const std::optional<ir::ReduceOp> combine = node.as<ir::op::Scatter>()->combine;
-    Kernel& kernel = add_kernel(combine ? Algorithm(Accumulate{*combine}) : Map{});
+    const auto [combine, is_sorted] = *node.as<ir::op::Scatter>();
+    Kernel& kernel = add_kernel(combine ? Algorithm(Accumulate{*combine, is_sorted}) : Map{});
     const Coordinates at = cover(
         kernel, shape_of(updates),
         rows_and_columns(graph_[updates].type.rank(), combine ? colliding_dims(node) : std::vector<int>{}));

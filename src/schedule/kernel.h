@@ -76,6 +76,8 @@ inline DType order_dtype(DType key) { return size_of(key) == 8 ? DType::Int64 : 
 /// `combine`. Different rows never touch one element.
 struct Accumulate {
   ir::ReduceOp combine{};
+  /// A row's targets never descend.
+  bool is_sorted = false;
   bool operator==(const Accumulate&) const = default;
 };
 

@@ -13,6 +13,7 @@ namespace {
 using ir::ElementOp;
 
 constexpr int64_t kStretch = 32;
+constexpr int64_t kUpdatesOfPart = 128;
 
 class AccumulationSplitter {
  public:
@@ -35,6 +36,8 @@ class AccumulationSplitter {
   }
 
   void split() {
+    if ((elements_ * ceil_div(columns_, kUpdatesOfPart)).typical() <= (rows_ * columns_).typical())
+      return split_into_parts();
     sort_targets();
     Round round{columns_, 1, [this](Body& body, const Index& row, const Index& place, ExprId mask) {
                   return update_at(body, row, place, mask);
@@ -72,11 +75,52 @@ class AccumulationSplitter {
     return kernel;
   }
 
+  /// Where there are few targets, each part of the updates has a copy of them all, and nothing is sorted.
+  void split_into_parts() {
+    const Size parts = ceil_div(columns_, kUpdatesOfPart);
+    const BufferId copies = draft_.add_scratch(wide_, elements_ * parts);
+    const BufferId totals = draft_.add_scratch(wide_, elements_);
+    draft_.fillings[copies] = Filling::Updates;
+
+    DraftKernel& clearing = add_kernel(Map{}, elements_ * parts, 1);
+    clearing.stores = {
+        {copies, clearing.variable(kRow), clearing.body.literal(wide_, ir::identity_of(combine_, wide_))}};
+
+    DraftKernel& adding = add_kernel(Accumulate{combine_}, rows_ * parts, kUpdatesOfPart);
+    // Neighbouring threads read neighbouring updates.
+    const Index row = has_own_targets_ ? adding.variable(kRow) / parts : adding.variable(kRow) % rows_;
+    const Index part = has_own_targets_ ? adding.variable(kRow) % parts : adding.variable(kRow) / rows_;
+    const Index column = adding.variable(kColumn) * parts + part;
+    Substitution update(whole_.body, adding.body);
+    update.bind(kRow, row).bind(kColumn, column % columns_);
+    adding.stores = {{copies, part * elements_ + update(store_.index),
+                      adding.body.cast(update(store_.value), wide_), adding.body.in_range(column, columns_)}};
+
+    DraftKernel& joining = add_kernel(Reduction{}, elements_, parts);
+    const ExprId term =
+        joining.body.load(copies, wide_, joining.variable(kColumn) * elements_ + joining.variable(kRow));
+    joining.stores = {{totals, joining.variable(kRow), joining.body.reduce(combine_, term)}};
+
+    DraftKernel& folding = add_kernel(Accumulate{combine_}, elements_, 1);
+    const Index element = folding.variable(kRow);
+    folding.stores = {
+        {store_.buffer, element, folding.body.cast(folding.body.load(totals, wide_, element), dtype_)}};
+  }
+
   Index list_of(const Index& row) const { return has_own_targets_ ? row * columns_ : 0; }
 
   void sort_targets() {
     const Size lists = has_own_targets_ ? rows_ : Size(1);
     targets_ = draft_.add_scratch(target_dtype_, lists * columns_);
+    if (whole_.as<Accumulate>().is_sorted) {
+      DraftKernel& copy = add_kernel(Map{}, lists * columns_, 1);
+      const Index place = copy.variable(kRow);
+      const Index target = Substitution(whole_.body, copy.body)
+                               .bind(kRow, place / columns_)
+                               .bind(kColumn, place % columns_)(target_);
+      copy.stores = {{targets_, place, copy.body.cast(copy.body.position(target), target_dtype_)}};
+      return;
+    }
     sources_ = draft_.add_scratch(DType::Int64, lists * columns_);
     DraftKernel& kernel = add_kernel({}, lists, columns_);
     Body& body = kernel.body;
@@ -88,11 +132,12 @@ class AccumulationSplitter {
   }
 
   ExprId update_at(Body& body, const Index& row, const Index& place, ExprId mask) const {
-    const ExprId source = body.load(sources_, DType::Int64, list_of(row) + place, mask);
+    const Index source =
+        sources_ < 0
+            ? place % columns_
+            : Index::computed(body.load(sources_, DType::Int64, list_of(row) + place, mask), columns_);
     // A bad index has failed the call by now, and stands for a valid one.
-    return body.cast(Substitution(whole_.body, body)
-                         .bind(kRow, row)
-                         .bind(kColumn, Index::computed(source, columns_))(store_.value),
+    return body.cast(Substitution(whole_.body, body).bind(kRow, row).bind(kColumn, source)(store_.value),
                      wide_);
   }
 

@@ -1,9 +1,11 @@
-// A merge sort in which each element finds its own place, by searching the runs that join its own.
+// A merge sort. Each element finds its own place by searching the runs that join its own, or, where there are
+// very many, each thread finds where a stretch of the result begins and walks on from there.
 #include <algorithm>
 #include <bit>
 #include <limits>
 #include <utility>
 
+#include "core/switches.h"
 #include "schedule/draft.h"
 
 namespace ingot::schedule {
@@ -38,8 +40,13 @@ class SortSplitter {
     while (runs.total.highest() > runs.length) {
       // A wider merge saves launches, and a narrower one searches.
       constexpr int64_t kMostForWideMerges = 1 << 18;
-      const int64_t most = (rows_ * runs.total).typical() <= kMostForWideMerges ? 4 : 2;
-      runs = merge(runs, std::min(most, ceil_div(runs.total.highest(), runs.length)));
+      constexpr int64_t kLeastForWalking = 1 << 20;
+      const int64_t elements = (rows_ * runs.total).typical();
+      const int64_t most = elements <= kMostForWideMerges ? 4 : 2;
+      const bool walks =
+          wanted_ >= runs.total.highest() && (elements >= kLeastForWalking || is_disabled("thresholds"));
+      runs = walks ? merge_by_walking(runs)
+                   : merge(runs, std::min(most, ceil_div(runs.total.highest(), runs.length)));
     }
   }
 
@@ -162,16 +169,91 @@ class SortSplitter {
       kernel.stores = {{merged.orders, place, order, is_kept}, {merged.columns, place, column, is_kept}};
       return merged;
     }
+    store_results(kernel, row, Index::computed(rank, columns_), order, column, is_kept);
+    return merged;
+  }
+
+  Runs merge_by_walking(const Runs& runs) {
+    constexpr int64_t kStride = 8;
+    Runs merged{-1, -1, 2 * runs.length, runs.total};
+    const bool is_last = runs.total.highest() <= merged.length;
+    if (!is_last) merged = allocate(merged);
+    const Size stretches = ceil_div(runs.total, kStride);
+    DraftKernel& kernel = add_kernel(Map{});
+    kernel.extents[kRow] = rows_ * stretches;
+    Body& body = kernel.body;
+    const Index row = kernel.variable(kRow) / stretches;
+    const Index stretch = kernel.variable(kRow) % stretches;
+    const auto number = [&](const Index& value) { return body.cast(body.position(value), column_dtype_); };
+    const auto plus = [&](ExprId a, int64_t b) {
+      return body.apply(ElementOp::Add, a, body.literal(column_dtype_, b));
+    };
+    const auto load = [&](BufferId buffer, DType dtype, ExprId place, ExprId mask) {
+      return body.load(buffer, dtype, row * runs.total + Index::computed(place, runs.total), mask);
+    };
+    const auto order_at = [&](ExprId place, ExprId mask) {
+      return load(runs.orders, order_dtype_, place, mask);
+    };
+    const ExprId first = number(stretch * kStride);
+    const ExprId start = number(stretch / (merged.length / kStride) * merged.length);
+    const ExprId middle = body.apply(ElementOp::Min, plus(start, runs.length), number(runs.total));
+    const ExprId end = body.apply(ElementOp::Min, plus(start, merged.length), number(runs.total));
+    // The places in the two runs add up to this.
+    const ExprId both = body.apply(ElementOp::Add, first, middle);
+    const ExprId highest = body.apply(ElementOp::Min, first, middle);
+    ExprId left = body.apply(ElementOp::Max, start, body.apply(ElementOp::Sub, both, end));
+    for (int64_t step = runs.length; step > 0; step /= 2) {
+      const ExprId further = plus(left, step);
+      const ExprId exists = body.apply(ElementOp::Le, further, highest);
+      const ExprId precedes = body.apply(ElementOp::Le, order_at(plus(further, -1), exists),
+                                         order_at(body.apply(ElementOp::Sub, both, further), exists));
+      left = body.apply(ElementOp::Select, body.both(exists, precedes), further, left);
+    }
+
+    ExprId right = body.apply(ElementOp::Sub, both, left);
+    ExprId left_order = order_at(left, body.apply(ElementOp::Lt, left, middle));
+    ExprId right_order = order_at(right, body.apply(ElementOp::Lt, right, end));
+    for (int64_t i = 0; i < kStride; ++i) {
+      const Index place = stretch * kStride + i;
+      const ExprId exists = is_multiple(runs.total, kStride) ? kNoExpr : body.in_range(place, runs.total);
+      const ExprId is_left = body.apply(ElementOp::Or, body.apply(ElementOp::Le, end, right),
+                                        body.both(body.apply(ElementOp::Lt, left, middle),
+                                                  body.apply(ElementOp::Le, left_order, right_order)));
+      const auto either = [&](ExprId if_left, ExprId if_right) {
+        return body.apply(ElementOp::Select, is_left, if_left, if_right);
+      };
+      const ExprId taken = either(left, right);
+      const ExprId order = either(left_order, right_order);
+      const ExprId column = load(runs.columns, column_dtype_, taken, exists);
+      if (is_last) {
+        store_results(kernel, row, is_multiple(runs.total, kStride) ? place : place % columns_, order, column,
+                      exists);
+      } else {
+        kernel.stores.push_back({merged.orders, row * runs.total + place, order, exists});
+        kernel.stores.push_back({merged.columns, row * runs.total + place, column, exists});
+      }
+      const ExprId after = plus(taken, 1);
+      const ExprId next = order_at(after, body.apply(ElementOp::Lt, after, end));
+      left_order = either(next, left_order);
+      right_order = either(right_order, next);
+      left = either(after, left);
+      right = either(right, after);
+    }
+    return merged;
+  }
+
+  void store_results(DraftKernel& kernel, const Index& row, const Index& rank, ExprId order, ExprId column,
+                     ExprId mask) const {
+    Body& body = kernel.body;
     Substitution copy(whole_.body, body);
-    copy.bind(kRow, row).bind(kColumn, Index::computed(rank, columns_));
+    copy.bind(kRow, row).bind(kColumn, rank);
     for (ExprId id = 0; id < whole_.body.size(); ++id) {
       if (whole_.body[id].kind != Expr::Kind::Result) continue;
       copy.replace(
           id, is_same(whole_.body[id].extent, int{kOrderResult}) ? order : body.cast(column, DType::Int64));
     }
     for (const Store& store : whole_.stores)
-      kernel.stores.push_back({store.buffer, copy(store.index), copy(store.value), is_kept});
-    return merged;
+      kernel.stores.push_back({store.buffer, copy(store.index), copy(store.value), mask});
   }
 
   Draft& draft_;
@@ -188,7 +270,7 @@ class SortSplitter {
 
 void split_long_sorts(Draft& draft, const Capabilities& device) {
   constexpr int64_t kRunLength = 1024;
-  constexpr int64_t kMostBytesOfElement = 12;
+  constexpr int64_t kMostBytesOfElement = 13;
   const int64_t longest_unsplit =
       2 * kRunLength * kMostBytesOfElement <= device.shared_memory_bytes ? 2 * kRunLength : kRunLength;
   for (DraftKernel& kernel : std::exchange(draft.kernels, {})) {

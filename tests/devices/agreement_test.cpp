@@ -158,6 +158,27 @@ TEST_P(LargeKernels, MatchTheInterpreterOnSmallCases) {
 
 INSTANTIATE_TEST_SUITE_P(Cuda, LargeKernels, ::testing::Range(0, kVariantShards));
 
+using LongSorts = ::testing::TestWithParam<std::string>;
+
+TEST_P(LongSorts, MatchTheInterpreterWhenTheyWalk) {
+  std::string reason;
+  const std::optional<Device> device = find_device(GetParam(), reason);
+  if (!device) GTEST_SKIP() << reason;
+  const ScopedVariable everywhere("INGOT_DISABLE", "thresholds");
+  const ScopedVariable walking("INGOT_VARIANT", "1");
+  for (const Shape& shape : {Shape{2, 3000}, Shape{1, 4099}}) {
+    SizeTrace trace;
+    Sample sample;
+    sample.expect(ir::argsort(sample.input(DType::Int8, shape), 1, shape[0] == 1));
+    EXPECT_EQ(disagreement(sample, *device), "");
+    sample.graph = with_symbols(sample.graph, trace, sample.random);
+    EXPECT_EQ(disagreement(sample, *device, &trace), "");
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, LongSorts, ::testing::Values("cuda", "metal", "vulkan"),
+                         [](const auto& info) { return info.param; });
+
 using RandomGraphs = ::testing::TestWithParam<std::string>;
 
 TEST_P(RandomGraphs, MatchTheInterpreter) {

@@ -18,8 +18,8 @@ class FakeGpu final : public gpu::GpuBackend {
   gpu::Target described = cuda::Target::describe(90, 132, 227 << 10);
   std::function<bool(const gpu::Source&)> refuses = [](const gpu::Source&) { return false; };
   std::function<double(const std::string& title)> microseconds_of = [](const std::string&) { return 100; };
-  /// How many kernels are loaded before a deadline passes.
-  std::size_t loads_before_deadline = SIZE_MAX;
+  /// Whether a deadline passes before it is loaded.
+  std::function<bool(const gpu::Source&)> is_late = [](const gpu::Source&) { return false; };
 
   /// The titles of the kernels of each submission that ran.
   std::vector<std::vector<std::string>> submissions;
@@ -46,7 +46,7 @@ class FakeGpu final : public gpu::GpuBackend {
                                  gpu::Deadline deadline) override {
     std::vector<gpu::Loading> loadings(sources.size());
     for (std::size_t i = 0; i < sources.size(); ++i) {
-      if (deadline != gpu::Deadline::max() && i >= loads_before_deadline) break;
+      if (deadline != gpu::Deadline::max() && is_late(*sources[i])) continue;
       const auto kernel = std::make_shared<Kernel>();
       kernel->title = sources[i]->title;
       loadings[i] = refuses(*sources[i]) ? gpu::Loading{nullptr, "the driver says no"} : gpu::Loading{kernel};

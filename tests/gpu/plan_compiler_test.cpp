@@ -77,9 +77,13 @@ TEST_F(PlanCompiler, StoresNoChoiceThatItDidNotMeasure) {
     return title == first.back() || title == second.back() ? 50 : 100;
   };
   // The time runs out after one trial of the first group, so the second is still open, and the first half.
-  device.loads_before_deadline = 1;
+  const auto tried = std::ranges::find_if(first.begin() + 1, first.end(), [&](const std::string& name) {
+    return std::ranges::count(second, name) == 0;
+  });
+  ASSERT_LT(tried, first.end() - 1);
+  device.is_late = [&](const gpu::Source& source) { return source.title != *tried; };
   ASSERT_THAT(compile_and_run(), ElementsAre(first.front(), second.front()));
-  device.loads_before_deadline = SIZE_MAX;
+  device.is_late = [](const gpu::Source&) { return false; };
   const std::vector<std::string> with_the_same_time = compile_and_run();
   EXPECT_EQ(with_the_same_time[0], first.front());
   EXPECT_EQ(device.microseconds_of(with_the_same_time[1]), 50);

@@ -24,6 +24,11 @@ void add_sorts(CaseList& list) {
       s.expect(ir::argsort(keys, 0, descending));
     });
   }
+  list.add("sort of rows that fill a workgroup", {kF32, DType::Int8}, [](Sample& s, DType dtype) {
+    s.expect(ir::argsort(s.input(dtype, {3, 301}), 1, false));
+  });
+  list.add("sort of a long row of odd length", {kF16},
+           [](Sample& s, DType dtype) { s.expect(ir::argsort(s.input(dtype, {4099}), 0, false)); });
   for (const int64_t wanted : {1, 50, 1500}) {
     list.add("greatest " + std::to_string(wanted), {kF32}, [wanted](Sample& s, DType dtype) {
       s.expect(ir::slice(ir::argsort(s.input(dtype, {2, 9237}), 1, true), 1, 0, wanted));
@@ -50,10 +55,24 @@ void add_accumulations(CaseList& list) {
                accumulated(dtype));
     });
   }
-  list.add("rows with their own targets", {kF16, kI32}, [](Sample& s, DType dtype) {
-    s.expect(ir::scatter(s.input(dtype, {3, 9}), s.input(dtype, {3, 330}),
-                         {ir::iota(s.graph, {3, 330}, 0), s.indices({3, 330}, 9)}, ReduceOp::Max));
+  list.add("rows added into a few of many", {kF32}, [](Sample& s, DType dtype) {
+    s.expect(ir::scatter(s.input(dtype, {700, 6}), s.input(dtype, {2500, 6}),
+                         {s.indices({2500, 1}, 2), ir::iota(s.graph, {2500, 6}, 1)}, ReduceOp::Sum),
+             accumulated(dtype));
   });
+  list.add("rows added in the order of their targets", {kF32}, [](Sample& s, DType dtype) {
+    const Value targets = ir::iota(s.graph, {2500, 1}, 0) / 70;
+    s.expect(ir::scatter(s.input(dtype, {700, 6}), s.input(dtype, {2500, 6}),
+                         {targets, ir::iota(s.graph, {2500, 6}, 1)}, ReduceOp::Sum, /*is_sorted=*/true),
+             accumulated(dtype));
+  });
+  for (const int64_t targets : {9, 400}) {
+    list.add("rows with their own targets among " + std::to_string(targets), {kF16, kI32},
+             [targets](Sample& s, DType dtype) {
+               s.expect(ir::scatter(s.input(dtype, {3, targets}), s.input(dtype, {3, 330}),
+                                    {ir::iota(s.graph, {3, 330}, 0), s.indices({3, 330}, 9)}, ReduceOp::Max));
+             });
+  }
   list.add("many updates with a bad index", {kF32}, [](Sample& s, DType dtype) {
     s.has_bad_index = true;
     s.expect(ir::scatter(s.input(dtype, {4}), s.input(dtype, {300}), {s.input_of(kI64, {300}, {0, 4, 2})},

@@ -23,6 +23,17 @@ std::map<std::uint32_t, Operands> instructions_in(const Operands& module, std::u
   return found;
 }
 
+vulkan::Features with_matrix_units(bool has_known_layout) {
+  vulkan::Features features;
+  features.capabilities.subgroup_size = 32;
+  features.capabilities.max_workgroup_size = 1024;
+  features.capabilities.shared_memory_bytes = 48 << 10;
+  features.capabilities.has_tiled_attention = true;
+  features.matrices = gpu::MatrixUnits{.has_bfloat16 = true, .has_known_layout = has_known_layout};
+  features.swaps_left_pairs = true;
+  return features;
+}
+
 using MatrixShaders = ::testing::TestWithParam<std::tuple<DType, bool>>;
 
 TEST_P(MatrixShaders, DeclareTheirMatricesWithAnyCompiler) {
@@ -32,13 +43,7 @@ TEST_P(MatrixShaders, DeclareTheirMatricesWithAnyCompiler) {
     GTEST_SKIP() << error.what();
   }
   const auto [dtype, has_known_layout] = GetParam();
-  vulkan::Features features;
-  features.capabilities.subgroup_size = 32;
-  features.capabilities.max_workgroup_size = 1024;
-  features.capabilities.shared_memory_bytes = 48 << 10;
-  features.capabilities.has_tiled_attention = true;
-  features.matrices = gpu::MatrixUnits{.has_bfloat16 = true, .has_known_layout = has_known_layout};
-
+  const vulkan::Features features = with_matrix_units(has_known_layout);
   Sample sample;
   const ir::Value x = sample.input(dtype, {2, 96, 64});
   sample.expect(ir::matmul_transposed(x, x));
@@ -72,6 +77,22 @@ TEST_P(MatrixShaders, DeclareTheirMatricesWithAnyCompiler) {
 INSTANTIATE_TEST_SUITE_P(Vulkan, MatrixShaders,
                          ::testing::Combine(::testing::Values(DType::Float16, DType::BFloat16),
                                             ::testing::Bool()));
+
+TEST(MatrixShaderTexts, DifferBetweenTheTwoHalfPrecisions) {
+  const vulkan::Features features = with_matrix_units(false);
+  const auto text_for = [&](DType dtype) {
+    Sample sample;
+    const ir::Value x = sample.input(dtype, {64, 64});
+    sample.expect(ir::matmul_transposed(x, x, DType::Float32));
+    const schedule::Plan plan = plan_for(sample.graph, features.capabilities);
+    const gpu::Context context{plan, features};
+    const gpu::LaunchGroups launches = gpu::group_launches(context, false);
+    const gpu::Code code =
+        write_launch(context, launches.sites[0].kernels, launches.groups[0].variants[0]).code;
+    return print_shader(features, code, needs_of(code));
+  };
+  EXPECT_NE(text_for(DType::Float16), text_for(DType::BFloat16));
+}
 
 }  // namespace
 }  // namespace ingot::testing

@@ -23,7 +23,12 @@ _NEED_ONE_DTYPE = "addcdiv addcmul atan2 bilinear cross dot grid_sampler index_p
 
 
 def _is_cast(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and is_ours(value) and value.is_floating_point() and value.dtype != torch.float64
+    return (
+        isinstance(value, torch.Tensor)
+        and is_ours(value)
+        and value.is_floating_point()
+        and value.dtype != torch.float64
+    )
 
 
 def _half(_arguments: Any) -> torch.dtype:
@@ -42,7 +47,9 @@ def _widest(arguments: Any) -> torch.dtype:
 def _call(op: Any, choose_dtype: Any, /, *args: Any, **kwargs: Any) -> Any:
     dtype = choose_dtype((args, kwargs))
     with torch._C._ExcludeDispatchKeyGuard(_KEY_SET):
-        args, kwargs = tree_map_only(torch.Tensor, lambda x: x.to(dtype) if _is_cast(x) else x, (args, kwargs))
+        args, kwargs = tree_map_only(
+            torch.Tensor, lambda x: x.to(dtype) if _is_cast(x) else x, (args, kwargs)
+        )
         return op(*args, **kwargs)
 
 
@@ -53,4 +60,6 @@ def register(operators: torch.library.Library, others: torch.library.Library) ->
             for op in (getattr(packet, overload) for overload in packet.overloads()):
                 # TorchScript has overloads for plain numbers, which never reach a device.
                 if not op._schema.is_mutable and torch._C._dispatch_has_kernel(op.name()):
-                    operators.impl(op, torch.compiler.disable(functools.partial(_call, op, choose_dtype)), _KEY)
+                    operators.impl(
+                        op, torch.compiler.disable(functools.partial(_call, op, choose_dtype)), _KEY
+                    )

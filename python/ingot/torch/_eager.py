@@ -50,7 +50,12 @@ def _record(op: Any, arguments: _Arguments, tensors: list[torch.Tensor], varying
 
 
 def _try_kernel(
-    op: Any, key: Hashable, arguments: _Arguments, tensors: list[torch.Tensor], varying: _Arguments, teaches: bool
+    op: Any,
+    key: Hashable,
+    arguments: _Arguments,
+    tensors: list[torch.Tensor],
+    varying: _Arguments,
+    teaches: bool,
 ) -> Any:
     """The operator's results, or a string that says why no kernel gives them."""
     kernel = cache.get(key) or cache.put(key, _record(op, arguments, tensors, varying))

@@ -29,7 +29,9 @@ class Family:
         self._recent: deque[_Shapes] = deque(maxlen=16)
         self._dynamic: dict[_Shapes, _core.EagerFunction] = {}
 
-    def kernel(self, builder: Builder, on_host: Sequence[bool], new_outputs: int, output_shapes: _Shapes) -> _core.EagerKernel:
+    def kernel(
+        self, builder: Builder, on_host: Sequence[bool], new_outputs: int, output_shapes: _Shapes
+    ) -> _core.EagerKernel:
         arguments = (builder.input_types(), on_host, new_outputs)
         if function := self._dynamic_function(builder):
             try:

@@ -97,7 +97,9 @@ class Kernel:
             self._native.run(read, written)
         elif self._native:
             is_cuda = self._device.type == "cuda"
-            self._native.run(read, written, _interop.stream_for(inputs + made, str(self._device)) if is_cuda else 0)
+            self._native.run(
+                read, written, _interop.stream_for(inputs + made, str(self._device)) if is_cuda else 0
+            )
         sources = inputs + made
         leaves = [_resolve(leaf, sources) if type(leaf) is _Result else leaf for leaf in self._leaves]
         return tree_unflatten(leaves, self._structure)

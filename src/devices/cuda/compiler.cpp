@@ -126,7 +126,8 @@ std::vector<std::shared_ptr<const Binary>> Compiler::compile(std::span<const gpu
     }
   };
   std::vector<std::future<void>> workers(std::min(cores, count));
-  for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
+  for (std::future<void>& worker : workers)
+    worker = std::async(count > 1 ? std::launch::async : std::launch::deferred, work);
   for (std::future<void>& worker : workers) worker.get();
 
   std::vector<std::shared_ptr<const Binary>> binaries;

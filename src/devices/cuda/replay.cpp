@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <utility>
 
 #include "devices/cuda/launch_graph.h"
 
@@ -16,27 +17,59 @@ std::shared_ptr<EventTag> new_event(unsigned flags) {
   return {event, driver().destroy_event};
 }
 
-class EventFence final : public Fence {
+/// All that can be said of captured work.
+class ReachedFence final : public Fence {
  public:
-  /// Without an event it counts as reached, which is all that can be said of captured work.
-  EventFence(ContextHandle context, std::shared_ptr<EventTag> event)
-      : context_(context), event_(std::move(event)) {}
+  bool is_reached() override { return true; }
+  void wait() override {}
+};
 
-  bool is_reached() override {
-    const ContextScope scope(context_);
-    return event_ == nullptr || driver().query_event(event_.get()) != kNotReady;
+}  // namespace
+
+/// A point in a stream. Calls that share a fence share the point that follows the last of them, which is put
+/// there only when somebody asks for it.
+class Replayer::Mark {
+ public:
+  Mark(ContextHandle context, Stream stream)
+      : context_(context), stream_(stream), event_(new_event(kEventWithoutTiming)) {}
+
+  bool is_placed() const { return is_placed_; }
+  EventHandle placed() {
+    if (!std::exchange(is_placed_, true))
+      check(driver().record_event(event_.get(), stream_), "record an event");
+    return event_.get();
   }
-  void wait() override {
+  bool is_reached() {
+    if (has_passed_) return true;
     const ContextScope scope(context_);
-    if (event_ != nullptr) check(driver().await_event(event_.get()), "run a program");
+    // A failure counts as the end, and `wait` tells of it.
+    if (!std::exchange(is_placed_, true) && driver().record_event(event_.get(), stream_) != 0) return true;
+    return driver().query_event(event_.get()) != kNotReady;
+  }
+  void wait() {
+    if (has_passed_) return;
+    const ContextScope scope(context_);
+    check(driver().await_event(placed()), "run a program");
+    has_passed_ = true;
   }
 
  private:
   ContextHandle context_;
+  Stream stream_;
   std::shared_ptr<EventTag> event_;
+  bool is_placed_ = false;
+  bool has_passed_ = false;
 };
 
-}  // namespace
+class Replayer::MarkFence final : public Fence {
+ public:
+  explicit MarkFence(std::shared_ptr<Mark> mark) : mark_(std::move(mark)) {}
+  bool is_reached() override { return mark_->is_reached(); }
+  void wait() override { mark_->wait(); }
+
+ private:
+  std::shared_ptr<Mark> mark_;
+};
 
 class Replayer::GraphRecording final : public gpu::Recording {
  public:
@@ -56,15 +89,18 @@ class Replayer::GraphRecording final : public gpu::Recording {
     Stream stream = stream_of(addresses, own);
     if (stream != own && replayer_.is_capturing(stream)) {
       launch_each(launches_, addresses, replayer_.overlaps_launches_, stream);
-      return std::make_unique<EventFence>(replayer_.context_, nullptr);
+      return std::make_unique<ReachedFence>();
     }
-    const std::shared_ptr<EventTag> end = new_event(kEventWithoutTiming);
-    auto fence = std::make_unique<EventFence>(replayer_.context_, end);
+    const std::shared_ptr<Mark>& last = replayer_.last_end_;
     // Equal handles of a caller need not mean one stream.
-    if (replayer_.last_end_ != nullptr && (stream != own || replayer_.last_stream_ != own))
-      check(driver().follow_event(stream, replayer_.last_end_.get(), 0), "order two calls");
+    const bool follows_on = stream == own && replayer_.last_stream_ == own;
+    const std::shared_ptr<Mark> end =
+        follows_on && !last->is_placed() ? last : std::make_shared<Mark>(replayer_.context_, stream);
+    auto fence = std::make_unique<MarkFence>(end);
+    if (last != nullptr && !follows_on)
+      check(driver().follow_event(stream, last->placed(), 0), "order two calls");
     launch(addresses, stream);
-    check(driver().record_event(end.get(), stream), "record an event");
+    if (!addresses.bindings.shares_fence) end->placed();
     replayer_.last_end_ = end;
     replayer_.last_stream_ = stream;
     return fence;

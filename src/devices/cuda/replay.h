@@ -21,12 +21,14 @@ class Replayer {
 
  private:
   class GraphRecording;
+  class Mark;
+  class MarkFence;
 
   ContextHandle context_;
   bool overlaps_launches_;
   Stream own_stream_ = nullptr;
   /// Of the call that was started last. The next follows it, on whichever stream.
-  std::shared_ptr<EventTag> last_end_;
+  std::shared_ptr<Mark> last_end_;
   Stream last_stream_ = nullptr;
 };
 

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "core/fail.h"
+#include "core/switches.h"
 #include "devices/vulkan/pipelines.h"
 #include "devices/vulkan/recording.h"
 #include "devices/vulkan/spirv.h"
@@ -129,7 +130,21 @@ class VulkanBackend final : public gpu::GpuBackend {
     features.matrices = gpu::proven_matrix_units(*this);
     features.capabilities.has_tiled_attention = features.matrices.has_value();
     gpu_.restrict_to(features);
+    if (features.matrices && !is_disabled("matrix_layout")) find_matrix_layout(features);
     empty_cache();
+  }
+
+  /// No driver promises one, but attention is faster where it can keep its softmax in registers.
+  void find_matrix_layout(const Features& features) {
+    for (const int swaps : {0, 3, 1, 2}) {
+      Features supposed = features;
+      supposed.swaps_sum_pairs = swaps % 2 == 1;
+      supposed.swaps_left_pairs = swaps / 2 == 1;
+      supposed.matrices->has_known_layout = true;
+      gpu_.restrict_to(supposed);
+      if (gpu::proves_known_layout(*this)) return;
+    }
+    gpu_.restrict_to(features);
   }
 
   std::string name_;

@@ -23,6 +23,10 @@ struct Features : gpu::Target {
   bool overlaps_kernels = true;
   /// Software spends far longer compiling an unrolled loop than it saves.
   bool unrolls_loops = true;
+  /// Where the lanes hold a matrix as in the known layout, whether their second and third pair of elements
+  /// have changed places.
+  bool swaps_sum_pairs = false;
+  bool swaps_left_pairs = false;
   int push_constant_bytes = 128;
 };
 

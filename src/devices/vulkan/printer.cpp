@@ -37,6 +37,8 @@ class GlslPrinter final : public gpu::Printer {
     std::string text = fmt::format(
         "layout(local_size_x = {}) in;\nlayout(push_constant) uniform Pushed {{ u64 pushed[{}]; }};\n",
         threads, places.pushed.size() + (places.tabled.empty() ? 0 : 1));
+    // It keeps kernels apart that differ only in their prelude.
+    if (needs.bfloat16_matrices) text += "// multiplies bfloat16\n";
     for (std::size_t slot = 0; slot < code_.variables.size(); ++slot) {
       const gpu::Variable& array = code_.variables[slot];
       if (array.kind == gpu::Variable::Kind::Shared)
@@ -148,7 +150,11 @@ std::string shader_prelude(const Features& features, const gpu::Needs& needs) {
   define("HAS_FLOAT64", needs.float64);
   define("REREADS_MEMORY", needs.coherent_memory);
   define("USES_MATRICES", needs.matrices);
-  define("MULTIPLIES_BFLOAT16", needs.bfloat16_matrices);
+  if (needs.matrices) {
+    define("MULTIPLIES_BFLOAT16", needs.bfloat16_matrices);
+    define("SECOND_SUMS", features.swaps_sum_pairs ? 4 : 2);
+    define("SECOND_FACTORS", features.swaps_left_pairs ? 4 : 2);
+  }
   text.append(kDialect).append(gpu::float32_prelude()).append(gpu::math_prelude());
   if (needs.matrices) text.append(kMatrices);
   if (needs.float64) text.append(kFloat64).append(gpu::math_prelude());

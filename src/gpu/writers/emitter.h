@@ -83,6 +83,8 @@ class Emitter {
   struct VectorLoad {
     Value address;
     Value mask;
+    /// The same, but one that can be read whatever the mask. Not every buffer has one.
+    std::optional<Value> safe_address;
   };
   std::optional<VectorLoad> as_vector_load(std::span<const ExprId> lanes);
 

@@ -130,7 +130,14 @@ std::optional<Emitter::VectorLoad> Emitter::as_vector_load(std::span<const ExprI
       return std::nullopt;
     }
   }
-  return VectorLoad{address(first.buffer, first.index), value(first.operands[0])};
+  const Buffer& buffer = context_.plan.buffers[first.buffer];
+  const Value start = code_.buffer({first.buffer, buffer.kind});
+  const Value element = index(first.index);
+  VectorLoad load{code_.make(Op::Address, {start, element}, size_of(buffer.dtype)), value(first.operands[0])};
+  if (buffer.element_count.lowest() >= width)
+    load.safe_address =
+        code_.make(Op::Address, {start, code_.select(load.mask, element, 0)}, size_of(buffer.dtype));
+  return load;
 }
 
 void Emitter::store(std::span<const Store> given) {

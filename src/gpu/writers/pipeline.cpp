@@ -39,50 +39,44 @@ std::vector<Emitter::VectorLoad> plain_loads(Emitter& emitter, std::span<const E
 /// A tile in registers, as chunks that nothing looks into, so that other work can go on while they arrive.
 class StagedTile {
  public:
-  StagedTile(Emitter& emitter, int threads, TileStream stream, SharedTile place)
-      : emitter_(emitter),
-        code_(emitter.code()),
-        threads_(threads),
-        stream_(std::move(stream)),
-        place_(place) {
-    for (int first = 0; first < chunk_count(); first += threads)
-      registers_.push_back(code_.variable("staged", zero_words(code_, kChunkBytes)));
+  StagedTile(Emitter& emitter, int threads, const TileStream& stream, const Index& step)
+      : code_(emitter.code()), threads_(threads), dtype_(dtype_of(emitter, stream)) {
+    const Index thread = emitter.declare_index(code_.thread(), threads);
+    for (int first = 0; first < stream.layout.rows * stream.layout.chunks; first += threads)
+      chunks_.push_back(load_chunk(emitter, chunk_elements(emitter, stream, step, thread + first)));
   }
 
-  void fetch(const Index& step) {
-    const Index thread = emitter_.declare_index(code_.thread(), threads_);
-    for (int pass = 0; pass < registers_.size(); ++pass) {
-      const Index item = thread + int64_t{pass} * threads_;
-      code_.assign(registers_[pass], load_chunk(chunk_elements(emitter_, stream_, step, item)));
-    }
-  }
-
-  /// `shift` chunks past its place.
-  void deposit(Value shift = 0) {
-    const TileLayout& layout = place_.layout;
-    for (int pass = 0; pass < registers_.size(); ++pass) {
+  void deposit(const SharedTile& place) {
+    const TileLayout& layout = place.layout;
+    const int count = layout.rows * layout.chunks;
+    for (int pass = 0; pass < chunks_.size(); ++pass) {
       const Value item = code_.thread() + pass * threads_;
-      code_.when((pass + 1) * threads_ > chunk_count() ? item < chunk_count() : true, [&] {
+      code_.when((pass + 1) * threads_ > count ? item < count : true, [&] {
+        const Value chunk = code_.let("chunk", chunks_[pass]);
         for (int part = 0; part < layout.widening; ++part) {
           const Value index =
-              place_.chunk_index(item / layout.chunks, item % layout.chunks * layout.widening + part);
-          code_.assign(place_.array[index + shift],
-                       layout.widening == 1 ? registers_[pass] : widened(registers_[pass], part));
+              place.chunk_index(item / layout.chunks, item % layout.chunks * layout.widening + part);
+          code_.assign(place.array[index], layout.widening == 1 ? chunk : widened(chunk, part));
         }
       });
     }
   }
 
  private:
-  int chunk_count() const { return place_.layout.rows * place_.layout.chunks; }
-
-  Value load_chunk(std::span<const ExprId> elements) {
-    const std::vector<Emitter::VectorLoad> pieces = plain_loads(emitter_, elements);
-    if (pieces.empty()) return pack(code_, dtype_of(emitter_, stream_), emitter_.values(elements));
+  /// A formula that is to be evaluated late. A mask applied at once would wait for the load.
+  Value load_chunk(Emitter& emitter, std::span<const ExprId> elements) {
+    const std::vector<Emitter::VectorLoad> pieces = plain_loads(emitter, elements);
+    if (pieces.empty()) return pack(code_, dtype_, emitter.values(elements));
     const auto bytes = kChunkBytes / std::ssize(pieces);
     std::vector<Value> words;
     for (const Emitter::VectorLoad& piece : pieces) {
-      const Value loaded = code_.let("words", masked_load(code_, piece.address, bytes, piece.mask));
+      const Value loaded =
+          piece.safe_address
+              ? code_.select(
+                    piece.mask,
+                    code_.let("words", code_.make(Op::Load, {*piece.safe_address}, bytes, words_type(bytes))),
+                    zero_words(code_, bytes))
+              : code_.let("words", masked_load(code_, piece.address, bytes, piece.mask));
       if (bytes == kChunkBytes) return loaded;
       for (int word = 0; word < bytes / 4; ++word) words.push_back(word_of(code_, loaded, word));
     }
@@ -91,74 +85,77 @@ class StagedTile {
 
   Value widened(Value chunk, int part) {
     std::vector<Value> floats(4);
-    for (int i = 0; i < 4; ++i) floats[i] = unpack(code_, dtype_of(emitter_, stream_), chunk, 4 * part + i);
+    for (int i = 0; i < 4; ++i) floats[i] = unpack(code_, dtype_, chunk, 4 * part + i);
     return pack(code_, DType::Float32, floats);
   }
 
-  Emitter& emitter_;
   Builder& code_;
   int threads_;
-  TileStream stream_;
-  SharedTile place_;
-  std::vector<Value> registers_;
+  DType dtype_;
+  std::vector<Value> chunks_;
 };
 
-int stage_size(const Pipeline::Setup& setup) {
+std::vector<SharedTile> tiles_of_stage(const Pipeline::Setup& setup, Value stage) {
   int size = 0;
   for (const TileStream& stream : setup.streams) size += stream.layout.size();
-  return size;
-}
-
-std::vector<SharedTile> tiles_of_stage(const Pipeline::Setup& setup, Value stage) {
   std::vector<SharedTile> tiles;
   int start = setup.start;
   for (const TileStream& stream : setup.streams) {
-    tiles.push_back({setup.array, stage * stage_size(setup) + start, stream.layout});
+    tiles.push_back({setup.array, stage * size + start, stream.layout});
     start += stream.layout.size();
   }
   return tiles;
 }
 
-/// Each lap fetches the next tiles into registers, and works on the last ones while they arrive.
+/// Each step fetches the next tiles into registers, and works on its own while they arrive. The loop has no
+/// branch, at whose end a compiler would wait for them, so the last step fetches its own tiles again.
 class RegisterPipeline final : public Pipeline {
  public:
   RegisterPipeline(Emitter& emitter, Setup setup) : emitter_(emitter), setup_(std::move(setup)) {}
 
   void hold(const TileStream& stream, int start) override {
-    held_.emplace_back(emitter_, setup_.threads, stream, SharedTile{setup_.array, start, stream.layout})
-        .fetch(0);
+    held_.emplace_back(StagedTile(emitter_, setup_.threads, stream, 0),
+                       SharedTile{setup_.array, start, stream.layout});
   }
 
   void run(const Steps& steps, const Consumer& consume) override {
     Builder& code = emitter_.code();
-    const std::vector<SharedTile> tiles = tiles_of_stage(setup_, 0);
-    std::vector<StagedTile> staged;
-    for (std::size_t i = 0; i < tiles.size(); ++i)
-      staged.emplace_back(emitter_, setup_.threads, setup_.streams[i], tiles[i]);
-    code.loop(0, steps.count + 1, 1, [&](Value lap) {
-      code.when(lap < steps.count, [&] {
-        const Index step = emitter_.declare_index(steps.first + lap, setup_.step_limit);
-        for (StagedTile& tile : staged) tile.fetch(step);
-      });
-      const bool alternates = setup_.ring.alternates;
-      const Value filled = alternates ? code.let("filled", lap % 2) : 0;
-      code.when(lap > 0, [&] {
-        consume(steps.first + lap - 1, alternates ? tiles_of_stage(setup_, filled ^ 1) : tiles, [] {});
-      });
-      if (!alternates) code.emit(Op::SyncWorkgroup);
-      for (StagedTile& tile : held_) code.when(lap == 0, [&] { tile.deposit(); });
-      code.when(lap < steps.count, [&] {
-        for (StagedTile& tile : staged) tile.deposit(filled * stage_size(setup_));
-        if (!alternates) code.emit(Op::SyncWorkgroup);
-      });
-      if (alternates) code.emit(Op::SyncWorkgroup);
+    code.when(steps.count > 0, [&] {
+      std::vector<StagedTile> first = fetch(steps.first);
+      deposit(first);
+      for (auto& [tile, place] : held_) tile.deposit(place);
     });
+    code.emit(Op::SyncWorkgroup);
+    const bool has_more = setup_.step_limit.highest() > 1;
+    const auto take_step = [&](Value lap) {
+      std::vector<StagedTile> next;
+      if (has_more)
+        next = fetch(steps.first + code.make(Op::Binary, {lap + 1, steps.count - 1}, ir::ElementOp::Min));
+      consume(steps.first + lap, tiles_of_stage(setup_, 0), [] {});
+      if (has_more) code.emit(Op::SyncWorkgroup);
+      deposit(next);
+      code.emit(Op::SyncWorkgroup);
+    };
+    code.loop(0, steps.count, 1, take_step, Unrolling::None);
   }
 
  private:
+  std::vector<StagedTile> fetch(Value step) {
+    const Index index = emitter_.declare_index(step, setup_.step_limit);
+    std::vector<StagedTile> staged;
+    for (const TileStream& stream : setup_.streams)
+      staged.emplace_back(emitter_, setup_.threads, stream, index);
+    return staged;
+  }
+
+  void deposit(std::span<StagedTile> staged) {
+    const std::vector<SharedTile> places = tiles_of_stage(setup_, 0);
+    for (std::size_t i = 0; i < staged.size(); ++i) staged[i].deposit(places[i]);
+  }
+
   Emitter& emitter_;
   Setup setup_;
-  std::vector<StagedTile> held_;
+  std::vector<std::pair<StagedTile, SharedTile>> held_;
 };
 
 /// Copies go straight to a ring of buffers, some steps ahead. What is no plain load passes through registers.

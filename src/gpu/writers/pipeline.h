@@ -61,15 +61,11 @@ struct Steps {
 
 /// The buffers that steps take in turn.
 struct Ring {
-  /// With 0, tiles wait for their buffer in registers. Any other needs async copies.
+  /// With 0 there is one buffer, and tiles wait for it in registers. Any other needs async copies.
   int stages = 0;
   /// How many steps are on their way from memory at a time.
   int ahead = 1;
   bool feeds_warpgroups = false;
-  /// Tiles that pass through registers take turns in two buffers, which halves the barriers.
-  bool alternates = false;
-
-  int buffers() const { return stages > 0 ? stages : alternates ? 2 : 1; }
 };
 
 class Pipeline {

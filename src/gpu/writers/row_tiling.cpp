@@ -124,6 +124,8 @@ std::vector<RowTiling> map_tilings(const Context& context, const schedule::Kerne
     return term.atom->kind == schedule::Atom::Kind::Computed && is_same(term.factor, 1);
   };
   if (std::any_of(place.terms().begin(), place.terms().end(), is_computed)) vector = 1;
+  // Nor do more rows, where each stores a stretch of its own.
+  if (kernel.stores.size() >= 8 && distance(place, kRow, 1) >= 8) vector = 1;
   const RowTiling plain{.threads = threads, .rows = vector};
   const std::optional<RowTiling> transposing = transposing_tiling(context, kernel, threads);
   return transposing ? std::vector{*transposing, plain} : std::vector{plain};
@@ -214,10 +216,22 @@ std::vector<RowTiling> quantized_tilings(const Context& context, const schedule:
   const int64_t columns = kernel.extents[kColumn].typical();
   const int64_t weights = kernel.extents[kRow].typical() * products * columns;
   const bool fills_device = weights >= 256 * kThreadsPerProcessor * context.device().processor_count;
+  std::vector<Share> shares{fills_device ? Share{16, 32, 8} : Share{8, 32, 4},
+                            {8, 32, 4},
+                            {8, 64, 4},
+                            {8, 32, 2},
+                            {8, 16, 2},
+                            {16, 32, fills_device ? 4 : 8}};
+  // A kernel that cannot start early waits for its instructions and its weights too, so short threads win.
+  if (!context.target.overlaps_launches)
+    shares = {{16, 16, fills_device ? 8 : 2},
+              {8, 16, 2},
+              {8, 16, 4},
+              {8, 8, 4},
+              {16, 16, 4},
+              fills_device ? Share{32, 32, 4} : Share{8, 8, 2}};
   std::vector<RowTiling> tilings;
-  for (const Share& share :
-       {fills_device ? Share{16, 32, 8} : Share{8, 32, 4}, Share{8, 32, 4}, Share{8, 64, 4}, Share{8, 32, 2},
-        Share{8, 16, 2}, Share{16, 32, fills_device ? 4 : 8}}) {
+  for (const Share& share : shares) {
     const int64_t rows = ceil_div(share.weight_rows, products);
     add_distinct(tilings, {.threads = threads,
                            .lanes = covering(ceil_div(columns, share.columns), threads),

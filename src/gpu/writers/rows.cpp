@@ -174,6 +174,26 @@ class RowWriter {
     });
   }
 
+  /// A complex product in a short sum is added as its two real ones, which takes one instruction for each.
+  std::vector<ExprId> parts_of_term(const Total& total, Substitution& point) {
+    using ir::ElementOp;
+    constexpr int64_t kLongestSum = 64;
+    const ExprId whole = kernel_.body[total.reduction].operands[0];
+    const auto applies = [&](ExprId id, ElementOp op) {
+      return kernel_.body[id].kind == Expr::Kind::Apply && kernel_.body[id].op == op;
+    };
+    const auto& operands = kernel_.body[whole].operands;
+    const bool subtracts = applies(whole, ElementOp::Sub);
+    if (total.partial.op != ir::ReduceOp::Sum || total.partial.dtype != DType::Float32 ||
+        kernel_.extents[kColumn].highest() > kLongestSum || !(subtracts || applies(whole, ElementOp::Add)) ||
+        !applies(operands[0], ElementOp::Mul) || !applies(operands[1], ElementOp::Mul)) {
+      return {point(whole)};
+    }
+    const ExprId first = point(operands[0]);
+    const ExprId second = point(operands[1]);
+    return {first, subtracts ? emitter_.body().apply(ElementOp::Neg, second) : second};
+  }
+
   std::vector<Contribution> contributions(Slices& slices, int phase) {
     std::vector<Contribution> result;
     schedule::Body& body = emitter_.body();
@@ -184,7 +204,8 @@ class RowWriter {
         if (total.phase != phase || total.row != slice.row) continue;
         const schedule::QuantizedProduct* term = kernel_.quantization.product(total.reduction);
         if (term == nullptr) {
-          result.push_back({&total, slice.point(kernel_.body[total.reduction].operands[0]), slice.valid});
+          for (const ExprId part : parts_of_term(total, slice.point))
+            result.push_back({&total, part, slice.valid});
           continue;
         }
         const ExprId activation = slice.point(term->activation);

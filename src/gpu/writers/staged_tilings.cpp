@@ -6,7 +6,6 @@
 #include <map>
 #include <optional>
 
-#include "core/switches.h"
 #include "gpu/writers/tiled_product.h"
 
 namespace ingot::gpu {
@@ -27,10 +26,23 @@ constexpr auto kThreadTilings = std::to_array<ProductTiling>({
     {16, 16, 4, 4, 16},
 });
 constexpr auto kSubgroupTilings = std::to_array<ProductTiling>({
-    {128, 256, 2, 4, 1}, {256, 128, 4, 2, 1}, {128, 128, 2, 2, 1}, {128, 128, 2, 4, 1}, {128, 64, 2, 2, 1},
-    {128, 64, 4, 2, 1},  {64, 128, 2, 4, 1},  {128, 32, 4, 1, 1},  {64, 64, 2, 2, 1},   {64, 64, 2, 2, 2},
-    {64, 32, 2, 1, 4},   {32, 64, 1, 2, 4},   {64, 16, 4, 1, 1},   {32, 32, 2, 2, 1},   {32, 32, 2, 2, 2},
-    {32, 32, 1, 1, 8},   {32, 16, 2, 1, 4},   {16, 32, 1, 2, 4},   {16, 16, 1, 1, 8},
+    {128, 256, 2, 4, 1},
+    {128, 128, 2, 4, 1},
+    {128, 64, 2, 2, 1},
+    {128, 64, 4, 2, 1},
+    {64, 128, 2, 4, 1},
+    {128, 32, 4, 1, 1},
+    {64, 64, 2, 2, 1},
+    {64, 64, 2, 2, 2},
+    {64, 32, 2, 1, 4},
+    {32, 64, 1, 2, 4},
+    {64, 16, 4, 1, 1},
+    {32, 32, 2, 2, 1},
+    {32, 32, 2, 2, 2},
+    {32, 32, 1, 1, 8},
+    {32, 16, 2, 1, 4},
+    {16, 32, 1, 2, 4},
+    {16, 16, 1, 1, 8},
 });
 
 /// Fits tilings to one kernel, and estimates their times roughly.
@@ -64,7 +76,7 @@ class TilingFitter {
       ProductTiling deeper = tiling;
       deeper.depth *= 2;
       const ProductLayout layout = layout_of(deeper);
-      if (layout.ring.buffers() * (layout.left.size() + layout.right.size()) > budget ||
+      if (layout.left.size() + layout.right.size() > budget ||
           step_bytes(deeper) > kMostBytesInFlight * threads)
         break;
       tiling = deeper;
@@ -81,7 +93,8 @@ class TilingFitter {
     const double products_per_cycle = on_threads ? 100 : 1600;
     const int64_t load = ceil_div(tiles(tiling), context_.device().processor_count);
     const double area = tiling.rows * tiling.columns;
-    const double waves = static_cast<double>(ceil_div(load, area * tiling.depth_workers > 8192 ? 2 : 4));
+    const double sums = area * tiling.depth_workers;
+    const double waves = static_cast<double>(ceil_div(load, sums > 16384 ? 1 : sums > 8192 ? 2 : 4));
     const double shared_bytes = (tiling.rows * tiling.column_workers + tiling.columns * tiling.row_workers) *
                                 tiling.depth * (on_threads ? 1.0 : 2.0);
     const double work = std::max(area * tiling.depth / products_per_cycle, shared_bytes / 128) +
@@ -120,22 +133,16 @@ std::vector<Variant> staged_product_variants(const Context& context, const sched
   for (const ProductTiling& candidate : on_threads ? Tilings(kThreadTilings) : Tilings(kSubgroupTilings)) {
     if (const std::optional<ProductTiling> tiling = fitter.fit(candidate))
       ranked.emplace(fitter.cycles(*tiling), *tiling);
-    if (on_threads || candidate.depth_workers > 1) continue;
-    ProductTiling alternating = candidate;
-    alternating.alternates = true;
-    if (const std::optional<ProductTiling> tiling = fitter.fit(alternating))
-      ranked.emplace(fitter.cycles(*tiling), *tiling);
   }
   std::vector<Variant> variants;
   for (const auto& entry : ranked) {
-    if (variants.size() == (on_threads ? 5 : 8) && !is_disabled("pruning")) break;
+    if (variants.size() == (on_threads ? 5 : 8)) break;
     const ProductTiling& tiling = entry.second;
-    variants.push_back(
-        {fmt::format("{} {}x{}x{} on {}x{}x{}{}", on_threads ? "product" : "matrices", tiling.rows,
-                     tiling.columns, tiling.depth, tiling.row_workers, tiling.column_workers,
-                     tiling.depth_workers, tiling.alternates ? ", alternating" : ""),
-         {fitter.layout_of(tiling).threads},
-         [tiling](Emitter& emitter) { return write_tiled_product(emitter, tiling); }});
+    variants.push_back({fmt::format("{} {}x{}x{} on {}x{}x{}", on_threads ? "product" : "matrices",
+                                    tiling.rows, tiling.columns, tiling.depth, tiling.row_workers,
+                                    tiling.column_workers, tiling.depth_workers),
+                        {fitter.layout_of(tiling).threads},
+                        [tiling](Emitter& emitter) { return write_tiled_product(emitter, tiling); }});
   }
   return variants;
 }

@@ -38,7 +38,7 @@ struct AttentionLayout {
         result_pitch(width / 4 + 2) {
     const bool takes_one_step = kernel.extents[kKey].highest() <= keys.rows;
     if (context.target.has_async_copies) ring.stages = takes_one_step ? 1 : 2;
-    scratch_start = queries.size() + ring.buffers() * (keys.size() + values.size());
+    scratch_start = queries.size() + std::max(ring.stages, 1) * (keys.size() + values.size());
     size = std::max(scratch_start + subgroups * MatrixRows::Deal(context.target).scratch,
                     tiling.key_subgroups * queries.rows * result_pitch);
     if (tiling.is_alone) size = std::max(size, context.device().shared_memory_bytes / 2 / kChunkBytes + 1);

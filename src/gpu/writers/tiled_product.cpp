@@ -170,7 +170,7 @@ Ring ring_for(const ProductTiling& tiling, int64_t steps) {
   const int stages = static_cast<int>(std::min<int64_t>(tiling.stages, steps));
   // With a spare stage, one warpgroup product may still be running when the next is issued.
   const int resting = steps <= tiling.stages ? 0 : on_warpgroups && stages >= 4 ? 2 : 1;
-  return {stages, std::max(stages - resting, 1), on_warpgroups, tiling.alternates};
+  return {stages, std::max(stages - resting, 1), on_warpgroups};
 }
 
 }  // namespace
@@ -185,7 +185,7 @@ ProductLayout::ProductLayout(const Target& target, const ProductTiling& tiling, 
           .is_swizzled = ring.stages > 0};
   right = left;
   right.rows = tiling.columns;
-  const int operands = ring.buffers() * (left.size() + right.size());
+  const int operands = std::max(ring.stages, 1) * (left.size() + right.size());
   // Other workgroups deliver their parts while this one may still multiply, so those need room of their own.
   result_start = tiling.splits > 1 ? operands : 0;
   // The spare chunks keep what a subgroup writes at once, pairs or whole chunks, on different banks.

@@ -33,8 +33,6 @@ struct ProductTiling {
   int stages = 0;
   /// Subgroups multiply float32 in parts, instead of rounding it to TF32.
   bool is_in_parts = false;
-  /// See Ring.
-  bool alternates = false;
 
   int workers() const { return row_workers * column_workers * depth_workers; }
   /// Those that a workgroup finishes at a time.

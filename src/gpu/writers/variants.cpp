@@ -23,7 +23,8 @@ std::vector<Variant> row_variants(const Context& context, const schedule::Kernel
     const std::vector<RowTiling> tilings = row_tilings(context, kernel, threads);
     for (std::size_t rank = 0; rank < tilings.size(); ++rank) {
       const RowTiling& tiling = tilings[rank];
-      const auto write = [threads, rank](Emitter& emitter) {
+      const auto write = [threads, rank, tiling, first = &kernel](Emitter& emitter) {
+        if (&emitter.kernel() == first) return write_rows(emitter, tiling);
         const std::vector<RowTiling> own = row_tilings(emitter.context(), emitter.kernel(), threads);
         return write_rows(emitter, own[std::min(rank, own.size() - 1)]);
       };

@@ -23,16 +23,24 @@ Values embedding_bag(Context& context, Value weight, Value indices, Value offset
   Value rows = widened(embedding(context, weight, indices, {}));
   if (factors) rows = rows * unsqueeze(cast(*factors, rows.dtype()), 1);
 
-  // Rows that belong to no bag go to a spare one at the end.
-  Value bag =
-      insertion_points(context, as_index(offsets), counter(context.graph(), indices.size(0)), true) - 1;
-  bag = where(equal(as_index(indices), padding_index.value_or(-1)), bags, bag);
+  // Rows that belong to no bag go to a spare one at either end.
+  const Value places =
+      insertion_points(context, as_index(offsets), counter(context.graph(), indices.size(0)), true);
+  const Value is_kept = differs(as_index(indices), padding_index.value_or(-1));
   const auto collect = [&](Value updates, ReduceOp op) {
-    const Value start =
-        full(context.graph(), {rows.dtype(), {bags + 1, updates.size(1)}}, identity_of(op, rows.dtype()));
-    return slice(context.scatter(start, updates, indices_replacing(start, 0, bag), op), 0, 0, bags);
+    const Scalar nothing = identity_of(op, rows.dtype());
+    const Value start = full(context.graph(), {rows.dtype(), {bags + 2, updates.size(1)}}, nothing);
+    updates = where(unsqueeze(is_kept, 1), updates, full_like(updates, nothing));
+    return slice(ir::scatter(start, updates, indices_replacing(start, 0, places), op, /*is_sorted=*/true), 0,
+                 1, bags);
   };
-  const Value sizes = collect(full(context.graph(), {rows.dtype(), {indices.size(0), 1}}, 1), ReduceOp::Sum);
+  const Value kept_before = pad_dim(scan(ReduceOp::Sum, cast(is_kept, DType::Int64), 0), 0, 1, 0, 0);
+  Value edges = clamp(
+      ir::concat(Values{as_index(offsets), full(context.graph(), {DType::Int64, {1}}, 0) + indices.size(0)},
+                 0),
+      0, indices.size(0));
+  if (padding_index.value_or(-1) >= 0) edges = take(context, kept_before, 0, edges);
+  const Value sizes = cast(unsqueeze(slice(edges, 0, 1, bags) - slice(edges, 0, 0, bags), 1), rows.dtype());
   Value result =
       mode == BagMode::Max ? where(sizes > 0, collect(rows, ReduceOp::Max), 0) : collect(rows, ReduceOp::Sum);
   if (mode == BagMode::Mean) result = result / maximum(sizes, 1);

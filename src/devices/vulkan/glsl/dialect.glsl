@@ -102,10 +102,25 @@ double hidden(double value) { return packDouble2x32(unpackDouble2x32(value) | ui
 float float16_low(uint word) { return unpackHalf2x16(word).x; }
 float float16_high(uint word) { return unpackHalf2x16(word).y; }
 
-// In arithmetic, because drivers drop a conversion to float16 and back. Adding a number 2^13 times as large
-// pushes the surplus bits out. Both numbers then lose a unit in the last place, so that no compiler can cancel
-// them; `precise` would do the same, but MoltenVK makes a call of each operation under it.
+// Converting an integer is slow. So the bits stay where they are, under the exponent of the power of two that
+// makes them count in ones, and that power is subtracted.
+#define HAS_FIELD_VALUE
+float field_value(uint word, int shift, uint mask, uint flip, int offset, float zero) {
+  const uint power = uint(150 - shift) << 23;
+  // In a register, since an instruction takes only one literal.
+  const uint pattern = power | flip << shift | uint(unknown_zero());
+  return uintBitsToFloat(word & mask << shift ^ pattern) - (uintBitsToFloat(power) - float(offset) + zero);
+}
+
 #define HAS_TO_FLOAT16
+#if ROUNDS_FLOAT16
+uint pack_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
+// Drivers drop a conversion to float16 and back, if they can see both.
+float to_float16(float value) { return float16_low(pack_float16(value, 0.0) | uint(unknown_zero())); }
+#else
+// Adding a number 2^13 times as large pushes the surplus bits out. Both numbers then lose a unit in the last
+// place, so that no compiler can cancel them; `precise` would do the same, but MoltenVK makes a call of each
+// operation under it.
 float to_float16(float value) {
   const uint bits = floatBitsToUint(value);
   const uint large = clamp(bits & 0x7f800000u, 0x38800000u, 0x47800000u) + (13u << 23 | 1u << 22);
@@ -113,18 +128,6 @@ float to_float16(float value) {
   const float rounded = uintBitsToFloat(sum - 1u) - uintBitsToFloat(large - 1u);
   return uintBitsToFloat((rounded > 65504.0 ? 0x7f800000u : floatBitsToUint(rounded)) | bits & 0x80000000u);
 }
-
-// Converting an integer is slow. So the bits stay where they are, under the exponent of the power of two that
-// makes them count in ones, and that power is subtracted.
-#define HAS_FIELD_VALUE
-float field_value(uint word, int shift, uint mask, uint flip, int offset, float zero) {
-  const uint power = uint(150 - shift) << 23;
-  return uintBitsToFloat(word & mask << shift ^ (power | flip << shift)) - (uintBitsToFloat(power) - float(offset) + zero);
-}
-
-#if ROUNDS_FLOAT16
-uint pack_float16(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
-#else
 // packHalf2x16 may round either way, so it is given only values that it can hold.
 uint pack_float16(float low, float high) { return packHalf2x16(vec2(to_float16(low), to_float16(high))); }
 #endif

@@ -37,23 +37,26 @@ spirv_instruction(id = 81) Factor factor_at(FactorPair pair, spirv_literal int n
 spirv_instruction(id = 80) LeftMatrix filled_left(Factor value);
 spirv_instruction(id = 82) LeftMatrix with_factor(Factor value, LeftMatrix left, spirv_literal int number);
 
+#define THIRD_SUMS (6 - SECOND_SUMS)
+#define THIRD_FACTORS (6 - SECOND_FACTORS)
+
+#define PAIR(m, first) sum_at(m, first), sum_at(m, first + 1)
 float matrix_element(SumMatrix m, int number) {
-  const float elements[8] = {sum_at(m, 0), sum_at(m, 1), sum_at(m, 2), sum_at(m, 3),
-                             sum_at(m, 4), sum_at(m, 5), sum_at(m, 6), sum_at(m, 7)};
+  const float elements[8] = {PAIR(m, 0), PAIR(m, SECOND_SUMS), PAIR(m, THIRD_SUMS), PAIR(m, 6)};
   return elements[number];
 }
 
-#define SCALE_PAIR(m, first, second, factor) \
-  m = with_sum(sum_at(m, second) * factor, with_sum(sum_at(m, first) * factor, m, first), second);
+#define SCALE_PAIR(m, first, factor) \
+  m = with_sum(sum_at(m, first + 1) * factor, with_sum(sum_at(m, first) * factor, m, first), first + 1);
 SumMatrix scale_rows(SumMatrix m, float upper, float lower) {
-  SCALE_PAIR(m, 0, 1, upper) SCALE_PAIR(m, 2, 3, lower) SCALE_PAIR(m, 4, 5, upper) SCALE_PAIR(m, 6, 7, lower)
+  SCALE_PAIR(m, 0, upper) SCALE_PAIR(m, SECOND_SUMS, lower) SCALE_PAIR(m, THIRD_SUMS, upper) SCALE_PAIR(m, 6, lower)
   return m;
 }
 
-#define SET_PAIR(m, first, second, word) \
-  m = with_factor(factor_at(pair_in(word), 1), with_factor(factor_at(pair_in(word), 0), m, first), second);
+#define SET_PAIR(m, first, word) \
+  m = with_factor(factor_at(pair_in(word), 1), with_factor(factor_at(pair_in(word), 0), m, first), first + 1);
 LeftMatrix left_matrix(uvec4 words) {
   LeftMatrix m = filled_left(factor_at(pair_in(words.x), 0));
-  SET_PAIR(m, 0, 1, words.x) SET_PAIR(m, 2, 3, words.y) SET_PAIR(m, 4, 5, words.z) SET_PAIR(m, 6, 7, words.w)
+  SET_PAIR(m, 0, words.x) SET_PAIR(m, SECOND_FACTORS, words.y) SET_PAIR(m, THIRD_FACTORS, words.z) SET_PAIR(m, 6, words.w)
   return m;
 }
