@@ -69,7 +69,7 @@ TEST_P(MatrixShaders, DeclareTheirMatricesWithAnyCompiler) {
       elements.push_back(floats.at(matrix.second[0]));
     const Operands factor = dtype == DType::BFloat16 ? Operands{16, 0} : Operands{16};
     EXPECT_THAT(elements, ::testing::UnorderedElementsAre(factor, factor, Operands{32}));
-    for (const std::uint32_t stand_in : {34, 35, 36, 37, 322})
+    for (const std::uint32_t stand_in : {34, 35, 36, 37})
       EXPECT_TRUE(instructions_in(module, stand_in).empty());
   }
 }

@@ -19,7 +19,6 @@ enum Opcode : std::uint16_t {
   kOpTypeVoid = 19,
   kOpTypeInt = 21,
   kOpTypeFloat = 22,
-  kOpTypeVector = 23,
   kOpConstant = 43,
   kOpTypeCooperativeMatrix = 4456,
   // OpenCL's types, which no shader has a use for.
@@ -27,7 +26,6 @@ enum Opcode : std::uint16_t {
   kRightStandIn = 35,
   kSumStandIn = 36,
   kFactorStandIn = 37,
-  kFactorPairStandIn = 322,
 };
 
 void append(Words& words, Opcode opcode, const Words& operands) {
@@ -124,7 +122,6 @@ void declare_matrices(Words& module, const gpu::MatrixUnits& units, bool are_of_
   const std::uint32_t factor =
       are_of_bfloat16 ? declare(take_type(module, kFactorStandIn), kOpTypeFloat, {16, kBfloat16Encoding})
                       : move_up(kOpTypeFloat, {16});
-  if (are_of_bfloat16) declare(take_type(module, kFactorPairStandIn), kOpTypeVector, {factor, 2});
 
   std::map<int, std::uint32_t> constants;
   const auto constant = [&](int value) {

@@ -5,10 +5,13 @@
 #define SumMatrix spirv_type(id = 36)
 #if MULTIPLIES_BFLOAT16
 #define Factor spirv_type(id = 37)
-#define FactorPair spirv_type(id = 322)
+spirv_instruction(id = 115) Factor to_factor(float value);
+#define low_factor(word) to_factor(uintBitsToFloat(word << 16))
+#define high_factor(word) to_factor(uintBitsToFloat(word & 0xffff0000u))
 #else
 #define Factor float16_t
-#define FactorPair f16vec2
+#define low_factor(word) unpackFloat2x16(word).x
+#define high_factor(word) unpackFloat2x16(word).y
 #endif
 
 #define ROW_MAJOR 0
@@ -32,8 +35,6 @@ spirv_instruction(id = 80) SumMatrix filled_sums(float value);
 // arrays go when the caller's loop is unrolled.
 spirv_instruction(id = 81) float sum_at(SumMatrix sums, spirv_literal int number);
 spirv_instruction(id = 82) SumMatrix with_sum(float value, SumMatrix sums, spirv_literal int number);
-spirv_instruction(id = 124) FactorPair pair_in(uint word);
-spirv_instruction(id = 81) Factor factor_at(FactorPair pair, spirv_literal int number);
 spirv_instruction(id = 80) LeftMatrix filled_left(Factor value);
 spirv_instruction(id = 82) LeftMatrix with_factor(Factor value, LeftMatrix left, spirv_literal int number);
 
@@ -54,9 +55,9 @@ SumMatrix scale_rows(SumMatrix m, float upper, float lower) {
 }
 
 #define SET_PAIR(m, first, word) \
-  m = with_factor(factor_at(pair_in(word), 1), with_factor(factor_at(pair_in(word), 0), m, first), first + 1);
+  m = with_factor(high_factor(word), with_factor(low_factor(word), m, first), first + 1);
 LeftMatrix left_matrix(uvec4 words) {
-  LeftMatrix m = filled_left(factor_at(pair_in(words.x), 0));
+  LeftMatrix m = filled_left(low_factor(words.x));
   SET_PAIR(m, 0, words.x) SET_PAIR(m, SECOND_FACTORS, words.y) SET_PAIR(m, THIRD_FACTORS, words.z) SET_PAIR(m, 6, words.w)
   return m;
 }
