@@ -49,3 +49,20 @@ def test_the_speed_up_is_over_the_fastest_peer_and_a_wrong_result_has_none():
     ours = {"right": Measurement(median_us=10), "wrong": Measurement(median_us=1, failure="wrong output")}
     model = ModelResult(0, 0, 0, ingot=ours, pytorch=peers)
     assert (report.speed_up(model, "right"), report.speed_up(model, "wrong")) == (3, None)
+
+
+def test_the_pytorch_device_is_timed_and_checked():
+    command = [
+        sys.executable,
+        "-m",
+        "bench.eager",
+        "--device",
+        "cpu",
+        "--miniature",
+        "--works",
+        "add",
+        "resnet50",
+    ]
+    process = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert "| resnet50 |" in process.stdout
