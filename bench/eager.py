@@ -39,7 +39,7 @@ def resnet50(miniature: bool) -> Work:
 
     def on(device: str) -> Callable[[], Tensor]:
         module, moved = copy.deepcopy(network.module).to(device), picture.to(device)
-        return lambda: module(moved)  # type: ignore[no-any-return]
+        return lambda: module(moved)
 
     return on
 
@@ -103,10 +103,8 @@ def main() -> int:
         count = max(1, int(2e4 / microseconds(calls[own], waits[own], 1)))
         rounds = [[microseconds(calls[device], waits[device], count) for device in waits] for _ in range(5)]
         theirs, ours = map(statistics.median, zip(*rounds, strict=True))
-        print(
-            f"| {name} | {theirs:,.1f} | {ours:,.1f} | {ours / theirs:.2f} | {first / 1e6:.1f} | {error:.1e} |",
-            flush=True,
-        )
+        cells = f"{theirs:,.1f} | {ours:,.1f} | {ours / theirs:.2f} | {first / 1e6:.1f} | {error:.1e}"
+        print(f"| {name} | {cells} |", flush=True)
         if error > allowed_error(0):
             print(f"FAILED {name}: the outputs differ")
             return 1

@@ -9,16 +9,16 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from ingot.torch._memory import aten, is_ours
 
 _KEY = "AutocastPrivateUse1"
-_KEY_SET = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+_KEY_SET = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, _KEY))
 
 _PRODUCTS = """addbmm addmm addmv addr baddbmm bmm conv1d conv2d conv3d conv_transpose1d conv_transpose2d
     conv_transpose3d convolution einsum gru_cell linalg_multi_dot linear lstm_cell matmul mm mv prelu
     rnn_relu_cell rnn_tanh_cell scaled_dot_product_attention"""
-_NEED_RANGE = """acos asin binary_cross_entropy_with_logits cdist cosh cosine_embedding_loss cosine_similarity
-    cumprod cumsum dist erfinv exp expm1 group_norm hinge_embedding_loss huber_loss kl_div l1_loss layer_norm
-    linalg_vector_norm log log10 log1p log2 log_softmax logsumexp margin_ranking_loss mse_loss nll_loss nll_loss2d
-    norm pdist poisson_nll_loss pow prod reciprocal rsqrt sinh smooth_l1_loss soft_margin_loss softmax softplus
-    sum tan triplet_margin_loss"""
+_NEED_RANGE = """acos asin binary_cross_entropy_with_logits cdist cosh cosine_embedding_loss
+    cosine_similarity cumprod cumsum dist erfinv exp expm1 group_norm hinge_embedding_loss huber_loss kl_div
+    l1_loss layer_norm linalg_vector_norm log log10 log1p log2 log_softmax logsumexp margin_ranking_loss
+    mse_loss nll_loss nll_loss2d norm pdist poisson_nll_loss pow prod reciprocal rsqrt sinh smooth_l1_loss
+    soft_margin_loss softmax softplus sum tan triplet_margin_loss"""
 _NEED_ONE_DTYPE = "addcdiv addcmul atan2 bilinear cross dot grid_sampler index_put scatter_add tensordot"
 
 

@@ -22,8 +22,8 @@ def _pattern(first: _Shapes, second: _Shapes) -> tuple[tuple[int, ...], ...]:
 
 
 class Family:
-    """The recordings with one outline. Fixed shapes make faster kernels, so only the third that fits a pattern
-    gets a dynamic function."""
+    """The recordings with one outline. Fixed shapes make faster kernels, so only the third that fits a
+    pattern gets a dynamic function."""
 
     def __init__(self) -> None:
         self._recent: deque[_Shapes] = deque(maxlen=16)

@@ -53,7 +53,7 @@ def synchronize(device: _Device = None) -> None:
 
 
 class Event:
-    """A moment between two operators, as torch.mps.Event. With `enable_timing`, recording it waits for them."""
+    """A moment between two operators, as torch.mps.Event. Recording a timed one waits for them."""
 
     def __init__(self, enable_timing: bool = False) -> None:
         self._is_timed = enable_timing

@@ -59,7 +59,7 @@ def _install() -> None:
 
 
 def load_mps_as_ingot(enabled: bool = True) -> None:
-    """Makes torch.load and torch.jit.load put on "ingot" whatever a file's tags or a map_location would put on "mps"."""
+    """Makes torch.load and torch.jit.load put on "ingot" what tags or a map_location would put on "mps"."""
     global _enabled, _installed
     if not _installed:
         _install()
