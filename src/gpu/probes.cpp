@@ -37,6 +37,8 @@ struct ProbeResults {
   std::uint32_t far_lane;
   std::uint32_t keeps_infinities;
   std::uint32_t times_zero;
+  std::uint32_t zero_over_zero;
+  std::uint32_t less_itself;
   std::uint32_t ties;
   std::uint32_t extremes;
   std::uint32_t series;
@@ -82,6 +84,11 @@ Code probe_code(int subgroup_size) {
           masked == minus_infinity(code) && code.make(Op::SoftmaxExp, {masked}) == 0);
 
   put(offsetof(ProbeResults, times_zero), code.reinterpret(Type::UInt, infinity * 0));
+  put(offsetof(ProbeResults, zero_over_zero),
+      code.reinterpret(Type::UInt, code.make(Op::Binary, {code.real(0), number(offsetof(ProbeInputs, zero))},
+                                             ir::ElementOp::Div)));
+  put(offsetof(ProbeResults, less_itself),
+      code.reinterpret(Type::UInt, code.make(Op::Subtract, {infinity, infinity})));
   put(offsetof(ProbeResults, ties), pack_two(offsetof(ProbeInputs, tie_down), offsetof(ProbeInputs, tie_up)));
   put(offsetof(ProbeResults, extremes),
       pack_two(offsetof(ProbeInputs, too_large), offsetof(ProbeInputs, subnormal)));
@@ -126,7 +133,9 @@ Defects judge(std::span<const ProbeResults> results, std::uint32_t subgroup_size
     defects.shuffles |= subgroup_size > 1 &&
                         (result.near_lane != (thread ^ 1) || result.far_lane != (thread ^ subgroup_size / 2));
     defects.infinities |= result.keeps_infinities != 1;
-    defects.zero_products |= !std::isnan(std::bit_cast<float>(result.times_zero));
+    const auto is_number = [](std::uint32_t bits) { return !std::isnan(std::bit_cast<float>(bits)); };
+    defects.zero_products |= is_number(result.times_zero);
+    defects.cancellations |= is_number(result.zero_over_zero) || is_number(result.less_itself);
     defects.float16_rounding |= result.ties != 0x3c02'3c00 || result.extremes != 0x0003'7c00;
     defects.long_loops |= result.series != (kLongLoopTrips - 1) * 4096 + series;
   }
@@ -138,7 +147,8 @@ Defects judge(std::span<const ProbeResults> results, std::uint32_t subgroup_size
 Defects probe(GpuBackend& backend) {
   constexpr std::string_view kShelf = "probes";
   constexpr std::array kFlags{&Defects::numbering,     &Defects::shuffles,         &Defects::infinities,
-                              &Defects::zero_products, &Defects::float16_rounding, &Defects::long_loops};
+                              &Defects::zero_products, &Defects::float16_rounding, &Defects::long_loops,
+                              &Defects::cancellations};
   const int subgroup_size = backend.capabilities().subgroup_size;
   const Source source = backend.source_of(probe_code(subgroup_size), "probe");
   const Digest key = Hasher().add(backend.identity(), source.digest).digest();
@@ -161,7 +171,7 @@ void refuse_if_defective(const GpuBackend& backend, const Defects& defects) {
   for (const auto& [is_wrong, what] :
        {std::pair{defects.numbering, "numbers its threads wrongly"},
         {defects.shuffles, "exchanges values between threads wrongly"},
-        {defects.infinities || defects.zero_products, "loses infinities or NaN"},
+        {defects.infinities || defects.zero_products || defects.cancellations, "loses infinities or NaN"},
         {defects.float16_rounding, "rounds to float16 wrongly"},
         {defects.long_loops && !backend.target().cuts_loops_short, "cuts loops short"}}) {
     if (is_wrong)

@@ -13,6 +13,8 @@ struct Defects {
   bool infinities = false;
   /// A product with a constant zero is zero, whatever the other factor.
   bool zero_products = false;
+  /// `x - x` or `0 / x` is zero, whatever `x` is.
+  bool cancellations = false;
   bool float16_rounding = false;
   /// See Target::cuts_loops_short.
   bool long_loops = false;

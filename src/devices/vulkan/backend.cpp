@@ -123,7 +123,8 @@ class VulkanBackend final : public gpu::GpuBackend {
     if (defects.float16_rounding && std::exchange(features.rounds_float16, false))
       go_without("its own rounding to float16");
     features.hides_factors = defects.zero_products;
-    if (features.hides_factors) try_again();
+    features.hides_cancellations = defects.cancellations;
+    if (features.hides_factors || features.hides_cancellations) try_again();
     features.cuts_loops_short = defects.long_loops;
     gpu_.restrict_to(features);
     gpu::refuse_if_defective(*this, defects);

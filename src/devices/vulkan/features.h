@@ -17,6 +17,8 @@ struct Features : gpu::Target {
   int nan_preserving_widths = 0;
   /// The driver takes a product with a constant zero for zero, so it must not see what the factors are.
   bool hides_factors = false;
+  /// Likewise for `x - x` and `0 / x`.
+  bool hides_cancellations = false;
   /// The host can write the device's main memory.
   bool has_unified_memory = false;
   /// Kernels of one stage run without barriers between them.

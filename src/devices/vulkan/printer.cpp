@@ -74,6 +74,13 @@ class GlslPrinter final : public gpu::Printer {
       if (node.op == Op::Binary) return fmt::format("op_div({}, {})", a, b);
       return fmt::format("{} {} {}", a, node.op == Op::Multiply ? '*' : '/', b);
     }
+    if (features_.hides_cancellations && is_real(node.type)) {
+      const auto first = [&] { return call_of("hidden", node, 0); };
+      if (node.op == Op::Negate) return "-" + first();
+      if (node.op == Op::Subtract) return fmt::format("{} - {}", first(), term(node, 1));
+      if (node.op == Op::Binary && multiplies_or_divides(node))
+        return fmt::format("op_div({}, {})", first(), operand(node, 1));
+    }
     switch (node.op) {
       case Op::Equal: return comparison("==", node);
       case Op::NotEqual: return comparison("!=", node);
