@@ -19,7 +19,7 @@ ONNX_RUNTIME = "ONNX Runtime"
 PEER_FILES = {XNNPACK: "xnnpack.pte", ONNX_RUNTIME: "model.onnx"}
 
 
-def export_for_peers(case: Case, peers: Iterable[str] = PEER_FILES) -> None:
+def export_for_peers(case: Case, peers: Iterable[str]) -> None:
     missing = [peer for peer in peers if not (case.folder / PEER_FILES[peer]).exists()]
     if not missing:
         return

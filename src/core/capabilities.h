@@ -14,6 +14,8 @@ struct Capabilities {
   std::size_t max_allocation_bytes = SIZE_MAX;
   /// How many started calls it holds at a time. A further one waits for the oldest.
   int queue_depth = 1024;
+  /// Multiplies bytes faster than floats.
+  bool has_byte_products = false;
 
   int max_workgroup_size = 256;
   int shared_memory_bytes = 32 << 10;

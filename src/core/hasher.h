@@ -70,6 +70,8 @@ class Hasher {
       for (const auto& item : value) add(item);
     } else if constexpr (requires { value.valueless_by_exception(); }) {
       std::visit([&](const auto& held) { this->add(value.index(), held); }, value);
+    } else if constexpr (requires { value.has_value(); }) {
+      value.has_value() ? add(true, *value) : add(false);
     } else if constexpr (requires { *value; }) {
       add(*value);
     } else {

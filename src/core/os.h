@@ -85,5 +85,8 @@ bool is_directory(const std::string& path);
 void create_directories(const std::string& path);
 /// The cores that this process may use.
 int core_count();
+#ifdef __aarch64__
+bool has_arm_dot_product();
+#endif
 
 }  // namespace ingot::os

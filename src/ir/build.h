@@ -66,7 +66,7 @@ Value scatter(Value base, Value updates, std::vector<Value> indices, std::option
               bool is_sorted = false);
 
 /// [batch.., M, K] times [batch.., N, K], with the batch dims broadcast.
-Value matmul_transposed(Value left, Value right, std::optional<DType> result = {});
+Value matmul_transposed(Value left, Value right, std::optional<DType> result = {}, op::MatMul options = {});
 Value conv(Value x, Value weight, op::Conv geometry, std::optional<DType> result = {});
 /// Broadcasts `keep` and `bias` to the scores' shape. The batch dims of the other three must be equal.
 Value attention(Value query, Value key, Value value, Value keep, Value bias, op::Attention options,

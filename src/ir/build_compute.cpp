@@ -104,7 +104,7 @@ Value scatter(Value base, Value updates, std::vector<Value> indices, std::option
   return detail::add_node(op::Scatter{combine, is_sorted}, operands, base.type());
 }
 
-Value matmul_transposed(Value left, Value right, std::optional<DType> result) {
+Value matmul_transposed(Value left, Value right, std::optional<DType> result, op::MatMul options) {
   const DType dtype = product_result_dtype(left, right, result);
   const Sizes batch = broadcast_shapes(batch_of(left), batch_of(right));
   const Size depth = left.size(-1);
@@ -115,7 +115,7 @@ Value matmul_transposed(Value left, Value right, std::optional<DType> result) {
   if (depth == 0) return full(*left.graph, std::move(type), 0);
   left = expand(left, matrix_shape(batch, left.size(-2), depth));
   right = expand(right, matrix_shape(batch, right.size(-2), depth));
-  return detail::add_node(op::MatMul{}, {left, right}, std::move(type));
+  return detail::add_node(options, {left, right}, std::move(type));
 }
 
 Value conv(Value x, Value weight, op::Conv geometry, std::optional<DType> result) {

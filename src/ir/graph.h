@@ -132,6 +132,9 @@ struct Scatter {
 /// [batch.., M, K] times [batch.., N, K] gives [batch.., M, N]: both operands end in the summed dim.
 /// Half-precision operands may give float32.
 struct MatMul {
+  /// Asks that the left operand, which is (cast(bytes) - zero) * scale or the start of that, be kept as
+  /// bytes.
+  bool reads_bytes = false;
   bool operator==(const MatMul&) const = default;
 };
 /// Input [N, C, spatial..] and weight [O, C / groups, spatial..], with zero padding on both sides.

@@ -47,7 +47,9 @@ struct OpText {
   std::string operator()(const op::Scatter& scatter) const {
     return scatter.combine ? fmt::format("scatter {}", name_of(*scatter.combine)) : "scatter";
   }
-  std::string operator()(const op::MatMul& /*matmul*/) const { return "matmul"; }
+  std::string operator()(const op::MatMul& matmul) const {
+    return matmul.reads_bytes ? "matmul of bytes" : "matmul";
+  }
   std::string operator()(const op::Conv& conv) const {
     return fmt::format("conv stride {} padding {} dilation {} groups {}", ingot::to_string(conv.stride),
                        ingot::to_string(conv.padding), ingot::to_string(conv.dilation), conv.groups);

@@ -40,8 +40,8 @@ struct Rebuilder {
   Value operator()(const op::Scatter& op) const {
     return scatter(operands[0], operands[1], operands_from(2), op.combine, op.is_sorted);
   }
-  Value operator()(const op::MatMul& /*op*/) const {
-    return matmul_transposed(operands[0], operands[1], type.dtype);
+  Value operator()(const op::MatMul& op) const {
+    return matmul_transposed(operands[0], operands[1], type.dtype, op);
   }
   Value operator()(const op::Conv& op) const { return conv(operands[0], operands[1], op, type.dtype); }
   Value operator()(const op::Attention& op) const {

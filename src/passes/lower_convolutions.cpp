@@ -12,14 +12,6 @@ using ir::Value;
 /// Kernels move this many elements at a time.
 constexpr int64_t kVectorLength = 8;
 
-/// [0, 2, 3, ..., 1]
-std::vector<int> channels_last_order(int rank) {
-  std::vector<int> order(rank);
-  std::iota(order.begin() + 1, order.end(), 2);
-  order.back() = 1;
-  return order;
-}
-
 Value channels_last(Value x) { return ir::permute(x, channels_last_order(x.rank())); }
 
 Value pad_last_dim(Value x, int64_t extent) {
@@ -42,8 +34,9 @@ Value spatial_windows(Value x, int first, const Shape& taps, const ir::op::Conv&
 /// The convolution of one site, as [batch, spatial.., out channels] in any shape of that order.
 class ConvolutionLowering {
  public:
-  ConvolutionLowering(const Site& site, const ir::op::Conv& geometry)
+  ConvolutionLowering(const Site& site, const ir::op::Conv& geometry, bool fills_colours)
       : geometry_(geometry),
+        fills_colours_(fills_colours),
         x_(site.operands[0]),
         weight_(site.operands[1]),
         result_(site.node.type),
@@ -102,7 +95,7 @@ class ConvolutionLowering {
     const int64_t groups = geometry_.groups;
     Value x = channels_last(x_);
     Value weight = channels_last(weight_);
-    if (groups == 1 && x.size(-1) == 3) {
+    if (fills_colours_ && groups == 1 && x.size(-1) == 3) {
       // An image's colours, filled up to a vector.
       x = pad_last_dim(x, 4);
       weight = pad_last_dim(weight, 4);
@@ -126,6 +119,7 @@ class ConvolutionLowering {
   }
 
   const ir::op::Conv& geometry_;
+  bool fills_colours_;
   Value x_;
   Value weight_;
   const ValueType& result_;
@@ -137,14 +131,15 @@ class ConvolutionLowering {
 
 }  // namespace
 
-ir::Graph lower_convolutions(const ir::Graph& graph) {
-  return rewrite(graph, [](const Site& site) -> std::optional<Value> {
+ir::Graph lower_convolutions(const ir::Graph& graph, const Capabilities& device) {
+  return rewrite(graph, [&](const Site& site) -> std::optional<Value> {
     const auto* geometry = site.node.as<ir::op::Conv>();
     if (geometry == nullptr) return std::nullopt;
     const std::vector<int> order = channels_last_order(site.node.type.rank());
     Sizes shape;
     for (const int dim : order) shape.push_back(site.node.type.shape[dim]);
-    return ir::permute(ir::reshape(ConvolutionLowering(site, *geometry).lower(), shape), inverse_of(order));
+    return ir::permute(ir::reshape(ConvolutionLowering(site, *geometry, device.is_gpu).lower(), shape),
+                       inverse_of(order));
   });
 }
 

@@ -29,8 +29,12 @@ ir::Graph scale_integer_weights(const ir::Graph& graph);
 /// Rounds the float32 operands of products to `dtype`.
 ir::Graph narrow_products(const ir::Graph& graph, DType dtype);
 
+/// On the CPU, gives pools and depthwise convolutions the channels-last float32 data that it has vector code
+/// for.
+ir::Graph lay_out_windows(const ir::Graph& graph);
+
 /// Turns convolutions into products, or sums, over windows of channels-last data.
-ir::Graph lower_convolutions(const ir::Graph& graph);
+ir::Graph lower_convolutions(const ir::Graph& graph, const Capabilities& device);
 
 /// Makes a batch of products with one weight a single taller product.
 ir::Graph flatten_products(const ir::Graph& graph);
@@ -38,6 +42,10 @@ ir::Graph flatten_products(const ir::Graph& graph);
 /// Moves permutes towards the outputs, so that data stays in the order it was produced in, and the permutes
 /// between convolutions cancel.
 ir::Graph sink_permutes(const ir::Graph& graph);
+
+/// Marks the products of quantised activations and weights, and dequantises their operands only after the
+/// views, so that a device finds the bytes.
+ir::Graph multiply_bytes(const ir::Graph& graph);
 
 /// Reduces in two steps where a few long rows would leave most of the device idle.
 ir::Graph split_reductions(const ir::Graph& graph, const Capabilities& device);

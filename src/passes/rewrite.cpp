@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "ir/traits.h"
 
@@ -53,6 +54,13 @@ std::optional<Value> replace_under_views(Value x, const std::function<std::optio
     result = ir::rebuild(*x.graph, ir::Node(view->node()), std::array{*result});
   }
   return result;
+}
+
+std::vector<int> channels_last_order(int rank) {
+  std::vector<int> order(rank);
+  std::iota(order.begin() + 1, order.end(), 2);
+  order.back() = 1;
+  return order;
 }
 
 std::vector<int> inverse_of(const std::vector<int>& order) {

@@ -28,6 +28,8 @@ ir::Graph rewrite(const ir::Graph& graph, const Rule& rule);
 std::optional<ir::Value> replace_under_views(
     ir::Value x, const std::function<std::optional<ir::Value>(ir::Value)>& replace);
 
+/// [0, 2, 3, ..., 1]
+std::vector<int> channels_last_order(int rank);
 std::vector<int> inverse_of(const std::vector<int>& order);
 
 }  // namespace ingot::passes

@@ -54,8 +54,8 @@ Coordinates cover(Kernel& kernel, const Sizes& shape) {
 
 class Drafter {
  public:
-  explicit Drafter(const ir::Graph& graph)
-      : graph_(graph), placement_(place_nodes(graph)), buffer_of_(graph.size(), -1) {}
+  Drafter(const ir::Graph& graph, const Capabilities& device)
+      : graph_(graph), placement_(place_nodes(graph, device)), buffer_of_(graph.size(), -1) {}
 
   Draft run() && {
     for (std::size_t slot = 0; slot < graph_.states.size(); ++slot) {
@@ -191,7 +191,8 @@ class Drafter {
     Kernel& kernel = add_kernel({});
     Inliner inliner = inliner_for(kernel, id);
     kernel.algorithm = Contraction{matrix_operand(inliner, kernel, graph_[id].operands[0], kRow, kDepth),
-                                   matrix_operand(inliner, kernel, graph_[id].operands[1], kColumn, kDepth)};
+                                   matrix_operand(inliner, kernel, graph_[id].operands[1], kColumn, kDepth),
+                                   graph_[id].as<ir::op::MatMul>()->reads_bytes};
     store_matrix_result(kernel, graph_[id].type, buffer);
   }
 
@@ -339,6 +340,8 @@ class Drafter {
 
 }  // namespace
 
-Draft draft_kernels(const ir::Graph& graph) { return Drafter(graph).run(); }
+Draft draft_kernels(const ir::Graph& graph, const Capabilities& device) {
+  return Drafter(graph, device).run();
+}
 
 }  // namespace ingot::schedule

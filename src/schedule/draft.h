@@ -38,7 +38,7 @@ struct Draft {
 };
 
 /// One kernel, or a few, for each node that gets a buffer.
-Draft draft_kernels(const ir::Graph& graph);
+Draft draft_kernels(const ir::Graph& graph, const Capabilities& device);
 
 /// Shares a long cache's keys among many workgroups, where there are too few queries to fill a GPU.
 void split_long_attention(Draft& draft, const Capabilities& device);

@@ -107,7 +107,7 @@ Kernel Kernel::at(SizeValues values) const {
     sized.stores.push_back({store.buffer, copy(store.index), copy(store.value), copy(store.mask)});
   // Folding may have left expressions unused.
   compact(sized);
-  sized.quantization = find_quantization(sized.body, sized.operands());
+  sized.quantization = find_quantization(sized);
   return sized;
 }
 

@@ -30,6 +30,8 @@ struct Reduction {
 struct Contraction {
   ExprId left = kNoExpr;   // of kBatch, kRow and kDepth
   ExprId right = kNoExpr;  // of kBatch, kColumn and kDepth
+  /// As ir::op::MatMul has it.
+  bool reads_bytes = false;
   bool operator==(const Contraction&) const = default;
 };
 

@@ -26,6 +26,8 @@ bool needs_own_kernel(const Node& node) {
   return node.is<op::Reduce, op::Scan, op::ArgSort, op::Scatter, op::MatMul, op::Attention>();
 }
 
+bool reads_bytes(const Node& node) { return node.is<op::MatMul>() && node.as<op::MatMul>()->reads_bytes; }
+
 int innermost_dim(const Sizes& shape) {
   int dim = static_cast<int>(shape.size()) - 1;
   while (dim > 0 && is_same(shape[dim], 1)) --dim;
@@ -67,10 +69,12 @@ struct InlineCost {
 
 class Placer {
  public:
-  explicit Placer(const Graph& graph)
+  Placer(const Graph& graph, const Capabilities& device)
       : graph_(graph),
+        device_(device),
         static_(ir::static_nodes(graph)),
         depends_on_sizes_(ir::size_dependent_nodes(graph)),
+        dequantizes_(graph.size()),
         repeats_(graph.size()),
         costs_(graph.size()) {
     placement_.live = ir::live_nodes(graph);
@@ -106,11 +110,15 @@ class Placer {
     for (NodeId id = graph_.size(); id-- > 0;) {
       if (!placement_.live[id]) continue;
       const Node& node = graph_[id];
+      if (reads_bytes(node) || (dequantizes_[id] && !node.is<op::Cast>()))
+        dequantizes_[node.operands[0]] = true;
       for (std::size_t position = 0; position < node.operands.size(); ++position) {
         const NodeId operand = node.operands[position];
         ++placement_.users[operand];
         if (node.is<op::Elementwise>() && position > 0 && node.operands[position - 1] == operand) continue;
-        const int reads = repeats_operand(node, position) ? 2 : ir::is_view(node) ? repeats_[id] : 1;
+        const int reads = dequantizes_[id] || repeats_operand(node, position) ? 2
+                          : ir::is_view(node)                                 ? repeats_[id]
+                                                                              : 1;
         repeats_[operand] = std::min(2, repeats_[operand] + reads);
       }
     }
@@ -168,13 +176,17 @@ class Placer {
   void place(NodeId id) {
     const Node& node = graph_[id];
     if (node.is<op::MatMul>() && is_tiled_product(graph_, node)) {
-      for (const NodeId operand : node.operands) make_contiguous(operand);
+      for (NodeId operand : node.operands) {
+        while (dequantizes_[operand]) operand = graph_[operand].operands[0];
+        make_contiguous(operand);
+      }
     }
     if (node.is<op::Attention>()) {
       for (int position = 0; position < 3; ++position) make_contiguous(node.operands[position]);
     }
-    if (node.is<op::Window>()) simplify_source_of_windows(node.operands[0]);
+    if (node.is<op::Window>()) simplify_source_of_windows(node);
     costs_[id] = inline_cost(node);
+    if (dequantizes_[id]) return;
     const InlineCost& cost = costs_[id];
     bool store = node.is<op::Input, op::State, op::Constant>() || needs_own_kernel(node) ||
                  std::max(cost.operations, cost.depth) > kMaxInlineCost ||
@@ -199,11 +211,15 @@ class Placer {
     return is_half(source.type.dtype) && source.is<op::Elementwise, op::Cast>() && !static_[node.operands[0]];
   }
 
-  /// Windows repeat their source's index many times over, so an intricate one gets a buffer first.
-  void simplify_source_of_windows(NodeId operand) {
+  /// Windows repeat their source's index many times over, so an intricate one gets a buffer first. The CPU
+  /// folds windows over channels only from a buffer.
+  void simplify_source_of_windows(const Node& window) {
     constexpr int kMostGrowth = 8;
+    const NodeId operand = window.operands[0];
     const NodeId source = graph_[operand].is<op::Pad>() ? graph_[operand].operands[0] : operand;
-    if (cost_of_reading(source).index_growth <= kMostGrowth) return;
+    const bool needs_channels = !device_.is_gpu && !static_[source] && window.as<op::Window>()->dim == 1 &&
+                                window.type.rank() > 3 && !is_contiguous_inside(source);
+    if (cost_of_reading(source).index_growth <= kMostGrowth && !needs_channels) return;
     placement_.stored[source] = true;
     costs_[operand] = inline_cost(graph_[operand]);
   }
@@ -254,9 +270,12 @@ class Placer {
   }
 
   const Graph& graph_;
+  const Capabilities& device_;
   Placement placement_;
   std::vector<bool> static_;
   std::vector<bool> depends_on_sizes_;
+  /// The steps from the bytes that a product reads to its operand. They get no buffer.
+  std::vector<bool> dequantizes_;
   /// How often each element would be computed if the node were inlined: 0, 1, or 2 for more.
   std::vector<int> repeats_;
   std::vector<InlineCost> costs_;
@@ -264,9 +283,10 @@ class Placer {
 
 }  // namespace
 
-Placement place_nodes(const Graph& graph) { return Placer(graph).run(); }
+Placement place_nodes(const Graph& graph, const Capabilities& device) { return Placer(graph, device).run(); }
 
 bool is_tiled_product(const Graph& graph, const Node& product) {
+  if (reads_bytes(product)) return true;
   const ValueType& left = graph[product.operands[0]].type;
   const Sizes& shape = product.type.shape;
   return (left.dtype == DType::Float32 || is_half(left.dtype)) &&

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/capabilities.h"
 #include "ir/graph.h"
 
 namespace ingot::schedule {
@@ -15,7 +16,7 @@ struct Placement {
   std::vector<int> users;
 };
 
-Placement place_nodes(const ir::Graph& graph);
+Placement place_nodes(const ir::Graph& graph, const Capabilities& device);
 
 /// Whether a MatMul is big enough in every direction, and of a dtype, for a Contraction kernel.
 bool is_tiled_product(const ir::Graph& graph, const ir::Node& product);

@@ -7,7 +7,7 @@
 namespace ingot::schedule {
 
 Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
-  Draft draft = draft_kernels(graph);
+  Draft draft = draft_kernels(graph, device);
   if (device.is_gpu && !is_disabled("splitting")) {
     split_long_attention(draft, device);
     split_long_accumulations(draft, device);
@@ -30,7 +30,7 @@ Plan make_plan(const ir::Graph& graph, const Capabilities& device) {
   plan.origins = graph.origins;
   for (const ir::NodeId output : graph.outputs) plan.outputs.push_back(graph[output].type);
   for (Kernel& kernel : draft.kernels) {
-    kernel.quantization = find_quantization(kernel.body, kernel.operands());
+    kernel.quantization = find_quantization(kernel);
     plan.kernels.push_back(std::move(kernel));
   }
   plan_memory(plan);

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
+
+#include "schedule/kernel.h"
 
 namespace ingot::schedule {
 namespace {
@@ -85,6 +88,20 @@ std::optional<QuantizedProduct> as_quantized_product(const Body& body, ExprId re
   return std::nullopt;
 }
 
+std::optional<ScaledBytes> as_scaled_bytes(const Body& body, ExprId id) {
+  const auto peel = [&](ElementOp op) {
+    if (!is_applied(body[id], op) || (body.variables(body[id].operands[1]) >> kDepth & 1U) != 0)
+      return kNoExpr;
+    return body[std::exchange(id, body[id].operands[0])].operands[1];
+  };
+  const ExprId scale = peel(ElementOp::Mul);
+  const ExprId zero = peel(ElementOp::Sub);
+  if (!widens_integer(body, body[id])) return std::nullopt;
+  const ExprId bytes = body[id].operands[0];
+  if (body[bytes].dtype != DType::Int8 && body[bytes].dtype != DType::UInt8) return std::nullopt;
+  return ScaledBytes{bytes, zero, scale};
+}
+
 }  // namespace
 
 std::optional<Steps> as_steps(const Body& body, ExprId id) {
@@ -102,9 +119,14 @@ ExprId without_widening(const Body& body, ExprId id) {
   return widens ? expr.operands[0] : id;
 }
 
-Quantization find_quantization(const Body& body, std::span<const ExprId> operands) {
+Quantization find_quantization(const Kernel& kernel) {
+  const Body& body = kernel.body;
   Quantization found;
-  for (const ExprId operand : operands) {
+  if (kernel.is<Contraction>() && kernel.as<Contraction>().reads_bytes) {
+    found.left_bytes = as_scaled_bytes(body, kernel.as<Contraction>().left);
+    found.right_bytes = as_scaled_bytes(body, kernel.as<Contraction>().right);
+  }
+  for (const ExprId operand : kernel.operands()) {
     if (const auto weight = as_quantized_weight(body, operand)) found.operands.push_back(*weight);
   }
   for (ExprId id = 0; id < body.size(); ++id) {

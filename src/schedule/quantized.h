@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "schedule/body.h"
@@ -45,18 +44,29 @@ struct QuantizedProduct {
   QuantizedWeight weight;
 };
 
+/// An operand of a Contraction that is (bytes - zero) * scale, where only the bytes vary with kDepth.
+struct ScaledBytes {
+  ExprId bytes = kNoExpr;
+  ExprId zero = kNoExpr;
+  ExprId scale = kNoExpr;
+};
+
 /// What is quantised in a kernel.
 struct Quantization {
   /// Among the operands of its algorithm.
   std::vector<QuantizedWeight> operands;
   std::vector<QuantizedProduct> products;
+  /// Only for a Contraction that reads bytes.
+  std::optional<ScaledBytes> left_bytes;
+  std::optional<ScaledBytes> right_bytes;
 
   /// Null for an expression that is not one of them.
   const QuantizedWeight* operand(ExprId value) const;
   const QuantizedProduct* product(ExprId reduction) const;
 };
 
-Quantization find_quantization(const Body& body, std::span<const ExprId> operands);
+struct Kernel;
+Quantization find_quantization(const Kernel& kernel);
 
 /// The value below casts from half precision to float32, which change nothing inside a kernel.
 ExprId without_widening(const Body& body, ExprId id);

@@ -47,6 +47,26 @@ TEST_P(InstructionSets, MathematicsIsWithinFourUlp) {
   }
 }
 
+TEST_P(InstructionSets, FusedActivationsKeepTheirSpecialValues) {
+  std::vector<Scalar> values{NAN, INFINITY, -INFINITY, 1e30, -1e30, 89, -100, 0};
+  while (values.size() < 210) values.emplace_back(0.07 * static_cast<double>(values.size()) - 7);
+  Sample sample;
+  const auto scaled = [&] {
+    return sample.input_of(DType::Float32, {3, 70}, values) * 1.5 + sample.weight(DType::Float32, {70});
+  };
+  const auto apply = [](ir::ElementOp op, ir::Value x, double number) {
+    return ir::apply(op, {x, ir::full_like(x, number)});
+  };
+  const Tolerance tolerance{.absolute = 1e-6, .relative = 1e-6};
+  ir::Value x = scaled();
+  sample.expect(x * ir::apply(ir::ElementOp::Sigmoid, {x}), tolerance);
+  x = scaled();
+  sample.expect(x * apply(ir::ElementOp::Min, apply(ir::ElementOp::Max, x + 3, 0), 6) / 6, tolerance);
+  x = scaled();
+  sample.expect(x * 0.5 * (ir::apply(ir::ElementOp::Erf, {x * std::sqrt(0.5)}) + 1), tolerance);
+  EXPECT_EQ(disagreement(sample, Device::cpu()), "");
+}
+
 TEST_P(InstructionSets, CasesMatchTheInterpreter) {
   for (const DeviceCase& entry : device_cases()) {
     Sample sample;

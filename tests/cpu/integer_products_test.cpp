@@ -5,6 +5,7 @@
 #include "devices/cpu/simd/simd.h"
 #include "support/device_run.h"
 #include "support/quantized_weights.h"
+#include "support/scoped_variable.h"
 
 namespace ingot::testing {
 namespace {
@@ -28,7 +29,11 @@ ir::Value on_the_grid(Sample& sample, DType dtype, int64_t rows, int64_t depth) 
 }
 
 TEST(IntegerProducts, AreExactForActivationsThatNeedNoRounding) {
-  for (const DType dtype : {DType::Float32, DType::Float16, DType::BFloat16}) {
+  for (const auto& [dtype, disabled] : {std::pair(DType::Float32, ""),
+                                        {DType::Float32, "dot_products"},
+                                        {DType::Float16, "avx512"},
+                                        {DType::BFloat16, ""}}) {
+    const ScopedVariable variable("INGOT_DISABLE", disabled);
     for (const int64_t rows : {1, 3, 7, 37}) {
       Sample sample;
       const ir::Value x = on_the_grid(sample, dtype, rows, 192);
@@ -51,7 +56,7 @@ TEST(IntegerProducts, RoundOtherActivationsALittle) {
       sample.expect(
           ir::matmul_transposed(x, quantized_weight(sample, DType::Float32, 64, 256, {4, 32, DType::UInt8})),
           {.of_largest = allowed});
-      const bool rounds = cpu::select_simd().integers.multiply != nullptr;
+      const bool rounds = cpu::select_simd().nibbles.multiply != nullptr;
       EXPECT_EQ(disagreement_when_rounding(sample).empty(), allowed > 1e-3 || !rounds) << rows << " rows";
       EXPECT_EQ(disagreement(sample, Device::cpu()), "");
     }

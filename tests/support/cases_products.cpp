@@ -85,6 +85,7 @@ void add_fused_products(CaseList& list) {
                                          {4, 32},
                                          {4, 64, DType::UInt8, false, true},
                                          {4, 8},
+                                         {8, 24, DType::UInt8, true, false, true},
                                          {4, 128, DType::UInt8, false, true, true},
                                          {2, 32, DType::UInt8, false}}) {
         s.expect(ir::matmul_transposed(x, quantized_weight(s, dtype, 44, 384, format)), accumulated(dtype));
@@ -174,6 +175,8 @@ void add_convolutions(CaseList& list) {
       {"depthwise", {2, 40, 11, 13}, {40, 1, 3, 3}, {{1, 1}, {1, 1}, {1, 1}, 40}},
       {"wide depthwise", {1, 12, 6, 14}, {12, 1, 7, 7}, {{1, 1}, {3, 3}, {1, 1}, 12}},
       {"strided depthwise", {1, 88, 14, 15}, {88, 1, 5, 5}, {{2, 2}, {2, 2}, {1, 1}, 88}},
+      {"dilated depthwise", {1, 17, 9, 30}, {17, 1, 3, 3}, {{1, 2}, {0, 5}, {1, 2}, 17}},
+      {"narrow depthwise", {1, 16, 4, 3}, {16, 1, 5, 5}, {{1, 1}, {2, 2}, {1, 1}, 16}},
       {"depthwise with a multiplier", {1, 5, 9, 9}, {15, 1, 3, 3}, {{1, 2}, {2, 1}, {2, 1}, 5}},
       {"one dim", {2, 16, 75}, {33, 16, 5}, {{2}, {2}, {1}, 1}},
       {"one dim, depthwise", {1, 19, 50}, {19, 1, 4}, {{1}, {3}, {1}, 19}},

@@ -79,9 +79,11 @@ void add_plain_reductions(CaseList& list) {
   });
   list.add("pools", {kF32, kF16}, [](Sample& s, DType dtype) {
     const Value channels_first = s.input(dtype, {2, 5, 17, 19});
+    const Value many_planes = s.input(dtype, {1, 18, 9, 10});
     const Value channels_last = s.input(dtype, {2, 13, 11, 24});
     for (const ReduceOp op : {ReduceOp::Sum, ReduceOp::Max}) {
       s.expect(pool(op, channels_first, 2, 3, 2), tolerance_of(op, dtype));
+      s.expect(pool(op, many_planes, 2, 3, 1), tolerance_of(op, dtype));
       s.expect(pool(op, channels_last, 1, 3, 2), tolerance_of(op, dtype));
     }
   });

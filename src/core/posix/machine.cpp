@@ -3,7 +3,10 @@
 #include <sys/mman.h>
 #ifdef __linux__
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/sysinfo.h>
+#else
+#include <sys/sysctl.h>
 #endif
 
 #include <algorithm>
@@ -107,5 +110,17 @@ int core_count() {
   static const int count = count_cores();
   return count;
 }
+
+#ifdef __aarch64__
+bool has_arm_dot_product() {
+#ifdef __linux__
+  return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  int has = 0;
+  std::size_t size = sizeof has;
+  return ::sysctlbyname("hw.optional.arm.FEAT_DotProd", &has, &size, nullptr, 0) == 0 && has != 0;
+#endif
+}
+#endif
 
 }  // namespace ingot::os

@@ -72,6 +72,7 @@ class CpuBackend final : public Backend {
   CpuBackend() {
     const int threads = ThreadPool::shared().thread_count();
     capabilities_.processor_count = threads;
+    capabilities_.has_byte_products = select_simd().bytes.multiply != nullptr;
     description_ = fmt::format("{} thread{}, {}", threads, threads == 1 ? "" : "s", select_simd().name);
   }
 

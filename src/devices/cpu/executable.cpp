@@ -10,6 +10,7 @@
 #include "core/sizes/trace.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
+#include "devices/cpu/kernels/byte_panels.h"
 #include "devices/cpu/kernels/nibble_matrix.h"
 #include "devices/cpu/kernels/panels.h"
 #include "schedule/likeness.h"
@@ -101,9 +102,15 @@ class CpuPlan final : public CompiledPlan {
   }
 
   Packing pack(const schedule::Kernel& kernel, const CompileContext& context, Step& step) const {
-    for (const NibbleMatrix& matrix : nibble_matrices_of(kernel, context))
+    for (const NibbleMatrix& matrix : nibble_matrices_of(kernel, context)) {
       step.packed.push_back(matrix.pack(addresses_));
+      if (kernel.quantization.left_bytes) step.packed.push_back(matrix.sum_columns(*step.packed.back()));
+    }
     if (!step.packed.empty()) return Packing::NibblePanels;
+    if (auto panels = pack_byte_panels(kernel, context, addresses_)) {
+      step.packed.push_back(std::move(panels));
+      return Packing::BytePanels;
+    }
     if (auto panels = pack_float_panels(kernel, context, addresses_))
       step.packed.push_back(std::move(panels));
     return step.packed.empty() ? Packing::None : Packing::FloatPanels;

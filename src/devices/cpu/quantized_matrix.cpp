@@ -113,7 +113,7 @@ std::optional<QuantizedMatrix> QuantizedMatrix::match(const schedule::Kernel& ke
   kernel.body[without_widening(kernel.body, weight.scale)].index.for_each_atom(
       [&](const Atom& atom) { group_sizes.insert(atom.divisor); });
   for (const int64_t size : group_sizes) {
-    if (extent % size != 0 || size % (2 * simd.vector_width) != 0) continue;
+    if (size < 4 || size % 2 != 0 || extent % size != 0 || extent % (2 * simd.vector_width) != 0) continue;
     Matcher matcher(extent, size);
     std::optional<QuantizedMatrix> matrix = matcher.match(kernel.body, weight, depth);
     if (!matrix) continue;

@@ -37,7 +37,7 @@ int64_t AffineIndex::stride_of(int variable) const {
 std::optional<Stencil> Stencil::match(const schedule::Body& body, ExprId load,
                                       std::span<const Digit> tap_digits, const Digit& step, int lane) {
   const Expr& expr = body[load];
-  if (expr.kind != Expr::Kind::Load || expr.dtype != DType::Float32) return std::nullopt;
+  if (expr.kind != Expr::Kind::Load) return std::nullopt;
   const std::optional<AffineIndex> index = AffineIndex::of(expr.index);
   std::vector<Bound> bounds;
   int64_t tap_count = 1;

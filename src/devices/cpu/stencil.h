@@ -22,7 +22,7 @@ struct AffineIndex {
   std::vector<std::pair<int, int64_t>> strides;
 };
 
-/// A load of float32 from a padded array through a sliding window, as convolutions and pools make. Its lanes
+/// A load from a padded array through a sliding window, as convolutions and pools make. Its lanes
 /// are contiguous. Along one axis, the steps, it is known beforehand where each tap lies in the padding, so
 /// that no mask need be computed.
 class Stencil {

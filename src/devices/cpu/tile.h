@@ -30,7 +30,7 @@ struct TileOperands {
   std::array<Tile, 3> in;
   /// Bit `i` is set if input `i` has one element a row, which stands for all lanes.
   unsigned broadcast = 0;
-  std::array<float, 2> constants{};
+  std::array<float, 4> constants{};
 
   bool is_broadcast(std::size_t input) const { return (broadcast >> input & 1U) != 0; }
 };

@@ -38,7 +38,7 @@ bool has_unaligned_results(const schedule::Kernel& kernel) {
 std::vector<ProductTraits> traits_of(const Context& context, KernelList kernels) {
   std::vector<ProductTraits> products;
   for (const schedule::Kernel* kernel : kernels) {
-    const auto [left, right] = kernel->as<schedule::Contraction>();
+    const auto [left, right, reads_bytes] = kernel->as<schedule::Contraction>();
     const auto& extents = kernel->extents;
     products.push_back(
         {extents[kBatch].typical(), extents[kRow].typical(), extents[kColumn].typical(),

@@ -17,7 +17,7 @@ using schedule::Variable;
 namespace {
 
 constexpr int kOuterLaneVariable = schedule::kVariableCount;
-constexpr int64_t kBlockTileElements = 1536;
+constexpr int64_t kBlockTileElements = 2048;
 constexpr int64_t kBlockTileLanes = 256;
 
 /// The shortest run of lanes, worth a tile, within which the indices have no carry: for a convolution, the
@@ -157,6 +157,31 @@ Tile BlockEvaluator::read(LaunchState& launch, std::byte* scratch, const Block& 
   const int64_t offset = evaluate_at(in_place_->batch_offset, schedule::kBatch, block.batch) +
                          block.rows.first * in_place_->row_stride + block.lanes.first;
   return {launch.buffers[in_place_->buffer] + offset * element_size_, in_place_->row_stride * element_size_};
+}
+
+const std::byte** BlockEvaluator::list_lines(const LaunchState& launch, const Block& block,
+                                             const std::byte** lines, const std::byte** limit) const {
+  constexpr int64_t kLineBytes = 64;
+  if (block.lanes.end() > period_) return lines;
+  std::array<int64_t, schedule::kMaxVariables> values{block.batch};
+  values[bytecode_.axes.row] = block.rows.first;
+  values[bytecode_.axes.lane] = block.lanes.first;
+  for (const Instruction& view : bytecode_.stages.front().loop) {
+    if (view.code != Instruction::Code::View || view.spread != Spread::Full || !view.address.uniform.empty())
+      continue;
+    int64_t start = view.address.constant;
+    for (const Address::Term& term : view.address.variables) start += values[term.source] * term.factor;
+    const Tile rows{launch.buffers[view.buffer] + start * view.element_size,
+                    view.address.row_stride * view.element_size};
+    const int64_t row_bytes = block.lanes.count * view.element_size;
+    const int64_t runs = rows.pitch == row_bytes ? 1 : block.rows.count;
+    const int64_t count =
+        ceil_div(rows.pitch == row_bytes ? block.rows.count * row_bytes : row_bytes, kLineBytes);
+    for (int64_t run = 0; run < runs && limit - lines >= count; ++run, lines += count) {
+      for (int64_t line = 0; line < count; ++line) lines[line] = rows.row<std::byte>(run) + line * kLineBytes;
+    }
+  }
+  return lines;
 }
 
 bool is_contiguous_along(const Kernel& kernel, ExprId value, Variable variable, Variable other) {

@@ -40,6 +40,10 @@ class BlockEvaluator {
   void run(LaunchState& launch, std::byte* scratch, const Block& block, Tile tile) const;
   /// For a reader: a view of the buffer if that holds the block as it is, or else `spare`, filled with it.
   Tile read(LaunchState& launch, std::byte* scratch, const Block& block, Tile spare) const;
+  /// Lists cache lines that hold the block, in the buffers that have it as rows. Returns the end of the list,
+  /// which stops short of `limit`.
+  const std::byte** list_lines(const LaunchState& launch, const Block& block, const std::byte** lines,
+                               const std::byte** limit) const;
   bool reads_in_place() const { return in_place_.has_value(); }
 
  private:

@@ -27,7 +27,8 @@ bool scatters(const schedule::Kernel& kernel) {
 std::unique_ptr<CompiledKernel> compile_kernel(const schedule::Kernel& kernel,
                                                const CompileContext& context) {
   if (kernel.is<schedule::Contraction>()) {
-    return context.packing == Packing::NibblePanels && context.rounds_activations
+    const bool has_bytes = context.rounds_activations || kernel.quantization.left_bytes;
+    return context.packing == Packing::BytePanels || (context.packing == Packing::NibblePanels && has_bytes)
                ? compile_integer_contraction(kernel, context)
                : compile_contraction(kernel, context);
   }

@@ -34,7 +34,7 @@ class CompiledKernel {
   int64_t task_count_ = 1;
 };
 
-enum class Packing : std::uint8_t { None, FloatPanels, NibblePanels };
+enum class Packing : std::uint8_t { None, FloatPanels, NibblePanels, BytePanels };
 
 /// What the kernels of one plan are compiled with. Their own sizes are constants by then.
 struct CompileContext {

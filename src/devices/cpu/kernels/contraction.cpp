@@ -25,6 +25,9 @@ constexpr int64_t kStripRows = 24;
 constexpr int64_t kPatchRows = 264;
 /// The last strip takes up to this many extra rows, so that no strip has only a few.
 constexpr int64_t kStripSlack = 11;
+constexpr int64_t kMostListedLines = 2048;
+/// Fewer floats than this are in the second-level cache already.
+constexpr int64_t kLeastDistantFloats = 1 << 16;
 
 /// Narrow, shallow products get taller strips, to spread what each strip costs.
 int64_t choose_strip_rows(int64_t columns, int64_t depth) {
@@ -77,8 +80,10 @@ class ContractionKernel final : public CompiledKernel {
         left_(BlockEvaluator::reader(kernel, kernel.as<schedule::Contraction>().left, kRow, kDepth, simd_,
                                      layout_)),
         stores_(BlockEvaluator::writer(kernel, sizeof(float), simd_, layout_)) {
-    if (!left_.reads_in_place() && !is_disabled("stencils")) image_ = ImageReader::match(kernel, simd_);
+    if (!left_.reads_in_place() && !is_disabled("stencils"))
+      image_ = ImageReader::match(kernel, kernel.as<schedule::Contraction>().left, simd_.copy_floats);
     const int64_t most_rows = strip_rows_ + kStripSlack;
+    lines_offset_ = layout_.reserve(kMostListedLines * int64_t{sizeof(void*)});
     left_offset_ = layout_.reserve_floats(most_rows * left_pitch_);
     sums_offset_ = layout_.reserve_floats((has_one_slab() ? most_rows : patch_.rows) * sums_pitch_);
     if (context.packing == Packing::None) {
@@ -131,6 +136,20 @@ class ContractionKernel final : public CompiledKernel {
     product.upcoming_count = strip.count * floats_per_row;
   }
 
+  /// What the stores of this strip will touch, and the left operand of the next, for the products to fetch.
+  std::span<const std::byte* const> lines_after(const LaunchState& launch, std::byte* scratch,
+                                                const Block& patch, const Interval& strip,
+                                                const Interval& depths) const {
+    auto** const first = reinterpret_cast<const std::byte**>(scratch + lines_offset_);
+    const std::byte** end = first;
+    if (depths.end() == depth_ && rows_ * columns_ >= kLeastDistantFloats)
+      end = stores_.list_lines(launch, {patch.batch, strip, patch.lanes}, end, first + kMostListedLines);
+    if (rows_ * depth_ >= 2 * kLeastDistantFloats)
+      end = left_.list_lines(launch, {patch.batch, part_of(rows_, strip.end(), strip_rows_), depths}, end,
+                             first + kMostListedLines);
+    return {first, end};
+  }
+
   Tile read_left(LaunchState& launch, std::byte* scratch, const Block& block) const {
     const Tile spare = float_tile(reinterpret_cast<float*>(scratch + left_offset_), left_pitch_);
     if (!image_) return left_.read(launch, scratch, block, spare);
@@ -158,6 +177,8 @@ class ContractionKernel final : public CompiledKernel {
       const Tile left = read_left(launch, scratch, {patch.batch, strip, depths});
       float* const sums =
           reinterpret_cast<float*>(scratch + sums_offset_) + (has_one_slab() ? 0 : row * sums_pitch_);
+      std::span lines = lines_after(launch, scratch, patch, strip, depths);
+      const std::size_t lines_per_panel = lines.empty() ? 0 : lines.size() * width / patch.lanes.count + 1;
       for (int64_t offset = 0; offset < patch.lanes.count; offset += width) {
         const int64_t column = patch.lanes.first + offset;
         PanelProduct product{
@@ -171,7 +192,9 @@ class ContractionKernel final : public CompiledKernel {
             .right_pitch = panel_pitch(column),
             .out = sums + offset,
             .out_pitch = sums_pitch_,
-            .accumulate = depths.first != 0};
+            .accumulate = depths.first != 0,
+            .lines = lines.first(std::min(lines_per_panel, lines.size()))};
+        lines = lines.subspan(product.lines.size());
         if (!has_own_slab()) look_ahead(product, *launch.packed.front(), patch, strip, column, depths);
         simd_.multiply(product);
       }
@@ -196,6 +219,7 @@ class ContractionKernel final : public CompiledKernel {
   /// Supplies the right operand, unless that was packed beforehand.
   std::optional<PanelPacker> packer_;
   std::optional<NibbleMatrix> nibbles_;
+  std::size_t lines_offset_ = 0;
   std::size_t left_offset_ = 0;
   std::size_t sums_offset_ = 0;
   std::size_t slab_offset_ = 0;

@@ -9,6 +9,8 @@ using schedule::kRow;
 
 namespace {
 
+constexpr int64_t kFewChannelBytes = 64;
+
 /// A 64-bit division takes several times as long on older processors.
 int64_t quick_quotient(int64_t value, int64_t divisor) {
   return ((value | divisor) >> 32) == 0
@@ -16,26 +18,54 @@ int64_t quick_quotient(int64_t value, int64_t divisor) {
              : value / divisor;
 }
 
+/// Whether it is a masked load, with a literal where the mask is false.
+bool is_filled_load(const schedule::Body& body, const schedule::Expr& expr) {
+  return expr.kind == schedule::Expr::Kind::Apply && expr.op == ir::ElementOp::Select &&
+         body[expr.operands[1]].operands[0] == expr.operands[0] &&
+         body[expr.operands[2]].kind == schedule::Expr::Kind::Literal;
+}
+
 }  // namespace
 
-std::optional<ImageReader> ImageReader::match(const schedule::Kernel& kernel, const Simd& simd) {
-  const schedule::ExprId image = kernel.as<schedule::Contraction>().left;
+std::optional<ImageReader> ImageReader::match(const schedule::Kernel& kernel, schedule::ExprId image,
+                                              TileFunction copy) {
   const std::vector<Digit> digits =
       split_into_digits({{kRow, kernel.extents[kRow], kRow}, {kDepth, kernel.extents[kDepth], kDepth}},
                         indices_under(kernel.body, {image}));
   schedule::Body body;
-  schedule::Substitution copy(kernel.body, body);
-  copy.bind(kRow, join_digits(digits, kRow)).bind(kDepth, join_digits(digits, kDepth));
-  const schedule::ExprId load = copy(image);
+  schedule::Substitution split(kernel.body, body);
+  split.bind(kRow, join_digits(digits, kRow)).bind(kDepth, join_digits(digits, kDepth));
+  schedule::ExprId load = split(image);
+  const auto element_bytes = static_cast<int64_t>(size_of(body[load].dtype));
+  std::byte fill{};
+  if (const schedule::Expr& padded = body[load]; element_bytes == 1 && is_filled_load(body, padded)) {
+    fill = static_cast<std::byte>(body[padded.operands[2]].literal.to_int());
+    load = padded.operands[1];
+  }
 
   const auto first_depth =
       std::find_if(digits.begin(), digits.end(), [](const Digit& digit) { return digit.origin == kDepth; });
   std::vector<Digit> row_digits(digits.begin(), first_depth);
   const Digit& channel = digits.back();
+  if (row_digits.empty() || (element_bytes != 4 && element_bytes != 1)) return std::nullopt;
   std::optional<Stencil> stencil =
       Stencil::match(body, load, {first_depth, digits.end() - 1}, row_digits.back(), channel.variable);
   if (!stencil) return std::nullopt;
-  return ImageReader(std::move(*stencil), std::move(row_digits), channel.extent, simd.copy_floats);
+  ImageReader reader(std::move(*stencil), std::move(row_digits), channel.extent, copy);
+  reader.element_bytes_ = element_bytes;
+  std::array<std::byte, 4> zeros{};
+  copy({1, 1, {zeros.data()}, {Tile{zeros.data()}}});
+  reader.flip_ = zeros[0];
+  reader.fill_ = fill ^ reader.flip_;
+  int64_t first = 0;
+  int64_t end = reader.row_digits_.back().extent;
+  for (const Stencil::Tap& tap : reader.stencil_.taps()) {
+    if (channel.extent * element_bytes > kFewChannelBytes) break;
+    first = std::max(first, tap.first_step);
+    end = std::min(end, tap.end_step);
+  }
+  reader.inner_steps_ = {first, end - first};
+  return reader;
 }
 
 void ImageReader::read(const LaunchState& launch, const Block& block, Tile out) const {
@@ -49,16 +79,28 @@ void ImageReader::read(const LaunchState& launch, const Block& block, Tile out) 
       values[digit->variable] = rest - higher * digit->extent;
       rest = higher;
     }
-    const Interval steps = part_of(step.extent, values[step.variable], block.rows.count - row);
+    const int64_t first = values[step.variable];
+    const int64_t end = first < inner_steps_.first   ? inner_steps_.first
+                        : first < inner_steps_.end() ? inner_steps_.end()
+                                                     : step.extent;
+    const Interval steps = part_of(std::min(end, step.extent), first, block.rows.count - row);
     read_steps(launch, stencil_.locate(values.data()), steps, block.lanes,
                {out.row<std::byte>(row), out.pitch});
     row += steps.count;
   }
 }
 
+void ImageReader::copy_bytes(int64_t rows, int64_t count, Tile from, Tile to) const {
+  if (count >= 4) copy_({rows, count / 4, to, {from}});
+  for (int64_t i = count & -4; i < count; ++i) {
+    const std::byte flip = flip_;
+    for (int64_t row = 0; row < rows; ++row) to.row<std::byte>(row)[i] = from.row<std::byte>(row)[i] ^ flip;
+  }
+}
+
 void ImageReader::read_steps(const LaunchState& launch, const Stencil::Place& place, const Interval& steps,
                              const Interval& depths, Tile out) const {
-  auto* const source = reinterpret_cast<float*>(launch.buffers[stencil_.buffer()]);
+  std::byte* const source = launch.buffers[stencil_.buffer()];
   const int64_t stride = stencil_.step_stride();
   int64_t tap_index = quick_quotient(depths.first, channels_);
   for (int64_t done = 0; done < depths.count; ++tap_index) {
@@ -75,16 +117,15 @@ void ImageReader::read_steps(const LaunchState& launch, const Stencil::Place& pl
       if (!is_inside || next.offset != tap.offset + channels.end()) break;
       channels.count = std::min(channels.count + channels_, depths.count - done);
     }
-    for (int64_t row = 0; row < first; ++row) std::fill_n(out.row<float>(row) + done, channels.count, 0.0F);
+    const Tile to{out.data + done * element_bytes_, out.pitch};
+    const int64_t bytes = channels.count * element_bytes_;
+    for (int64_t row = 0; row < first; ++row) std::fill_n(to.row<std::byte>(row), bytes, fill_);
     if (first < end) {
-      float* const from = source + (place.offset + tap.offset + first * stride + channels.first);
-      copy_({end - first,
-             channels.count,
-             float_tile(out.row<float>(first) + done, out.float_pitch()),
-             {float_tile(from, stride)}});
+      const int64_t start = place.offset + tap.offset + first * stride + channels.first;
+      copy_bytes(end - first, bytes, {source + start * element_bytes_, stride * element_bytes_},
+                 {to.row<std::byte>(first), to.pitch});
     }
-    for (int64_t row = end; row < steps.count; ++row)
-      std::fill_n(out.row<float>(row) + done, channels.count, 0.0F);
+    for (int64_t row = end; row < steps.count; ++row) std::fill_n(to.row<std::byte>(row), bytes, fill_);
     done += channels.count;
   }
 }

@@ -8,8 +8,10 @@ namespace ingot::cpu {
 /// Reads the left operand of a convolution, a patch of the image for each row, as plain copies.
 class ImageReader {
  public:
-  /// Nothing if the operand is not a stencil over contiguous channels.
-  static std::optional<ImageReader> match(const schedule::Kernel& kernel, const Simd& simd);
+  /// Nothing unless `image` is a stencil over contiguous channels, of floats or of bytes.
+  /// `copy` moves words, and may flip the same bits in each byte.
+  static std::optional<ImageReader> match(const schedule::Kernel& kernel, schedule::ExprId image,
+                                          TileFunction copy);
 
   /// `block` has the depths as its lanes.
   void read(const LaunchState& launch, const Block& block, Tile out) const;
@@ -20,11 +22,19 @@ class ImageReader {
   /// For rows that differ only in their last digit, which has the values `steps`.
   void read_steps(const LaunchState& launch, const Stencil::Place& place, const Interval& steps,
                   const Interval& depths, Tile out) const;
+  void copy_bytes(int64_t rows, int64_t count, Tile from, Tile to) const;
 
   Stencil stencil_;
   std::vector<Digit> row_digits_;
   int64_t channels_;
   TileFunction copy_;
+  int64_t element_bytes_ = 4;
+  /// What `copy_` does to each byte.
+  std::byte flip_{};
+  std::byte fill_{};
+  /// The steps at which no tap is in the padding. For few channels, they are worth reading apart from the
+  /// others.
+  Interval inner_steps_;
 };
 
 }  // namespace ingot::cpu

@@ -72,8 +72,9 @@ std::optional<Strategy> window_strategy(const DigitKernel& kernel, const Simd& s
   const Digit& step = rows[rows.size() - 2];
   const int64_t lanes =
       even_part(rows.back().extent, std::max(kTileChannels, kTileElements / step.extent / 16 * 16), 16);
-  Strategy strategy{
-      {step.variable, rows.back().variable, even_part(step.extent, kTileElements / lanes, 4), lanes}, {}};
+  Strategy strategy{{step.variable, rows.back().variable,
+                     even_part(step.extent, kTileElements / lanes, SlidingFold::kRowsAtOnce), lanes},
+                    {}};
   for (const ExprId reduction : rounds.front()) {
     auto window = Window::match(kernel.body, reduction, digits_of(kernel, schedule::kColumn), step,
                                 strategy.axes.lane, simd);

@@ -1,6 +1,7 @@
 #include "devices/cpu/kernels/nibble_matrix.h"
 
 #include <cstring>
+#include <numeric>
 
 #include "core/fail.h"
 #include "core/thread_pool.h"
@@ -25,7 +26,7 @@ std::optional<NibbleMatrix> NibbleMatrix::match(const schedule::Kernel& kernel,
                                                 schedule::Variable columns, schedule::Variable depth,
                                                 const CompileContext& context) {
   const bool is_one_matrix = (kernel.body.variables(weight.value) & ~(bit_of(columns) | bit_of(depth))) == 0;
-  if (context.simd.integers.multiply == nullptr || !is_one_matrix || !kernel.extents[columns].is_constant() ||
+  if (context.simd.nibbles.multiply == nullptr || !is_one_matrix || !kernel.extents[columns].is_constant() ||
       !kernel.extents[depth].is_constant() || !fixed_sources_of(kernel, weight.value, context.plan)) {
     return std::nullopt;
   }
@@ -89,6 +90,25 @@ std::shared_ptr<const PackedWeights> NibbleMatrix::pack(std::span<std::byte* con
     });
     return PackedWeights{storage};
   });
+}
+
+std::shared_ptr<const PackedWeights> NibbleMatrix::sum_columns(const PackedWeights& packed) const {
+  return shared_packing(fmt::format("sums {} {}", packed.identity.hex(), weight_offset()), sources_, [&] {
+    const auto storage = open(0).allocate(round_up(columns_, NibblePanel::kColumns) * sizeof(float));
+    std::vector<RoundedGroup> ones(groups_);
+    group(std::vector<std::int8_t>(groups_ * RoundedGroup::kSize, 1).data(), 1, ones.data());
+    multiply(packed, ones.data(), 1, 0, columns_, static_cast<float*>(storage->address), 0);
+    return PackedWeights{storage};
+  });
+}
+
+void NibbleMatrix::group(const std::int8_t* steps, float scale, RoundedGroup* out) const {
+  for (RoundedGroup* const end = out + groups_; out != end; ++out, steps += RoundedGroup::kSize) {
+    std::memcpy(out->steps, steps, RoundedGroup::kSize);
+    out->scale = scale;
+    out->bias =
+        weight_offset() * static_cast<float>(std::accumulate(steps, steps + RoundedGroup::kSize, 0)) * scale;
+  }
 }
 
 void NibbleMatrix::round(const float* row, RoundedGroup* out) const {

@@ -21,10 +21,14 @@ class NibbleMatrix {
 
   /// All plans with the same matrix share the result. `buffers` has the constants' addresses.
   std::shared_ptr<const PackedWeights> pack(std::span<std::byte* const> buffers) const;
+  /// The sum of each column's weights, as floats.
+  std::shared_ptr<const PackedWeights> sum_columns(const PackedWeights& packed) const;
 
   /// Of a row of activations.
   int64_t groups() const { return groups_; }
   void round(const float* row, RoundedGroup* out) const;
+  /// For a row that is steps already.
+  void group(const std::int8_t* steps, float scale, RoundedGroup* out) const;
   /// `first_column` starts a panel, and `out` is written in whole panels.
   void multiply(const PackedWeights& packed, const RoundedGroup* left, int64_t rows, int64_t first_column,
                 int64_t columns, float* out, int64_t out_pitch) const;
@@ -33,13 +37,13 @@ class NibbleMatrix {
 
  private:
   NibbleMatrix(QuantizedMatrix matrix, const Simd& simd)
-      : matrix_(std::move(matrix)), functions_(simd.integers) {}
+      : matrix_(std::move(matrix)), functions_(simd.nibbles) {}
   float weight_offset() const { return static_cast<float>(matrix_.format().offset - 8); }
   int64_t panel_bytes() const { return groups_ * NibblePanel::group_bytes(has_half_scales_); }
   void pack_column(const QuantizedRow& row, int64_t lane, std::byte* panel) const;
 
   QuantizedMatrix matrix_;
-  IntegerFunctions functions_;
+  NibbleFunctions functions_;
   WeightSources sources_;
   schedule::Variable column_variable_{};
   int64_t columns_ = 0;

@@ -3,6 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "core/fail.h"
+
 namespace ingot::cpu {
 namespace {
 
@@ -29,6 +31,26 @@ class PackedWeightsIndex {
   std::map<Digest, std::weak_ptr<const PackedWeights>> entries_;
   std::size_t sweep_at_ = 0;
 };
+
+/// Equal wherever the panels of the same weights would be. Nothing if their sizes vary.
+std::optional<std::string> panels_key(const schedule::Kernel& kernel, const Simd& simd) {
+  using namespace schedule;
+  const ExprId right = kernel.as<Contraction>().right;
+  Body body;
+  Substitution(kernel.body, body)(right);
+  const bool varies = (kernel.body.variables(right) & 1U << kBatch) != 0;
+  const Sizes extents{varies ? kernel.extents[kBatch] : Size(1), kernel.extents[kColumn],
+                      kernel.extents[kDepth]};
+  if (!are_constant(extents)) return std::nullopt;
+  std::string text = fmt::format("{} {}", simd.name, to_string(extents));
+  for (ExprId id = 0; id < body.size(); ++id) {
+    const Expr& expr = body[id];
+    text += fmt::format(";{} {} {} {} {} {} {} {} {}", static_cast<int>(expr.kind), name_of(expr.dtype),
+                        static_cast<int>(expr.op), expr.operands[0], expr.operands[1], expr.operands[2],
+                        expr.literal.bits(), to_string(expr.index), expr.extent);
+  }
+  return text;
+}
 
 }  // namespace
 
@@ -59,8 +81,20 @@ std::shared_ptr<const PackedWeights> shared_packing(std::string key, const Weigh
   if (auto known = index.find(digest)) return known;
   const auto weights = std::make_shared<PackedWeights>(make());
   weights->sources = sources;
+  weights->identity = digest;
   index.add(digest, weights);
   return weights;
+}
+
+std::shared_ptr<const PackedWeights> shared_right_operand(
+    const std::string& layout, const schedule::Kernel& kernel, const CompileContext& context,
+    const std::function<PackedWeights(const schedule::Kernel&)>& make) {
+  const auto sources = fixed_sources_of(kernel, kernel.as<schedule::Contraction>().right, context.plan);
+  const std::optional<std::string> key = sources ? panels_key(kernel, context.simd) : std::nullopt;
+  if (!key) return nullptr;
+  return shared_packing(layout + *key, sources.value(), [&] {
+    return make(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes));
+  });
 }
 
 }  // namespace ingot::cpu

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/fail.h"
 #include "core/thread_pool.h"
 #include "devices/cpu/backend.h"
 #include "devices/cpu/vm/builder.h"
@@ -27,24 +26,13 @@ std::optional<QuantizedMatrix> as_quantized_matrix(const Kernel& kernel, ExprId 
   return weight != nullptr ? QuantizedMatrix::match(kernel, *weight, depth, simd) : std::nullopt;
 }
 
-/// Equal wherever the panels of the same weights would be. Nothing unless all that it reads is float32.
-std::optional<std::string> panels_key(const Kernel& kernel, const Simd& simd) {
-  const ExprId right = kernel.as<schedule::Contraction>().right;
-  schedule::Body body;
-  schedule::Substitution(kernel.body, body)(right);
-  const bool varies = (kernel.body.variables(right) & bit_of(kBatch)) != 0;
-  const Sizes extents{varies ? kernel.extents[kBatch] : Size(1), kernel.extents[kColumn],
-                      kernel.extents[kDepth]};
-  if (!are_constant(extents)) return std::nullopt;
-  std::string text = fmt::format("{} {}", simd.name, to_string(extents));
-  for (ExprId id = 0; id < body.size(); ++id) {
-    const Expr& expr = body[id];
-    if (expr.kind == Expr::Kind::Load && expr.dtype != DType::Float32) return std::nullopt;
-    text += fmt::format(";{} {} {} {} {} {} {} {} {}", static_cast<int>(expr.kind), name_of(expr.dtype),
-                        static_cast<int>(expr.op), expr.operands[0], expr.operands[1], expr.operands[2],
-                        expr.literal.bits(), to_string(expr.index), expr.extent);
+bool reads_only_float32(const Kernel& kernel, ExprId value) {
+  const std::vector<bool> is_read = kernel.body.reachable({value});
+  for (ExprId id = 0; id < kernel.body.size(); ++id) {
+    const Expr& expr = kernel.body[id];
+    if (is_read[id] && expr.kind == Expr::Kind::Load && expr.dtype != DType::Float32) return false;
   }
-  return text;
+  return true;
 }
 
 PackedWeights pack_all_panels(const Kernel& kernel, const CompileContext& context,
@@ -127,13 +115,11 @@ Tile PanelPacker::read(LaunchState& launch, std::byte* scratch, const Block& blo
 
 std::shared_ptr<const PackedWeights> pack_float_panels(const Kernel& kernel, const CompileContext& context,
                                                        std::span<std::byte* const> buffers) {
-  if (!kernel.is<schedule::Contraction>()) return nullptr;
-  const auto sources = fixed_sources_of(kernel, kernel.as<schedule::Contraction>().right, context.plan);
-  const std::optional<std::string> key = sources ? panels_key(kernel, context.simd) : std::nullopt;
-  if (!key) return nullptr;
-  return shared_packing(*key, sources.value(), [&] {
-    return pack_all_panels(kernel.has_constant_sizes() ? kernel : kernel.at(context.sizes), context, buffers);
-  });
+  if (!kernel.is<schedule::Contraction>() ||
+      !reads_only_float32(kernel, kernel.as<schedule::Contraction>().right))
+    return nullptr;
+  return shared_right_operand("floats", kernel, context,
+                              [&](const Kernel& sized) { return pack_all_panels(sized, context, buffers); });
 }
 
 }  // namespace ingot::cpu

@@ -81,10 +81,43 @@ HWY_INLINE Tile second_input(const TileOperands& tiles) {
   return tiles.in[std::is_same_v<Fold, DotFolder> ? 1 : 0];
 }
 
+/// A matrix times a vector. Memory is quicker with several streams, so the four rows are far apart. Returns how many it did.
+template <class First>
+int64_t multiply_rows_by_fours(const TileOperands& tiles) {
+  using Element = typename First::Element;
+  const int64_t quarter = tiles.rows / 4;
+  const int64_t rest = tiles.lanes & (kLanes - 1);
+  const int64_t whole = tiles.lanes - rest;
+  const float* const vector = tiles.in[1].row<float>(0);
+  for (int64_t row = 0; row < quarter; ++row) {
+    const Element* rows[4];
+    Floats totals[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+      rows[i] = tiles.in[0].row<Element>(row + i * quarter);
+      totals[i] = rest == 0 ? hn::Zero(kFloat) : hn::Mul(First::load(rows[i] + whole, rest), load_first(vector + whole, rest));
+    }
+    for (int64_t lane = 0; lane < whole; lane += kLanes) {
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) {
+        prefetch_to_second_level(reinterpret_cast<const char*>(rows[i] + lane) + 2048);
+        totals[i] = fold_step<DotFolder, First>(totals[i], rows[i], vector, lane);
+      }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) *tiles.out.row<float>(row + i * quarter) += hn::GetLane(hn::SumOfLanes(kFloat, totals[i]));
+  }
+  return 4 * quarter;
+}
+
 template <class Fold, class First = StoredFloats>
 void fold_lanes(const TileOperands& tiles) {
   const Tile second = second_input<Fold>(tiles);
-  for (int64_t row = 0; row < tiles.rows; ++row) {
+  int64_t row = 0;
+  if constexpr (std::is_same_v<Fold, DotFolder>) {
+    if (second.pitch == 0) row = multiply_rows_by_fours<First>(tiles);
+  }
+  for (; row < tiles.rows; ++row) {
     const Floats total = fold_one_row<Fold, First>(tiles.in[0].row<typename First::Element>(row),
                                                    second.row<float>(row), tiles.lanes);
     float& out = *tiles.out.row<float>(row);

@@ -37,8 +37,9 @@ HWY_INLINE Floats moderate_exp(Floats x) {
   return hn::Mul(parts.mantissa, power_of_two(parts.exponent));
 }
 
-/// Keeps NaN, which hn::Min does on some processors only.
+/// Keeps NaN, which hn::Min does on x86 if it comes second.
 HWY_INLINE Floats at_most(Floats x, float limit) {
+  if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) return hn::Min(splat(limit), x);
   return hn::IfThenElse(hn::Gt(x, splat(limit)), splat(limit), x);
 }
 
@@ -52,9 +53,15 @@ HWY_INLINE Floats exponential(Floats x) {
   return hn::IfThenZeroElse(vanishes, hn::Mul(scaled, power_of_two(hn::Sub(parts.exponent, half))));
 }
 
-HWY_INLINE Floats sigmoid(Floats x) {
-  return hn::Div(splat(1.0F), hn::Add(splat(1.0F), exponential(hn::Neg(x))));
+/// 1 + exp(-x).
+HWY_INLINE Floats logistic_divisor(Floats x) {
+  // Beyond these limits the sum is 1 or infinite. Twice a lower power reaches the highest one.
+  const SplitExp parts = split_exp(at_most(hn::Neg(at_most(x, 80.0F)), 89.0F));
+  const Floats half = hn::Mul(parts.mantissa, power_of_two(hn::Sub(parts.exponent, hn::Set(kInt, 1))));
+  return hn::MulAdd(half, splat(2.0F), splat(1.0F));
 }
+
+HWY_INLINE Floats sigmoid(Floats x) { return hn::Div(splat(1.0F), logistic_divisor(x)); }
 
 HWY_INLINE Floats hyperbolic_tangent(Floats x) {
   const Floats size = at_most(hn::Abs(x), 10.0F);

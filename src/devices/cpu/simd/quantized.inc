@@ -46,6 +46,48 @@ struct GroupParameters {
   }
 };
 
+/// For groups that end within a pair of vectors. Calls `visit(depth, a, b)` with the scaled weights, in the order of Unpacker.
+template <int kBits, bool kPlain, class Visit>
+HWY_INLINE void visit_uneven_groups(const QuantizedRow& row, int64_t first, int64_t count, const Visit& visit) {
+  const int64_t size = row.format->group_size;
+  const Floats inverse = splat(1.0F / static_cast<float>(size));
+  const Floats middles = hn::MulAdd(hn::Iota(kFloat, 0), splat(kBits == 4 ? 2 : 1), splat(0.5F));
+  for (int64_t depth = first; depth < first + count;) {
+    const int64_t stop = std::min(first + count, depth + std::max(32 * size & -(2 * kLanes), 2 * kLanes));
+    const int64_t present = ceil_div(stop, size) - depth / size;
+    const GroupParameters parameters(row, depth / size, present, true);
+    // A vector is loaded from any group on.
+    float scales[GroupParameters::kMost] = {};
+    float biases[GroupParameters::kMost] = {};
+    std::copy_n(parameters.scales, present, scales);
+    std::copy_n(parameters.biases, present, biases);
+    for (int64_t group = 0, within = depth % size; depth < stop; depth += 2 * kLanes) {
+      const auto scaled = [&](Floats steps, int64_t start) HWY_ATTR {
+        const Floats places = hn::Add(middles, splat(static_cast<float>(start)));
+        const auto groups = hn::IndicesFromVec(kFloat, hn::ConvertTo(kInt, hn::Mul(places, inverse)));
+        if (!kPlain) steps = hn::Add(steps, hn::TableLookupLanes(hn::LoadU(kFloat, biases + group), groups));
+        return hn::Mul(steps, hn::TableLookupLanes(hn::LoadU(kFloat, scales + group), groups));
+      };
+      Floats a;
+      Floats b;
+      Unpacker<kBits, kPlain>::load(row, depth, hn::Zero(kFloat), a, b);
+      visit(depth, scaled(a, within), scaled(b, kBits == 4 ? within : within + kLanes));
+      for (within += 2 * kLanes; within >= size; within -= size) ++group;
+    }
+  }
+}
+
+template <int kBits, bool kPlain>
+float dot_in_uneven_groups(const QuantizedRow& row, const float* vector, int64_t count) {
+  Floats sum_a = hn::Zero(kFloat);
+  Floats sum_b = sum_a;
+  visit_uneven_groups<kBits, kPlain>(row, 0, count, [&](int64_t depth, Floats a, Floats b) HWY_ATTR {
+    sum_a = hn::MulAdd(a, hn::LoadU(kFloat, vector + depth), sum_a);
+    sum_b = hn::MulAdd(b, hn::LoadU(kFloat, vector + depth + kLanes), sum_b);
+  });
+  return hn::GetLane(hn::SumOfLanes(kFloat, hn::Add(sum_a, sum_b)));
+}
+
 /// Small groups are short loops, so the usual size, `kSize`, is known when compiling; 0 stands for any.
 template <int kBits, bool kPlain, int64_t kSize>
 float dot_in_groups(const QuantizedRow& row, const float* vector, int64_t count) {
@@ -86,6 +128,7 @@ float dot_in_groups(const QuantizedRow& row, const float* vector, int64_t count)
 
 template <int kBits, bool kPlain>
 float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count) {
+  if (row.format->group_size % (2 * kLanes) != 0) return dot_in_uneven_groups<kBits, kPlain>(row, vector, count);
   return row.format->group_size == 32 ? dot_in_groups<kBits, kPlain, 32>(row, vector, count)
                                       : dot_in_groups<kBits, kPlain, 0>(row, vector, count);
 }
@@ -93,6 +136,16 @@ float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count)
 template <int kBits, bool kPlain>
 void dequantize(const QuantizedRow& row, int64_t first, int64_t count, float* out) {
   const int64_t size = row.format->group_size;
+  const auto store = [&](int64_t depth, Floats a, Floats b) HWY_ATTR {
+    if constexpr (kBits == 4) {
+      if (row.format->high_first) std::swap(a, b);
+      hn::StoreInterleaved2(a, b, kFloat, out + (depth - first));
+    } else {
+      hn::StoreU(a, kFloat, out + (depth - first));
+      hn::StoreU(b, kFloat, out + (depth - first) + kLanes);
+    }
+  };
+  if (size % (2 * kLanes) != 0) return visit_uneven_groups<kBits, kPlain>(row, first, count, store);
   const int64_t end = first + count;
   for (int64_t depth = first; depth < end;) {
     const int64_t first_group = depth / size;
@@ -102,17 +155,11 @@ void dequantize(const QuantizedRow& row, int64_t first, int64_t count, float* ou
       const Floats bias = splat(kPlain ? 0 : parameters.biases[group]);
       const Floats scale = splat(parameters.scales[group]);
       for (const int64_t stop = std::min(end, (first_group + group + 1) * size); depth < stop;
-           depth += 2 * kLanes, out += 2 * kLanes) {
+           depth += 2 * kLanes) {
         Floats a;
         Floats b;
         Unpacker<kBits, kPlain>::load(row, depth, bias, a, b);
-        if constexpr (kBits == 4) {
-          if (row.format->high_first) std::swap(a, b);
-          hn::StoreInterleaved2(hn::Mul(a, scale), hn::Mul(b, scale), kFloat, out);
-        } else {
-          hn::StoreU(hn::Mul(a, scale), kFloat, out);
-          hn::StoreU(hn::Mul(b, scale), kFloat, out + kLanes);
-        }
+        store(depth, hn::Mul(a, scale), hn::Mul(b, scale));
       }
     }
   }

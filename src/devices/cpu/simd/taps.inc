@@ -70,13 +70,15 @@ void copy_floats(const TileOperands& tiles) {
       hn::StoreU(hn::LoadU(kFloat, in.row<float>(row) + lane), kFloat, out.row<float>(row) + lane);
     }
   }
-  // The colours of one pixel need no mask.
-  if (rest == 4) {
-    for (int64_t row = 0; row < rows; ++row)
-      std::memcpy(out.row<float>(row) + whole, in.row<float>(row) + whole, 16);
-    return;
-  }
-  for (int64_t row = 0; rest != 0 && row < rows; ++row) {
-    store_first(load_first(in.row<float>(row) + whole, rest), out.row<float>(row) + whole, rest);
-  }
+  // Two copies that overlap need no mask, which is slow to store through on some processors.
+  const auto copy_ends = [&]<int64_t kCount>(std::integral_constant<int64_t, kCount>) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (const int64_t lane : {whole, whole + rest - kCount})
+        std::memcpy(out.row<float>(row) + lane, in.row<float>(row) + lane, kCount * sizeof(float));
+    }
+  };
+  if (rest >= 8) return copy_ends(std::integral_constant<int64_t, 8>());
+  if (rest >= 4) return copy_ends(std::integral_constant<int64_t, 4>());
+  if (rest >= 2) return copy_ends(std::integral_constant<int64_t, 2>());
+  if (rest == 1) return copy_ends(std::integral_constant<int64_t, 1>());
 }

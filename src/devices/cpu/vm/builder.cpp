@@ -178,11 +178,11 @@ Slot Builder::compile(ExprId id) {
     case Expr::Kind::Position: return index_instruction(Code::Position, expr.index, 0);
     case Expr::Kind::InRange: return index_instruction(Code::InRange, expr.index, expr.extent);
     case Expr::Kind::Load: return load(expr);
-    case Expr::Kind::Apply: {
-      const std::optional<Chain> chain = chains_.find(id);
-      return chain ? apply(*chain) : apply(expr);
-    }
-    case Expr::Kind::Cast: return cast(value(expr.operands[0]), body_[expr.operands[0]].dtype, expr.dtype);
+    case Expr::Kind::Apply:
+    case Expr::Kind::Cast:
+      if (const std::optional<Chain> chain = chains_.find(id)) return apply(*chain, expr.dtype);
+      if (expr.kind == Expr::Kind::Apply) return apply(expr);
+      return cast(value(expr.operands[0]), body_[expr.operands[0]].dtype, expr.dtype);
     case Expr::Kind::Checked:
       return emit({.code = Code::Check,
                    .element_size = 8,
@@ -231,15 +231,20 @@ Slot Builder::apply(const Expr& expr) {
   return !is_float(expr.dtype) && may_overflow(op) ? limit_to(result, expr.dtype) : result;
 }
 
-Slot Builder::apply(const Chain& chain) {
+Slot Builder::apply(const Chain& chain, DType dtype) {
   Operands operands{value(chain.source), kNoSlot, kNoSlot};
+  if (chain.reads_bytes) operands[0] = to_stored(operands[0], body_[chain.source].dtype);
   if (chain.scales) {
     operands[1] = chain.factor == kNoExpr ? literal(DType::Float32, 1.0) : value(chain.factor);
     operands[2] = chain.offset == kNoExpr ? literal(DType::Float32, -0.0) : value(chain.offset);
     operands[0] = with_lanes(operands[0], values_[operands[0]].variables | values_[operands[1]].variables |
                                               values_[operands[2]].variables);
   }
-  return emit({.constants = chain.constants, .operands = operands, .function = chain.function});
+  const Slot result = emit({.element_size = element_bytes(chain.writes_bytes ? dtype : DType::Float32),
+                            .constants = chain.constants,
+                            .operands = operands,
+                            .function = chain.function});
+  return chain.writes_bytes ? from_stored(result, dtype) : result;
 }
 
 Slot Builder::cast(Slot source, DType from, DType to) {

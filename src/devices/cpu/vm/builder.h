@@ -51,7 +51,7 @@ class Builder {
   Slot literal(DType dtype, Scalar number);
   Slot load(const schedule::Expr& expr);
   Slot apply(const schedule::Expr& expr);
-  Slot apply(const Chain& chain);
+  Slot apply(const Chain& chain, DType dtype);
   Slot cast(Slot source, DType from, DType to);
   Slot convert(Slot source, DType from, DType to);
   Slot to_stored(Slot source, DType dtype);

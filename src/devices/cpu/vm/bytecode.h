@@ -75,7 +75,7 @@ struct Instruction {
   std::uint8_t element_size = 4;
   std::uint8_t broadcast = 0;  // as in TileOperands
   std::array<std::uint8_t, 3> operand_sizes{};
-  std::array<float, 2> constants{};
+  std::array<float, 4> constants{};
   std::array<Slot, 3> operands{kNoSlot, kNoSlot, kNoSlot};
   Slot result = kNoSlot;
   /// If given, the result is written over this tile rather than to a register.

@@ -20,6 +20,13 @@ int64_t pitch_of(const Instruction& instruction, int64_t elements_per_row) {
   return instruction.spread == Spread::ByRow ? instruction.element_size : 0;
 }
 
+/// Reading as one what was just written as two would wait for all earlier stores, and those go to memory.
+Tile copied_in_halves(const Tile& tile) {
+  std::byte* data = tile.data;
+  asm("" : "+r"(data));
+  return {data, tile.pitch};
+}
+
 }  // namespace
 
 Machine::Machine(const Bytecode& bytecode, LaunchState& launch, std::byte* memory)
@@ -47,13 +54,14 @@ void Machine::run(const std::vector<Instruction>& instructions) {
     tiles.broadcast = instruction.broadcast;
     tiles.constants = instruction.constants;
     for (std::size_t i = 0; i < tiles.in.size(); ++i) {
-      tiles.in[i] = instruction.operands[i] == kNoSlot ? Tile{} : tiles_[instruction.operands[i]];
+      tiles.in[i] =
+          instruction.operands[i] == kNoSlot ? Tile{} : copied_in_halves(tiles_[instruction.operands[i]]);
     }
     tiles.out = instruction.destination != kNoSlot
-                    ? tiles_[instruction.destination]
+                    ? copied_in_halves(tiles_[instruction.destination])
                     : Tile{memory_ + instruction.register_offset, pitch_of(instruction, lanes)};
     execute(instruction, tiles);
-    if (instruction.result != kNoSlot) tiles_[instruction.result] = tiles.out;
+    if (instruction.result != kNoSlot) tiles_[instruction.result] = copied_in_halves(tiles.out);
   }
 }
 

@@ -30,7 +30,8 @@ ExprId load_with_neutral_padding(const Body& body, ExprId term, ReduceOp op) {
 
 /// The index of a load that is the same for all rows and contiguous in the lanes.
 std::optional<AffineIndex> weight_index(const Expr& expr, int row, int lane) {
-  if (expr.kind != Expr::Kind::Load || expr.operands[0] != kNoExpr) return std::nullopt;
+  if (expr.kind != Expr::Kind::Load || expr.operands[0] != kNoExpr || expr.dtype != DType::Float32)
+    return std::nullopt;
   const std::optional<AffineIndex> index = AffineIndex::of(expr.index);
   return index && index->stride_of(row) == 0 && index->stride_of(lane) == 1 ? index : std::nullopt;
 }
@@ -52,7 +53,7 @@ std::shared_ptr<const Window> Window::match(const Body& body, ExprId reduction,
     if (!weights_at) return nullptr;
   }
   values = load_with_neutral_padding(body, values, op);
-  if (op == ReduceOp::Product || values == kNoExpr) return nullptr;
+  if (op == ReduceOp::Product || values == kNoExpr || body[values].dtype != DType::Float32) return nullptr;
   std::optional<Stencil> stencil = Stencil::match(body, values, columns, row, lane);
   if (!stencil || stencil->taps().size() > kMostWindowTaps) return nullptr;
 
@@ -68,8 +69,56 @@ std::shared_ptr<const Window> Window::match(const Body& body, ExprId reduction,
     window->weights_ = body[weights].buffer;
     window->weight_index_ = *weights_at;
     window->weight_offsets_ = Stencil::tap_offsets(*weights_at, columns);
+    if (!columns.empty()) window->find_lines(columns.back().extent, row.extent, simd);
   }
   return window;
+}
+
+void Window::find_lines(int64_t length, int64_t steps, const Simd& simd) {
+  const std::vector<Stencil::Tap>& taps = stencil_.taps();
+  const int64_t pixel_stride = length > 1 ? taps[1].offset - taps[0].offset : 0;
+  if (pixel_stride <= 0 || stencil_.step_stride() % pixel_stride != 0) return;
+  const int64_t stride = stencil_.step_stride() / pixel_stride;
+  Lines lines{simd.sliding_fold(length, stride), length, stride, INT64_MAX, 0};
+  for (int64_t i = 0; i < length; ++i) {
+    if (taps[i].first_step >= taps[i].end_step) continue;
+    lines.first_pixel = std::min(lines.first_pixel, taps[i].first_step * stride + i);
+    lines.end_pixel = std::max(lines.end_pixel, (taps[i].end_step - 1) * stride + i + 1);
+  }
+  if (lines.fold == nullptr || lines.end_pixel == 0) return;
+  for (int64_t i = 0; i < std::ssize(taps); ++i) {
+    const auto step_at = [&](int64_t pixel) {
+      return std::min(ceil_div(std::max<int64_t>(pixel - i % length, 0), stride), steps);
+    };
+    const int64_t first = step_at(lines.first_pixel);
+    const int64_t end = step_at(lines.end_pixel);
+    const Stencil::Tap& tap = taps[i];
+    const bool agrees =
+        first < end ? tap.first_step == first && tap.end_step == end : tap.first_step >= tap.end_step;
+    if (!agrees || tap.bound_offsets != taps[i - i % length].bound_offsets) return;
+  }
+  lines_ = lines;
+}
+
+void Window::fold_lines(const Stencil::Place& place, const float* source, const float* weights,
+                        int64_t first_step, const TileOperands& tiles) const {
+  const std::vector<Stencil::Tap>& taps = stencil_.taps();
+  std::array<TapFold::Tap, kMostWindowTaps> inside;
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < taps.size(); i += lines_.length) {
+    if (stencil_.reaches(place, taps[i]))
+      inside[count++] = {source + (place.offset + taps[i].offset), weights + weight_offsets_[i]};
+  }
+  const int64_t skipped = first_step * lines_.stride;
+  lines_.fold({tiles.rows,
+               tiles.lanes,
+               {inside.data(), count},
+               taps[1].offset - taps[0].offset,
+               weight_offsets_[1] - weight_offsets_[0],
+               lines_.first_pixel - skipped,
+               std::min(lines_.end_pixel - skipped, (tiles.rows - 1) * lines_.stride + lines_.length),
+               tiles.out.row<float>(0),
+               tiles.out.float_pitch()});
 }
 
 void Window::fold(const int64_t* values, std::span<std::byte* const> buffers,
@@ -80,6 +129,7 @@ void Window::fold(const int64_t* values, std::span<std::byte* const> buffers,
       weights_ < 0 ? nullptr : reinterpret_cast<const float*>(buffers[weights_]) + weight_index_.at(values);
   const std::vector<Stencil::Tap>& taps = stencil_.taps();
   const int64_t first_row = values[row_variable_];
+  if (lines_.fold != nullptr) return fold_lines(place, source, weights, first_row, tiles);
   std::array<TapFold::Tap, kMostWindowTaps> inside;
   auto edge = edges_.begin();
   for (int64_t row = 0; row < tiles.rows;) {

@@ -21,6 +21,20 @@ class Window {
   void fold(const int64_t* values, std::span<std::byte* const> buffers, const TileOperands& tiles) const;
 
  private:
+  /// Sets `lines_` if the taps come in lines of `length` that slide along the steps.
+  void find_lines(int64_t length, int64_t steps, const Simd& simd);
+  void fold_lines(const Stencil::Place& place, const float* source, const float* weights, int64_t first_step,
+                  const TileOperands& tiles) const;
+
+  struct Lines {
+    SlidingFunction fold = nullptr;
+    int64_t length = 0;
+    int64_t stride = 0;  // in pixels
+    /// The pixels inside the array, counted from the first tap of step 0.
+    int64_t first_pixel = 0;
+    int64_t end_pixel = 0;
+  };
+
   Stencil stencil_;
   int row_variable_;
   TapFunction fold_taps_ = nullptr;
@@ -29,6 +43,7 @@ class Window {
   schedule::BufferId weights_ = -1;  // none in a pool
   AffineIndex weight_index_;
   std::vector<int64_t> weight_offsets_;
+  Lines lines_;
 };
 
 }  // namespace ingot::cpu

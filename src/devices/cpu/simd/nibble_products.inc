@@ -1,6 +1,6 @@
 // Products of 4-bit weights and activations that are rounded to 8 bits. simd.h has the layouts.
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
 
 void round_to_bytes(const float* values, int64_t groups, float weight_offset, RoundedGroup* out) {
   constexpr int64_t kVectors = RoundedGroup::kSize / kLanes;
@@ -29,7 +29,7 @@ void round_to_bytes(const float* values, int64_t groups, float weight_offset, Ro
 
 // NOLINTBEGIN(portability-simd-intrinsics): older releases of Highway have no products of bytes
 /// Some columns of a panel, one in each 32-bit lane. The sums of a group fit in 16 bits.
-struct ByteColumns {
+struct NarrowColumns {
 #if HWY_TARGET == HWY_NEON
   static constexpr int kRows = 2;
   using FloatTag = hn::FixedTag<float, 4>;
@@ -73,49 +73,66 @@ struct ByteColumns {
 };
 // NOLINTEND(portability-simd-intrinsics)
 
-template <int Rows, bool kHalfScales>
+/// The same with the processor's dot products.
+struct DotColumns {
+  static constexpr int kRows = kLanes / 2;
+  using FloatTag = Tag<float>;
+  using Bytes = Ints;
+  using Sums = Ints;
+
+  static HWY_INLINE Sums no_sums() { return hn::Zero(kInt); }
+  static HWY_INLINE Bytes nibbles(const std::byte* at, bool high) {
+    const Ints both = hn::LoadU(kInt, reinterpret_cast<const int32_t*>(at));
+    return hn::And(high ? hn::ShiftRight<4>(both) : both, hn::Set(kInt, 0x0F0F0F0F));
+  }
+  static HWY_INLINE Bytes repeated(int32_t four) { return hn::Set(kInt, four); }
+  static HWY_INLINE Sums add_products(Sums sums, Bytes weights, Bytes steps) { return QuadDot::add(sums, weights, steps); }
+  static HWY_INLINE Floats totals(Sums sums) { return integer_to_float(sums); }
+};
+
+template <class Columns, int Rows, bool kHalfScales>
 void multiply_nibble_rows(const NibbleProduct& product, int64_t first_row) {
-  constexpr ByteColumns::FloatTag kTag;
+  constexpr typename Columns::FloatTag kTag;
   constexpr int kWidth = hn::MaxLanes(kTag);
   constexpr int kVectors = NibblePanel::kColumns / kWidth;
   constexpr int kTiles = Rows * kVectors;
   const int64_t groups = product.groups;
   const RoundedGroup* left = product.left + first_row * groups;
   const std::byte* right = product.right;
-  hn::Vec<ByteColumns::FloatTag> results[kTiles];
+  hn::Vec<typename Columns::FloatTag> results[kTiles];
 #pragma GCC unroll 8
   for (int i = 0; i < kTiles; ++i) results[i] = hn::Zero(kTag);
 
   for (const RoundedGroup* const end = left + groups; left != end; ++left, right += NibblePanel::group_bytes(kHalfScales)) {
-    ByteColumns::Sums sums[kTiles];
+    typename Columns::Sums sums[kTiles];
 #pragma GCC unroll 8
-    for (int i = 0; i < kTiles; ++i) sums[i] = ByteColumns::no_sums();
+    for (int i = 0; i < kTiles; ++i) sums[i] = Columns::no_sums();
 #pragma GCC unroll 8
     for (int step = 0; step < 8; ++step) {
       const std::byte* const words = right + step / 2 * 4 * NibblePanel::kColumns;
       if (Rows == 1 && step < 5) __builtin_prefetch(right + 2048 + step * 64);
-      ByteColumns::Bytes weights[kVectors];
+      typename Columns::Bytes weights[kVectors];
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) weights[v] = ByteColumns::nibbles(words + v * 4 * kWidth, step % 2 == 1);
+      for (int v = 0; v < kVectors; ++v) weights[v] = Columns::nibbles(words + v * 4 * kWidth, step % 2 == 1);
 #pragma GCC unroll 4
       for (int row = 0; row < Rows; ++row) {
         int32_t four = 0;
         std::memcpy(&four, left[row * groups].steps + 4 * step, sizeof four);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v)
-          sums[row * kVectors + v] = ByteColumns::add_products(sums[row * kVectors + v], weights[v], ByteColumns::repeated(four));
+          sums[row * kVectors + v] = Columns::add_products(sums[row * kVectors + v], weights[v], Columns::repeated(four));
       }
     }
     const std::byte* const stored = right + NibblePanel::kWeightBytes;
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
-      const hn::Rebind<hwy::float16_t, ByteColumns::FloatTag> half;
+      const hn::Rebind<hwy::float16_t, typename Columns::FloatTag> half;
       const auto scales = kHalfScales ? hn::PromoteTo(kTag, hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(stored) + v * kWidth))
                                       : hn::LoadU(kTag, reinterpret_cast<const float*>(stored) + v * kWidth);
 #pragma GCC unroll 4
       for (int row = 0; row < Rows; ++row) {
         const RoundedGroup& group = left[row * groups];
-        const auto sum = hn::MulAdd(ByteColumns::totals(sums[row * kVectors + v]), hn::Set(kTag, group.scale), hn::Set(kTag, group.bias));
+        const auto sum = hn::MulAdd(Columns::totals(sums[row * kVectors + v]), hn::Set(kTag, group.scale), hn::Set(kTag, group.bias));
         results[row * kVectors + v] = hn::MulAdd(sum, scales, results[row * kVectors + v]);
       }
     }
@@ -125,17 +142,19 @@ void multiply_nibble_rows(const NibbleProduct& product, int64_t first_row) {
     hn::StoreU(results[i], kTag, product.out + (first_row + i / kVectors) * product.out_pitch + i % kVectors * kWidth);
 }
 
-template <bool kHalfScales>
+template <class Columns, bool kHalfScales>
 void multiply_nibbles_with(const NibbleProduct& product) {
   int64_t row = 0;
-  for (; row + ByteColumns::kRows <= product.rows; row += ByteColumns::kRows)
-    multiply_nibble_rows<ByteColumns::kRows, kHalfScales>(product, row);
-  for (; row + 2 <= product.rows; row += 2) multiply_nibble_rows<2, kHalfScales>(product, row);
-  if (row < product.rows) multiply_nibble_rows<1, kHalfScales>(product, row);
+  for (; row + Columns::kRows <= product.rows; row += Columns::kRows)
+    multiply_nibble_rows<Columns, Columns::kRows, kHalfScales>(product, row);
+  for (; row + 4 <= product.rows && Columns::kRows > 4; row += 4) multiply_nibble_rows<Columns, Columns::kRows / 2, kHalfScales>(product, row);
+  for (; row + 2 <= product.rows; row += 2) multiply_nibble_rows<Columns, 2, kHalfScales>(product, row);
+  if (row < product.rows) multiply_nibble_rows<Columns, 1, kHalfScales>(product, row);
 }
 
+template <class Columns>
 void multiply_nibbles(const NibbleProduct& product) {
-  product.has_half_scales ? multiply_nibbles_with<true>(product) : multiply_nibbles_with<false>(product);
+  product.has_half_scales ? multiply_nibbles_with<Columns, true>(product) : multiply_nibbles_with<Columns, false>(product);
 }
 
 void unpack_nibbles(const NibbleUnpacking& work) {
@@ -159,7 +178,9 @@ void unpack_nibbles(const NibbleUnpacking& work) {
   }
 }
 
-constexpr IntegerFunctions kIntegerFunctions{round_to_bytes, multiply_nibbles, unpack_nibbles};
+NibbleFunctions nibble_functions(bool has_dot_products) {
+  return {round_to_bytes, has_dot_products ? multiply_nibbles<DotColumns> : multiply_nibbles<NarrowColumns>, unpack_nibbles};
+}
 #else
-constexpr IntegerFunctions kIntegerFunctions{};
+NibbleFunctions nibble_functions(bool /*has_dot_products*/) { return {}; }
 #endif
