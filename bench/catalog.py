@@ -91,8 +91,11 @@ OPERATORS = tuple(
 # What `bench.cpu` times.
 CPU_MODELS = {
     name: Model(name, name)
-    for name in """mobilenet_v3_small efficientnet_b0 resnet50 convnext_tiny swin_tiny vit_b16 minilm bert_base
-        gpt2_prefill""".split()
+    for kind in (
+        "mobilenet_v3_small efficientnet_b0 resnet50 convnext_tiny",
+        "swin_tiny vit_b16 minilm bert_base gpt2_prefill",
+    )
+    for name in kind.split()
 }
 SETS = {
     "all": DEFAULT_MODELS + HOLD_OUT_MODELS + VARIANTS,

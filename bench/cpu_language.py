@@ -78,6 +78,12 @@ def llama_cpp_step(path: Path, threads: int) -> Step:
     return step
 
 
+def after_a_rest(step: Step, prompt: list[int], count: int) -> float:
+    """The other engine's threads spin for a while after its turn, and would take the cores."""
+    time.sleep(0.1)
+    return step(prompt, count)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.cpu_language", description=__doc__)
     parser.add_argument("work", type=Path)
@@ -92,7 +98,8 @@ def main() -> None:
     for name, length, count in [("decode", 1, NEW_TOKENS), *((f"prompt of {n}", n, 1) for n in PROMPTS)]:
         # Each prompt starts anew, so that no cache knows it. The first round compiles.
         rounds = [
-            [step([length + i] + [500] * (length - 1), count) for step in engines] for i in range(ROUNDS + 1)
+            [after_a_rest(step, [length + i] + [500] * (length - 1), count) for step in engines]
+            for i in range(ROUNDS + 1)
         ]
         own, peer = map(statistics.median, zip(*rounds[1:], strict=True))
         print(

@@ -1,4 +1,4 @@
-"""Times the PyTorch device, operator by operator and under torch.compile, beside PyTorch's own device."""
+"""Times the PyTorch device, operator by operator, beside PyTorch's own device."""
 
 import argparse
 import copy

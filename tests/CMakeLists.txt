@@ -29,6 +29,10 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
+# Kernels are cut and joined in other ways when threads abound.
+add_test(NAME Cpu.AgreesOnSixteenThreads COMMAND cpu_tests --gtest_filter=*Products*:*Interpreter/Best)
+set_tests_properties(Cpu.AgreesOnSixteenThreads PROPERTIES ENVIRONMENT INGOT_THREADS=16)
+
 add_subdirectory(drivers/stand_ins)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_subdirectory(metal/stand_in)

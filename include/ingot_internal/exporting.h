@@ -28,6 +28,8 @@ ops::Function read_function(const std::string& path, const std::string& method,
                             const std::vector<std::string>& data_files);
 /// A copy on the CPU of a constant's value or a state's first value, if the variable has one.
 std::optional<Tensor> stored_value(const ops::Variable& variable);
+/// Makes the variable a constant that refers to a row-major tensor on the CPU.
+void set_stored_value(ops::Variable& variable, const Tensor& value);
 
 /// The outputs of a function's first call, by the interpreter.
 std::vector<Tensor> interpret_function(const ops::Function& function, std::span<const Tensor> arguments);

@@ -140,6 +140,10 @@ void bind_function(nb::module_& module) {
              self.variables.at(variable).type.shape = std::move(bounds);
              self.variables.at(variable).dynamic = true;
            })
+      .def("set_weight",
+           [](ops::Function& self, ops::VariableId variable, const Tensor& value) {
+             tools::set_stored_value(self.variables.at(variable.index), value);
+           })
       .def("copy", [](const ops::Function& self) { return self; })
       .def("mark_packed", [](ops::Function& self,
                              ops::VariableId weight) { self.variables.at(weight.index).is_packed = true; })

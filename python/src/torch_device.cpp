@@ -122,35 +122,44 @@ std::vector<void*> pointers_at(const std::vector<Address>& addresses) {
   return pointers;
 }
 
-/// A function compiled for fixed shapes, for tensors of PyTorch's own devices.
-class TorchKernel {
- public:
-  TorchKernel(const ops::Function& function, const std::string& device, std::vector<bool> on_host)
-      : method_(runtime::load_function("ingot", function, Device::open(device), Precision::Default)),
-        on_host_(std::move(on_host)) {}
+/// A function for tensors of PyTorch's own devices.
+struct TorchFunction {
+  struct Shared {
+    Method method;
+    std::mutex mutex{};
+  };
+  TorchFunction(const ops::Function& function, const std::string& device)
+      : shared(
+            new Shared{runtime::load_function("ingot", function, Device::open(device), Precision::Default)}) {
+  }
 
+  std::shared_ptr<Shared> shared;
+};
+
+/// The same at one set of shapes.
+struct TorchKernel {
   void run(const std::vector<Address>& input_addresses, const std::vector<Address>& output_addresses,
-           Address stream) {
+           Address stream) const {
+    Method& method = function.shared->method;
+    const std::lock_guard lock(function.shared->mutex);
     std::vector<Tensor> inputs;
-    for (std::size_t index = 0; index < method_.inputs().size(); ++index) {
-      const Device device = on_host_.at(index) ? Device::cpu() : method_.device();
-      inputs.push_back(wrap(input_addresses.at(index), method_.inputs()[index], device));
+    for (std::size_t i = 0; i < method.inputs().size(); ++i) {
+      const Device device = on_host.at(i) ? Device::cpu() : method.device();
+      inputs.push_back(Tensor::wrap(pointer_at(input_addresses.at(i)), method.inputs()[i].dtype,
+                                    input_shapes.at(i), device));
     }
     std::vector<Tensor> outputs;
-    for (std::size_t index = 0; index < method_.outputs().size(); ++index)
-      outputs.push_back(wrap(output_addresses.at(index), method_.outputs()[index], method_.device()));
-    const std::lock_guard lock(mutex_);
-    method_.run(inputs, outputs, pointer_at(stream));
+    for (std::size_t i = 0; i < method.outputs().size(); ++i) {
+      outputs.push_back(Tensor::wrap(pointer_at(output_addresses.at(i)), method.outputs()[i].dtype,
+                                     output_shapes.at(i), method.device()));
+    }
+    method.run(inputs, outputs, pointer_at(stream));
   }
 
- private:
-  static Tensor wrap(Address address, const TensorSpec& spec, Device device) {
-    return Tensor::wrap(pointer_at(address), spec.dtype, spec.shape, device);
-  }
-
-  std::mutex mutex_;
-  Method method_;
-  std::vector<bool> on_host_;
+  TorchFunction function;
+  std::vector<Shape> input_shapes;
+  std::vector<bool> on_host;
+  std::vector<Shape> output_shapes;
 };
 
 // Holders, since a pointer that Python had given out would need the GIL to be dropped.
@@ -255,9 +264,13 @@ void bind_torch_device(nb::module_& module) {
       .def_static(
           "empty_cache", [] { backing_memory().empty_cache(); }, Unlocked());
 
-  nb::class_<TorchKernel>(module, "TorchKernel")
-      .def(nb::init<const ops::Function&, const std::string&, std::vector<bool>>())
-      .def("run", &TorchKernel::run, nb::call_guard<LockingCall>());
+  nb::class_<TorchFunction>(module, "TorchFunction")
+      .def(nb::init<const ops::Function&, const std::string&>())
+      .def("at", [](const TorchFunction& self, std::vector<Shape> inputs, std::vector<bool> on_host,
+                    std::vector<Shape> outputs) {
+        return TorchKernel{self, std::move(inputs), std::move(on_host), std::move(outputs)};
+      });
+  nb::class_<TorchKernel>(module, "TorchKernel").def("run", &TorchKernel::run, nb::call_guard<LockingCall>());
 
   bind_eager_functions(module);
   bind_shim(module);

@@ -51,6 +51,15 @@ def test_the_speed_up_is_over_the_fastest_peer_and_a_wrong_result_has_none():
     assert (report.speed_up(model, "right"), report.speed_up(model, "wrong")) == (3, None)
 
 
+def test_compiling_is_timed_beside_exporting(tmp_path):
+    options = ["--device", "cpu", "--miniature", "--models", "resnet50"]
+    command = [sys.executable, "-m", "bench.compiled", tmp_path, *options]
+    process = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+    assert "| resnet50 | frozen |" in process.stdout
+    assert "are not frozen" not in process.stderr
+
+
 def test_the_pytorch_device_is_timed_and_checked():
     command = [
         sys.executable,

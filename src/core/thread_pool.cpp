@@ -6,6 +6,7 @@
 #include <chrono>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/fail.h"
@@ -41,11 +42,14 @@ int configured_thread_count() {
 
 }  // namespace
 
-// The caller waits only for threads that have entered the job, never for one that is asleep or descheduled:
-// whoever runs takes over the tasks of those who do not.
+// The caller waits only for tasks that have been taken, never for a thread that is asleep or descheduled:
+// whoever runs takes over the tasks of those who do not. No cache line is written by all threads, which would
+// make them queue.
 class ThreadPool::Team {
  public:
-  explicit Team(int size) : shares_(size) {}
+  static constexpr std::int64_t kMostTasks = (1 << 26) - 1;
+
+  explicit Team(int size) : members_(size) {}
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team() {
@@ -54,35 +58,50 @@ class ThreadPool::Team {
     for (std::thread& thread : threads_) thread.join();
   }
 
-  int size() const { return static_cast<int>(shares_.size()); }
+  int size() const { return static_cast<int>(members_.size()); }
 
   /// False if the team is busy.
   bool try_run(std::int64_t task_count, const void* context, Function function) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     if (!started_) start();
-    context_ = context;
-    function_ = function;
-    workers_ = static_cast<int>(std::min<std::int64_t>(size(), task_count));
-    for (int worker = 0; worker < workers_; ++worker) {
-      shares_[worker].next.store(task_count * worker / workers_, std::memory_order_relaxed);
-      shares_[worker].end = task_count * (worker + 1) / workers_;
+    const int workers = static_cast<int>(std::min<std::int64_t>(size(), task_count));
+    for (std::int64_t first = 0; first < task_count; first += kMostTasks) {
+      const std::int64_t count = std::min(kMostTasks, task_count - first);
+      job_ = {context, function, first, count > workers};
+      const std::int64_t goal = finished_by(workers) + count;
+      for (int worker = workers; worker-- > 0;) {
+        const Share share{static_cast<std::uint64_t>(count * worker / workers),
+                          static_cast<std::uint64_t>(count * (worker + 1) / workers),
+                          static_cast<std::uint64_t>(workers)};
+        members_[worker].share.store(share, std::memory_order_release);
+      }
+      announce();
+      for (int owner = 0; owner < workers; ++owner) work_off(owner, 0);
+      for (unsigned round = 1; finished_by(workers) != goal; ++round) relax(round);
     }
-    door_.store(kOpen, std::memory_order_release);
-    announce();
-    do_tasks(0);
-    door_.fetch_sub(kOpen);
-    for (unsigned round = 1; door_.load(std::memory_order_acquire) != 0; ++round) relax(round);
     busy_.store(false, std::memory_order_release);
     return true;
   }
 
  private:
-  /// A run of neighbouring tasks, so that a worker tends to find its own earlier results in its cache.
-  struct alignas(64) Share {
-    std::atomic<std::int64_t> next = 0;
-    std::int64_t end = 0;
+  /// A run of neighbouring tasks, so that a worker tends to find its own earlier results in its cache. Taking
+  /// one keeps the job from ending, and only then may the job be read.
+  struct Share {
+    std::uint64_t next : 26;
+    std::uint64_t end : 26;
+    std::uint64_t workers : 12;
   };
-  static constexpr unsigned kOpen = 1U << 31;
+  struct Member {
+    alignas(64) std::atomic<Share> share{};
+    /// In all jobs so far.
+    alignas(64) std::atomic<std::int64_t> finished = 0;
+  };
+  struct Job {
+    const void* context = nullptr;
+    Function function = nullptr;
+    std::int64_t first_task = 0;
+    bool has_spare_tasks = false;
+  };
 
   void start() {
     started_ = true;
@@ -99,52 +118,60 @@ class ThreadPool::Team {
     generation_.notify_all();
   }
 
-  void do_tasks(int worker) {
-    for (int turn = 0; turn < workers_; ++turn) {
-      Share& share = shares_[(worker + turn) % workers_];
-      while (share.next.load(std::memory_order_relaxed) < share.end) {
-        const std::int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < share.end) function_(context_, task, worker);
+  std::int64_t finished_by(int workers) const {
+    std::int64_t sum = 0;
+    for (int worker = 0; worker < workers; ++worker)
+      sum += members_[worker].finished.load(std::memory_order_acquire);
+    return sum;
+  }
+
+  /// Returns whether it ran a task of a job in which others may need help.
+  bool work_off(int owner, int worker) {
+    std::atomic<Share>& shared = members_[owner].share;
+    std::atomic<std::int64_t>& finished = members_[worker].finished;
+    bool may_help = false;
+    for (Share share = shared.load(std::memory_order_relaxed);
+         share.next < share.end && worker < share.workers;) {
+      Share rest = share;
+      ++rest.next;
+      if (!shared.compare_exchange_weak(share, rest, std::memory_order_acquire, std::memory_order_relaxed))
+        continue;
+      may_help = job_.has_spare_tasks;
+      job_.function(job_.context, job_.first_task + share.next, worker);
+      finished.store(finished.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+      share = rest;
+    }
+    return may_help;
+  }
+
+  void serve(int worker) {
+    unsigned seen = 0;
+    auto deadline = std::chrono::steady_clock::now();
+    for (unsigned round = 1;; ++round) {
+      if (work_off(worker, worker)) {
+        for (int turn = 1; turn < size(); ++turn) work_off((worker + turn) % size(), worker);
+      }
+      relax(round);
+      if (round % 64 != 0) continue;
+      const unsigned generation = generation_.load();
+      if (stopping_) return;
+      const auto now = std::chrono::steady_clock::now();
+      if (std::exchange(seen, generation) != generation) {
+        deadline = now + kSpinTime;
+      } else if (now > deadline) {
+        generation_.wait(seen);
       }
     }
   }
 
-  bool enter() {
-    unsigned door = door_.load(std::memory_order_relaxed);
-    while ((door & kOpen) != 0) {
-      if (door_.compare_exchange_weak(door, door + 1, std::memory_order_acquire)) return true;
-    }
-    return false;
-  }
-
-  unsigned await_change(unsigned seen) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (unsigned round = 1; generation_.load() == seen; ++round) {
-      relax(round);
-      if (round % 64 == 0 && std::chrono::steady_clock::now() > deadline) generation_.wait(seen);
-    }
-    return generation_.load();
-  }
-
-  void serve(int worker) {
-    for (unsigned seen = await_change(0); !stopping_; seen = await_change(seen)) {
-      if (!enter()) continue;
-      if (worker < workers_) do_tasks(worker);
-      door_.fetch_sub(1, std::memory_order_release);
-    }
-  }
-
-  std::vector<Share> shares_;
+  std::vector<Member> members_;
   std::vector<std::thread> threads_;
-  const void* context_ = nullptr;
-  Function function_ = nullptr;
-  int workers_ = 0;
+  alignas(64) Job job_;
+  alignas(64) std::atomic<bool> busy_ = false;
   bool started_ = false;
-  std::atomic<bool> busy_ = false;
-  std::atomic<bool> stopping_ = false;
+  /// Counts the jobs, for threads that sleep.
   alignas(64) std::atomic<unsigned> generation_ = 0;
-  /// kOpen while the job admits workers, plus the number inside.
-  alignas(64) std::atomic<unsigned> door_ = 0;
+  std::atomic<bool> stopping_ = false;
 };
 
 ThreadPool::ThreadPool(int thread_count) : thread_count_(std::max(thread_count, 1)) {

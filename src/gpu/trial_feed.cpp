@@ -24,9 +24,13 @@ TrialFeed::TrialFeed(TuningTarget& target, std::vector<Trial> trials, Clock::tim
 void TrialFeed::work(TuningTarget& target, Clock::time_point deadline) {
   std::exception_ptr failure;
   try {
-    for (std::size_t i = 0; Clock::now() < deadline && (i = next_++) < trials_.size();) {
+    Clock::time_point latest_start = deadline;
+    for (std::size_t i = 0; Clock::now() < latest_start && (i = next_++) < trials_.size();) {
+      const Clock::time_point start = Clock::now();
       const TuningTarget::Readiness readiness = target.prepare({trials_[i]}, deadline).front();
       const std::scoped_lock lock(mutex_);
+      longest_ = std::max(longest_, Clock::now() - start);
+      latest_start = std::min(deadline, deadline + kGrace - longest_);
       ready_[i] = readiness;
       changed_.notify_one();
     }

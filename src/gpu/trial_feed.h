@@ -18,8 +18,12 @@ class TrialFeed {
     TuningTarget::Readiness readiness;
   };
 
-  /// No compilation begins after the deadline. Without one, all end before the first is handed out, which is
-  /// quicker in sum and leaves the timing undisturbed.
+  /// How long past the deadline work that has begun may go on.
+  static constexpr std::chrono::milliseconds kGrace{400};
+
+  /// No compilation begins after the deadline, or so late that one as long as the longest so far would
+  /// outlast the grace. Without one, all end before the first is handed out, which is quicker in sum and
+  /// leaves the timing undisturbed.
   TrialFeed(TuningTarget& target, std::vector<Trial> trials, std::chrono::steady_clock::time_point deadline);
   TrialFeed(const TrialFeed&) = delete;
   TrialFeed& operator=(const TrialFeed&) = delete;
@@ -38,6 +42,7 @@ class TrialFeed {
   /// By position in `trials_`.
   std::map<std::size_t, TuningTarget::Readiness> ready_;
   std::size_t finished_workers_ = 0;
+  std::chrono::steady_clock::duration longest_{};
   std::exception_ptr failure_;
   /// Last, since destroying them waits for their work.
   std::vector<std::future<void>> workers_;

@@ -98,7 +98,6 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
   // A plan this short is mostly the cost of starting it, which no variant changes.
   constexpr double kShortestWorthTuning = 30;
   constexpr double kLeastSaving = 0.1;
-  constexpr std::chrono::milliseconds kGrace{400};
   std::vector<std::size_t> decided(groups.size());
   // This waits for the weights, whose time is not the budget's.
   const Clock::time_point before_weights = Clock::now();
@@ -114,7 +113,7 @@ std::vector<std::size_t> hold_trials(const std::vector<TuningGroup>& groups, con
 
   TrialFeed feed(target, trials, budget ? start + *budget : Clock::time_point::max());
   // What was being compiled at the deadline has to be waited for anyway.
-  const auto has_time = [&] { return !budget || Clock::now() < start + *budget + kGrace; };
+  const auto has_time = [&] { return !budget || Clock::now() < start + *budget + TrialFeed::kGrace; };
   Progress progress("tuning", trials.size());
   for (std::optional<TrialFeed::Item> item; has_time() && (item = feed.take()); progress.advance()) {
     stop_if_cancelled();

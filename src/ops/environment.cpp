@@ -25,6 +25,12 @@ Value held_constant(ir::Graph& graph, const std::shared_ptr<const ir::Weight>& w
   return constant(graph, ir::Weight::view(held_type(weight->type), weight->bytes, weight));
 }
 
+/// Does not multiply the extents, since bounds may be of any size.
+bool is_single(const Variable& variable) {
+  return std::all_of(variable.type.shape.begin(), variable.type.shape.end(),
+                     [](int64_t extent) { return extent == 1; });
+}
+
 }  // namespace
 
 void check_shape(const Variable& variable, const Sizes& shape) {
@@ -82,15 +88,14 @@ void Environment::assign(VariableId id, Value value) {
   if (variable.kind == Variable::Kind::Tensor && is_complex(variable.type.dtype) &&
       !is_complex(value.dtype())) {
     if (value.rank() == 0 || value.size(-1) != 2) fail("{} is not complex", to_string(value.type()));
-    if (variable.type.element_count() == 1 && value.element_count() == 2)
+    if (is_single(variable) && value.element_count() == 2)
       value = reshape(value, held_type(variable.type).shape);
     check_shape(variable, extents(value, 0, value.rank() - 1));
     value = cast(value, part_dtype(variable.type.dtype));
   } else if (variable.kind == Variable::Kind::Tensor) {
     // Operators treat a 0-dim tensor as a vector of one element, and some files store numbers as such
     // vectors.
-    if (variable.type.element_count() == 1 && value.element_count() == 1)
-      value = reshape(value, variable.type.shape);
+    if (is_single(variable) && value.element_count() == 1) value = reshape(value, variable.type.shape);
     check_shape(variable, value.shape());
     value = cast(value, variable.type.dtype);
   } else {

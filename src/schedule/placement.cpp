@@ -18,6 +18,7 @@ constexpr int kMaxInlineCost = 96;
 constexpr int kMaxIndexGrowth = 128;
 constexpr int kMaxRepeatedCost = 8;
 constexpr int kMaxRepeatedStaticCost = 48;
+constexpr int kLeastOuterGrowth = 2;
 
 bool needs_own_kernel(const Node& node) {
   // An inlined concatenation reads all of its pieces for each element.
@@ -75,6 +76,7 @@ class Placer {
         static_(ir::static_nodes(graph)),
         depends_on_sizes_(ir::size_dependent_nodes(graph)),
         dequantizes_(graph.size()),
+        has_other_users_(graph.size()),
         repeats_(graph.size()),
         costs_(graph.size()) {
     placement_.live = ir::live_nodes(graph);
@@ -115,6 +117,7 @@ class Placer {
       for (std::size_t position = 0; position < node.operands.size(); ++position) {
         const NodeId operand = node.operands[position];
         ++placement_.users[operand];
+        if (!node.is<op::Elementwise>()) has_other_users_[operand] = true;
         if (node.is<op::Elementwise>() && position > 0 && node.operands[position - 1] == operand) continue;
         const int reads = dequantizes_[id] || repeats_operand(node, position) ? 2
                           : ir::is_view(node)                                 ? repeats_[id]
@@ -164,6 +167,10 @@ class Placer {
     // Tables that depend on a size, such as rotary angles, could not be folded and are computed once a call.
     if (static_[id] && depends_on_sizes_[id] && cost.is_table) return false;
     if (static_[id]) return cost.operations <= kMaxRepeatedStaticCost;
+    // What combines broadcasts is much larger than all that it reads.
+    const bool is_outer = cost.largest_load * kLeastOuterGrowth <= node.type.element_count().typical();
+    if (cost.only_cheap && is_outer && !has_other_users_[id] && placement_.users[id] == 2)
+      return cost.operations <= kMaxRepeatedStaticCost;
     if (!cost.only_cheap || cost.operations > kMaxRepeatedCost) return false;
     const bool only_widens = cost.operations == 1 && node.is<op::Cast>() && !narrows(node);
     return only_widens || cost.largest_load == 1 || node.type.dtype == DType::Int64;
@@ -276,6 +283,8 @@ class Placer {
   std::vector<bool> depends_on_sizes_;
   /// The steps from the bytes that a product reads to its operand. They get no buffer.
   std::vector<bool> dequantizes_;
+  /// Other than elementwise ones.
+  std::vector<bool> has_other_users_;
   /// How often each element would be computed if the node were inlined: 0, 1, or 2 for more.
   std::vector<int> repeats_;
   std::vector<InlineCost> costs_;

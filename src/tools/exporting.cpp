@@ -38,4 +38,12 @@ std::optional<Tensor> stored_value(const ops::Variable& variable) {
   return copy;
 }
 
+void set_stored_value(ops::Variable& variable, const Tensor& value) {
+  if (value.device() != Device::cpu() || !value.is_contiguous() ||
+      TensorType{value.dtype(), value.shape()} != variable.type)
+    fail("a constant must be a row-major {} on the CPU", to_string(variable.type));
+  variable.weight =
+      ir::Weight::view(variable.type, static_cast<const std::byte*>(value.data()), value.storage());
+}
+
 }  // namespace ingot::tools

@@ -48,6 +48,18 @@ TEST(IntegerProducts, AreExactForActivationsThatNeedNoRounding) {
   }
 }
 
+TEST(IntegerProducts, OfOneStageShareTheThreads) {
+  for (const int64_t rows : {1, 13, 40}) {
+    Sample sample;
+    const ir::Value x = on_the_grid(sample, DType::Float32, rows, 512);
+    for (const int64_t columns : {270, 96, 200}) {
+      const ir::Value weight = quantized_weight(sample, DType::Float32, columns, 512, {4, 32, DType::UInt8});
+      sample.expect(ir::matmul_transposed(x, weight), accumulated(DType::Float32));
+    }
+    EXPECT_EQ(disagreement_when_rounding(sample), "") << rows << " rows";
+  }
+}
+
 TEST(IntegerProducts, RoundOtherActivationsALittle) {
   for (const int64_t rows : {1, 9}) {
     for (const double allowed : {1e-2, 1e-4}) {

@@ -79,17 +79,27 @@ class Builder:
         self._calls.append(call)
         self._steps.append((name, overload, _plain(arguments), _plain(results)))
 
+    def append_unchecked(
+        self, name: str, overload: str, arguments: list[Any], results: Sequence[VariableId]
+    ) -> None:
+        """For sizes that are not known yet. What the table cannot do then fails when it is compiled."""
+        self._calls.append(_core.Call(name, overload, arguments, results))
+
     def apply(self, name: str, arguments: list[Any], dtype: torch.dtype, shape: Sequence[int]) -> VariableId:
         result = self.declare(dtype, shape)
         self.append(name, "", arguments, [result])
         return result
 
+    def declare_number(self, is_float: bool) -> VariableId:
+        kind, dtype = (_core.Kind.Double, "float64") if is_float else (_core.Kind.Int, "int64")
+        return self._add_variable(kind, dtype, [])
+
+    def add_input(self, variable: VariableId) -> VariableId:
+        self._inputs.append(variable)
+        return variable
+
     def number_input(self, number: float) -> VariableId:
-        kind, dtype = (
-            (_core.Kind.Double, "float64") if isinstance(number, float) else (_core.Kind.Int, "int64")
-        )
-        self._inputs.append(self._add_variable(kind, dtype, []))
-        return self._inputs[-1]
+        return self.add_input(self.declare_number(isinstance(number, float)))
 
     def load(self, like: torch.Tensor) -> tuple[VariableId, VariableId]:
         """Adds an input for the memory of a tensor with this layout. Returns that and the tensor's value."""

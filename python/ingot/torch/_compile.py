@@ -1,20 +1,26 @@
 """The backend of torch.compile. A graph is one Function, unless Ingot lacks one of its operators."""
 
+import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule, Node, map_arg
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
+from ingot._errors import BadInputError, UnsupportedError
 from ingot.torch import _schemas
+from ingot.torch._builder import NotRecordableError
 from ingot.torch._fallback import warn_once
+from ingot.torch._graph_function import check_devices, formula_of, traced_tensors
 from ingot.torch._kernels import Kernel, cache, signature
 from ingot.torch._memory import aten
 from ingot.torch._recorder import Recorder
+from ingot.torch._whole_graph import WholeGraph
 
 _Values = dict[Node, Any]
 _DEVICE_TYPES = ("ingot", "cuda", "cpu")
@@ -25,12 +31,6 @@ def _evaluate(node: Node, values: _Values) -> None:
     kwargs: Any = map_arg(node.kwargs, values.__getitem__)
     target: Any = node.target
     values[node] = target(*args, **kwargs)
-
-
-def _examples(*nodes: Node) -> list[torch.Tensor]:
-    return [
-        leaf for node in nodes for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor)
-    ]
 
 
 class _NodeLeftOutError(Exception):
@@ -63,7 +63,7 @@ class _Stretch:
         metas: _Values = {}
         for node in self.nodes:
             try:
-                self._check_devices(node)
+                check_devices(node.all_input_nodes, [node], self._device)
                 for source in node.all_input_nodes:
                     if source not in metas:
                         metas[source] = tree_map_only(torch.Tensor, recorder.tensor_input, given[source])
@@ -73,17 +73,26 @@ class _Stretch:
                 raise _NodeLeftOutError(node, str(error).partition("\n")[0]) from None
         return Kernel(recorder, tensors, [metas[node] for node in self._outputs], self._device)
 
-    def _check_devices(self, node: Node) -> None:
-        read = [
-            tensor for tensor in _examples(*node.all_input_nodes) if tensor.dim() > 0 or not tensor.is_cpu
-        ]
-        for tensor in read + _examples(node):
-            if tensor.device != self._device:
-                raise ValueError(f"it uses {tensor.device}, and the graph runs on {self._device}")
+
+def _has_symbols(module: GraphModule) -> bool:
+    traced = [
+        node.meta.get("val", node.meta.get("example_value"))
+        for node in module.graph.find_nodes(op="placeholder")
+    ]
+    sizes = [
+        size for value in traced for size in (value.shape if isinstance(value, torch.Tensor) else [value])
+    ]
+    return any(isinstance(size, torch.SymInt) and not isinstance(formula_of(size), int) for size in sizes)
 
 
 class _CompiledGraph:
-    def __init__(self, module: GraphModule, example_inputs: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        module: GraphModule,
+        example_inputs: Sequence[Any],
+        freezes: bool = False,
+        is_backward: bool = False,
+    ) -> None:
         self._boxed_call = True  # asks for the inputs as one list
         graph = module.graph
         self._placeholders = graph.find_nodes(op="placeholder")
@@ -96,12 +105,53 @@ class _CompiledGraph:
             # Ingot's layouts may differ from the traced ones, and only a reshape copes with any.
             if node.target in (aten.view.default, aten._unsafe_view.default):
                 node.target = aten.reshape.default
-        devices = {tensor.device.type: tensor.device for tensor in _examples(*graph.nodes)}
+            elif node.target is torch.ops.prims.convert_element_type.default:
+                node.target, node.kwargs, node.args = (
+                    aten._to_copy.default,
+                    {"dtype": node.args[1]},
+                    node.args[:1],
+                )
+        devices = {tensor.device.type: tensor.device for tensor in traced_tensors(*graph.nodes)}
         self._device = next((devices[kind] for kind in _DEVICE_TYPES if kind in devices), torch.device("cpu"))
         self._steps: list[_Stretch | Node] = [_Stretch(calls, self._device)]
 
+        self._freezes = freezes
+        self._whole = None
+        metadata: Any = None if is_backward else torch._guards.TracingContext.get().fw_metadata
+        fixed = (
+            set(metadata.static_input_indices) - set(metadata.mutated_inp_runtime_indices)
+            if freezes
+            else set()
+        )
+        # PyTorch rebuilds a result that is a view from the memory that it is given.
+        gives_views = not is_backward and (
+            metadata.num_outputs_aliased > 0 or any(info.mutates_metadata for info in metadata.input_info)
+        )
+        if gives_views:
+            self._warn_unfrozen("a result is a view of an argument or of another result")
+        elif calls and (fixed or _has_symbols(module)):
+            self._whole = WholeGraph(graph, self._constants, self._device, sorted(fixed))
+
+    def _warn_unfrozen(self, reason: str) -> None:
+        if self._freezes:
+            warn_once(reason, f"the weights of a compiled graph are not frozen: {reason}")
+
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __call__(self, inputs: list[Any]) -> Any:
+        whole = self._whole
+        if whole is None:
+            return self._run_in_steps(inputs)
+        try:
+            return whole(inputs)
+        except (NotRecordableError, UnsupportedError, BadInputError) as error:
+            reason = str(error)
+        # If the data was at fault, this fails too.
+        results = self._run_in_steps(inputs)
+        self._whole = None
+        self._warn_unfrozen(reason)
+        return results
+
+    def _run_in_steps(self, inputs: list[Any]) -> Any:
         values = self._constants | dict(zip(self._placeholders, inputs, strict=True))
         inputs.clear()
         steps, position = self._steps, 0
@@ -125,7 +175,7 @@ class _CompiledGraph:
         op: Any = node.target
         # On Ingot's own device the operator warns for itself, if it has to leave the device.
         computes = hasattr(op, "_schema") and not (_schemas.is_random(op) or _schemas.is_view(op))
-        if computes and self._device.type != "ingot" and _examples(node):
+        if computes and self._device.type != "ingot" and traced_tensors(node):
             warn_once(op.name(), f"{op.name()} runs in PyTorch, which splits the compiled graph: {error}")
         position = stretch.nodes.index(node)
         before, after = stretch.nodes[:position], stretch.nodes[position + 1 :]
@@ -133,8 +183,33 @@ class _CompiledGraph:
         return [step for step in steps if isinstance(step, Node) or step.nodes]
 
 
-def backend(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+@functools.cache
+def _missing_operators() -> dict[Any, Any]:
+    """Their decompositions. A recording finds those as it goes, but only for one set of shapes."""
+    table = {
+        op: function
+        for op, function in core_aten_decompositions().items()
+        if hasattr(op, "_schema")
+        and not (_schemas.is_in_table(op) or _schemas.is_random(op) or _schemas.is_view(op))
+    }
+    # They may end in PyTorch's "prims".
+    prims: Any = torch.ops.prims
+    return table | {op: op.impl_aten for op in (prims.iota.default, prims.broadcast_in_dim.default)}
+
+
+def backend(
+    module: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+) -> Callable[..., Any]:
+    if unknown := set(options or ()) - {"freezing"}:
+        raise BadInputError(f"the ingot backend has no option {', '.join(sorted(unknown))}; it has freezing")
+    freezes = bool(options and options["freezing"])
+    compile_graphs = aot_autograd(
+        fw_compiler=_CompiledGraph,
+        bw_compiler=functools.partial(_CompiledGraph, is_backward=True),
+        inference_compiler=functools.partial(_CompiledGraph, freezes=freezes),
+        decompositions=_missing_operators() if freezes or _has_symbols(module) else {},
+    )
     # Ingot finds attention in its plain form, and has no use for PyTorch's fused operators.
     with sdpa_kernel(SDPBackend.MATH):
-        compiled: Callable[..., Any] = aot_autograd(fw_compiler=_CompiledGraph)(module, example_inputs)
+        compiled: Callable[..., Any] = compile_graphs(module, example_inputs)
     return compiled

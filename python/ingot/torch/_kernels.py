@@ -73,13 +73,15 @@ class Kernel:
         function = builder.finish(outputs)
         on_host = [tensor.is_cpu for tensor in inputs] + [True] * (len(function.inputs) - len(inputs))
         self._native: _core.EagerKernel | _core.TorchKernel | None = None
+        shapes = [builder.shapes[output.index] for output in outputs]
         if outputs and device.type == "ingot":
             key = builder.outline(outputs)
             family = cache.get(key) or cache.put(key, Family())
-            shapes = [builder.shapes[output.index] for output in outputs]
             self._native = family.kernel(builder, on_host, len(self._new), shapes)
         elif outputs:
-            self._native = _core.TorchKernel(function, str(device), on_host)
+            self._native = _core.TorchFunction(function, str(device)).at(
+                [shape for _, shape in builder.input_types()], on_host, shapes
+            )
 
     def teach_shim(self, varying: Sequence[int]) -> None:
         """Lets the shim repeat the call that it has passed on, which this kernel has answered."""
@@ -90,24 +92,36 @@ class Kernel:
             shim.remember(self._native, made, self._written, results, varying)
 
     def __call__(self, inputs: list[torch.Tensor], numbers: Sequence[torch.Tensor] = ()) -> Any:
-        made = [self._allocate(*layout) for layout in self._new]
-        read = [tensor.data_ptr() for tensor in (*inputs, *numbers)]
-        written = [tensor.data_ptr() for tensor in made] + [read[index] for index in self._written]
-        if isinstance(self._native, _core.EagerKernel):
-            self._native.run(read, written)
-        elif self._native:
-            is_cuda = self._device.type == "cuda"
-            self._native.run(
-                read, written, _interop.stream_for(inputs + made, str(self._device)) if is_cuda else 0
-            )
+        made = [allocate(*layout, self._device) for layout in self._new]
+        if self._native:
+            written = made + [inputs[index] for index in self._written]
+            launch(self._native, [*inputs, *numbers], written, self._device)
         sources = inputs + made
         leaves = [_resolve(leaf, sources) if type(leaf) is _Result else leaf for leaf in self._leaves]
         return tree_unflatten(leaves, self._structure)
 
-    def _allocate(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        if self._device.type == "ingot" and not shim:
-            return new_tensor(shape, strides, dtype)
-        return torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
+
+def allocate(
+    shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> torch.Tensor:
+    if device.type == "ingot" and not shim:
+        return new_tensor(shape, strides, dtype)
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
+def launch(
+    native: _core.EagerKernel | _core.TorchKernel,
+    inputs: list[torch.Tensor],
+    outputs: list[torch.Tensor],
+    device: torch.device,
+) -> None:
+    read, written = [tensor.data_ptr() for tensor in inputs], [tensor.data_ptr() for tensor in outputs]
+    if isinstance(native, _core.EagerKernel):
+        native.run(read, written)
+    else:
+        native.run(
+            read, written, _interop.stream_for(inputs + outputs, str(device)) if device.type == "cuda" else 0
+        )
 
 
 def _resolve(result: _Result, sources: list[torch.Tensor]) -> torch.Tensor:
@@ -139,6 +153,10 @@ class Cache:
             if len(self._entries) > _CAPACITY:
                 self._entries.popitem(last=False)
         return entry
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            self._entries.pop(key, None)
 
     def clear(self) -> None:
         with self._lock:

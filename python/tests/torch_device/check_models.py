@@ -156,7 +156,8 @@ def test_compile_runs_a_model_as_one_graph(kernels, place):
             result = compiled(images.to(place))
         assert result.device.type == place
         assert_close(result, model(images))
-    assert len(kernels) == 3
+    # From the second shape on, the batch is a symbol.
+    assert len(kernels) == 1
 
 
 def test_compile_trains(kernels):

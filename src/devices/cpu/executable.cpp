@@ -1,9 +1,11 @@
 #include "devices/cpu/executable.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "core/cancellation.h"
 #include "core/fail.h"
@@ -144,20 +146,22 @@ class CpuExecutable final : public Executable {
         kernels_(compiled_->kernels_at(sizes)),
         offsets_(memory.offsets),
         addresses_(compiled_->addresses()),
-        stand_ins_(addresses_.size()) {
+        stand_ins_(kMostInBatch * addresses_.size()) {
     std::size_t scratch_bytes = 0;
-    for (const auto& kernel : kernels_) {
-      const int64_t workers = std::min<int64_t>(kernel->task_count(), pool_.thread_count());
-      scratch_bytes = std::max<std::size_t>(scratch_bytes, workers * kernel->scratch_bytes());
+    for (std::size_t first = 0; first < plan_.kernels.size(); first = batches_.back().end) {
+      const Batch& batch = batches_.emplace_back(batch_from(first, kMostInBatch));
+      const int64_t workers = std::min<int64_t>(batch.task_count, pool_.thread_count());
+      scratch_bytes =
+          std::max<std::size_t>(scratch_bytes, batch.shared_bytes + workers * batch.scratch_bytes);
     }
     scratch_ = open(0).allocate(scratch_bytes);
   }
 
   void run(const Bindings& bindings) override {
     bind(bindings);
-    for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
-      if (i > 0) stop_if_cancelled();
-      run_kernel(i);
+    for (const Batch& batch : batches_) {
+      if (batch.first > 0) stop_if_cancelled();
+      run_batch(batch);
     }
   }
 
@@ -169,7 +173,7 @@ class CpuExecutable final : public Executable {
     times.reserve(plan_.kernels.size());
     for (std::size_t i = 0; i < plan_.kernels.size(); ++i) {
       const auto start = std::chrono::steady_clock::now();
-      run_kernel(i);
+      run_batch(batch_from(i, 1));
       times.push_back(
           std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count());
     }
@@ -177,6 +181,40 @@ class CpuExecutable final : public Executable {
   }
 
  private:
+  static constexpr std::size_t kMostInBatch = 4;
+
+  /// Kernels whose tasks go to the threads together.
+  struct Batch {
+    std::size_t first;
+    std::size_t end;
+    int64_t task_count = 0;
+    int64_t preparing_task_count = 0;
+    std::size_t scratch_bytes = 0;
+    std::size_t shared_bytes = 0;
+  };
+
+  const CompiledKernel& kernel_at(std::size_t index) const {
+    return *kernels_[compiled_->steps()[index].group];
+  }
+
+  /// Joins those of one stage that would each leave threads idle, unless they are too short to hand over.
+  Batch batch_from(std::size_t first, std::size_t most) const {
+    const auto is_narrow = [&](std::size_t index) {
+      return kernel_at(index).task_count() > 1 && kernel_at(index).task_count() < pool_.thread_count();
+    };
+    Batch batch{first, first};
+    do {
+      batch.task_count += kernel_at(batch.end).task_count();
+      batch.scratch_bytes = std::max(batch.scratch_bytes, kernel_at(batch.end).scratch_bytes());
+      batch.preparing_task_count += kernel_at(batch.end).preparing_task_count();
+      batch.shared_bytes += kernel_at(batch.end).shared_bytes();
+      ++batch.end;
+    } while (batch.end < std::min(plan_.kernels.size(), first + most) &&
+             plan_.kernels[batch.end].stage == plan_.kernels[first].stage && is_narrow(first) &&
+             is_narrow(batch.end));
+    return batch;
+  }
+
   void bind(const Bindings& bindings) {
     for (std::size_t id = 0; id < addresses_.size(); ++id) {
       const Buffer& buffer = plan_.buffers[id];
@@ -194,15 +232,32 @@ class CpuExecutable final : public Executable {
     }
   }
 
-  void run_kernel(std::size_t index) {
-    const Step& step = compiled_->steps()[index];
-    const CompiledKernel& kernel = *kernels_[step.group];
-    for (const auto& [named, own] : step.buffers) stand_ins_[named] = addresses_[own];
-    auto* const scratch = static_cast<std::byte*>(scratch_->address);
-    LaunchState launch{.buffers = stand_ins_, .packed = step.packed};
-    pool_.run(kernel.task_count(), [&](int64_t task, int worker) {
-      kernel.run(launch, task, scratch + worker * kernel.scratch_bytes());
-    });
+  void run_batch(const Batch& batch) {
+    std::array<LaunchState, kMostInBatch> launches;
+    auto* scratch = static_cast<std::byte*>(scratch_->address);
+    for (std::size_t i = 0; i < batch.end - batch.first; ++i) {
+      const Step& step = compiled_->steps()[batch.first + i];
+      const std::span buffers = std::span(stand_ins_).subspan(i * addresses_.size(), addresses_.size());
+      for (const auto& [named, own] : step.buffers) buffers[named] = addresses_[own];
+      launches[i].buffers = buffers;
+      launches[i].packed = step.packed;
+      if (const std::size_t bytes = kernel_at(batch.first + i).shared_bytes(); bytes > 0)
+        launches[i].shared = std::exchange(scratch, scratch + bytes);
+    }
+    const auto run_all = [&](int64_t count, auto count_of, auto work) {
+      pool_.run(count, [&](int64_t task, int worker) {
+        std::size_t index = batch.first;
+        for (; task >= (kernel_at(index).*count_of)(); ++index) task -= (kernel_at(index).*count_of)();
+        (kernel_at(index).*work)(launches[index - batch.first], task, scratch + worker * batch.scratch_bytes);
+      });
+    };
+    run_all(batch.preparing_task_count, &CompiledKernel::preparing_task_count, &CompiledKernel::prepare);
+    run_all(batch.task_count, &CompiledKernel::task_count, &CompiledKernel::run);
+    for (std::size_t index = batch.first; index < batch.end; ++index)
+      report_fault(launches[index - batch.first], index);
+  }
+
+  void report_fault(const LaunchState& launch, std::size_t index) const {
     if (!launch.has_fault) return;
     std::string operators;
     for (const int origin : plan_.kernels[index].origins) {
@@ -216,9 +271,10 @@ class CpuExecutable final : public Executable {
   std::shared_ptr<const CpuPlan> compiled_;
   const schedule::Plan& plan_;
   CompiledKernels kernels_;
+  std::vector<Batch> batches_;
   std::vector<std::size_t> offsets_;
   std::vector<std::byte*> addresses_;
-  /// The running kernel's addresses, under the numbers that its group was compiled with.
+  /// For each running kernel, its addresses under the numbers that its group was compiled with.
   std::vector<std::byte*> stand_ins_;
   std::shared_ptr<const Storage> scratch_;
 };

@@ -97,14 +97,4 @@ void check(Status status, const char* doing) {
   if (status != 0) fail_device("CUDA failed to {}: {}", doing, describe(driver(), status));
 }
 
-ContextScope::ContextScope(ContextHandle context) noexcept : entered_(driver().push_context(context) == 0) {
-  driver().exchange_capture_mode(&capture_mode_);
-}
-
-ContextScope::~ContextScope() {
-  driver().exchange_capture_mode(&capture_mode_);
-  ContextHandle left = nullptr;
-  if (entered_) driver().pop_context(&left);
-}
-
 }  // namespace ingot::cuda

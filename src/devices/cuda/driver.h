@@ -21,8 +21,9 @@ using MemoryPool = struct MemoryPoolTag*;
 inline constexpr Status kOutOfMemory = 2;
 inline constexpr Status kNotReady = 600;
 
-/// Each thread's own stream, which also orders itself after the legacy default stream.
-inline Stream thread_stream() { return reinterpret_cast<Stream>(2); }  // NOLINT(performance-no-int-to-ptr)
+/// This thread's own stream in the context of its ContextScope. It also orders itself after the legacy
+/// default stream.
+Stream thread_stream() noexcept;
 
 enum class DeviceAttribute : int {
   MultiprocessorCount = 16,
@@ -165,6 +166,7 @@ class ContextScope {
  private:
   static constexpr int kRelaxedCapture = 2;
   bool entered_;
+  ContextHandle outer_;
   int capture_mode_ = kRelaxedCapture;
 };
 

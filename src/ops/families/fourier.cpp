@@ -47,6 +47,28 @@ int64_t radix_for(int64_t length) {
   return 0;
 }
 
+/// Leaves a quarter of the terms of a stage. `z` is [count, term, rest, 1, done], and the result has the
+/// output in the place of the 1. Terms that lie a quarter apart are added first, with factors of 1 and i that
+/// repeat every four outputs, so that a thread that makes several shares that work.
+Complex with_quarters_joined(const Complex& z) {
+  const int64_t radix = z.real.size(1);
+  const auto quarter = [&](int64_t which) {
+    return z.each([&](Value terms) { return slice(terms, 1, which * radix / 4, radix / 4); });
+  };
+  const Value output = counter(*z.real.graph, radix, 3, 5);
+  const auto sign_of = [&](Value bit) { return cast(1 - bit * 2, z.real.dtype()); };
+  const auto sum_of = [](const Complex& a, const Complex& b) {
+    return Complex{a.real + b.real, a.imaginary + b.imaginary};
+  };
+  const auto with_opposite = [&](int64_t which) {
+    return sum_of(quarter(which),
+                  quarter(which + 2).each([&](Value terms) { return terms * sign_of(output % 2); }));
+  };
+  const Value sign = sign_of(output / 2 % 2);
+  const Value is_odd = cast(output % 2, z.real.dtype());
+  return sum_of(with_opposite(0), with_opposite(1) * Complex{sign * (1 - is_odd), -sign * is_odd});
+}
+
 Complex transform_rows(const Complex& rows);
 
 /// Bluestein's algorithm: a transform of any length is a convolution, which a longer transform computes.
@@ -80,11 +102,11 @@ Complex transform_rows(const Complex& rows) {
       break;
     }
     const int64_t rest = length / radix;
-    const Complex waves = roots_of_unity(rows.real, {radix, 1, radix, 1}, radix,
+    z = in_shape(z, {count, radix, rest, 1, done});
+    if (radix % 4 == 0 && radix > 4) z = with_quarters_joined(z);
+    const Complex waves = roots_of_unity(rows.real, {int64_t{z.real.size(1)}, 1, radix, 1}, radix,
                                          [&](int64_t at) { return at / radix * (at % radix); });
-    z = (in_shape(z, {count, radix, rest, 1, done}) * waves).each([](Value terms) {
-      return reduce(ReduceOp::Sum, terms, {1});
-    });
+    z = (z * waves).each([](Value terms) { return reduce(ReduceOp::Sum, terms, {1}); });
     if (rest > 1) {
       z = z * roots_of_unity(rows.real, {rest, radix, 1}, length,
                              [&](int64_t at) { return at / radix * (at % radix); });

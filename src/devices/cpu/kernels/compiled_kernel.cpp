@@ -7,11 +7,13 @@ namespace ingot::cpu {
 void CompiledKernel::share_out(int64_t count, double cycles_each, int thread_count,
                                int64_t tasks_per_thread) {
   // Below this a task is not worth handing to another core. Several tasks per thread balance the load.
-  constexpr double kLeastTaskCycles = 12000;
+  constexpr double kLeastTaskCycles = 5000;
   const int64_t most = thread_count == 1 ? 1 : std::min(count, thread_count * tasks_per_thread);
   const double worth = static_cast<double>(count) * cycles_each / kLeastTaskCycles;
   item_count_ = count;
   task_count_ = static_cast<int64_t>(std::clamp(worth, 1.0, static_cast<double>(most)));
+  // A few tasks more than threads would take twice as long.
+  if (task_count_ > thread_count && task_count_ < count) task_count_ -= task_count_ % thread_count;
 }
 
 bool scatters(const schedule::Kernel& kernel) {

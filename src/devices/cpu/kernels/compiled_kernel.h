@@ -15,7 +15,11 @@ class CompiledKernel {
   virtual ~CompiledKernel() = default;
   /// `scratch` has scratch_bytes() and is this thread's alone.
   virtual void run(LaunchState& launch, int64_t task, std::byte* scratch) const = 0;
+  /// Fills LaunchState::shared. All of these tasks end before the first of `run` begins.
+  virtual void prepare(LaunchState& /*launch*/, int64_t /*task*/, std::byte* /*scratch*/) const {}
 
+  int64_t preparing_task_count() const { return preparing_task_count_; }
+  std::size_t shared_bytes() const { return shared_bytes_; }
   int64_t task_count() const { return task_count_; }
   std::size_t scratch_bytes() const { return layout_.size(); }
 
@@ -28,6 +32,8 @@ class CompiledKernel {
   }
 
   ScratchLayout layout_;
+  int64_t preparing_task_count_ = 0;
+  std::size_t shared_bytes_ = 0;
 
  private:
   int64_t item_count_ = 1;

@@ -1,6 +1,7 @@
 #include "devices/cpu/kernels/image.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace ingot::cpu {
 
@@ -91,11 +92,21 @@ void ImageReader::read(const LaunchState& launch, const Block& block, Tile out) 
 }
 
 void ImageReader::copy_bytes(int64_t rows, int64_t count, Tile from, Tile to) const {
-  if (count >= 4) copy_({rows, count / 4, to, {from}});
-  for (int64_t i = count & -4; i < count; ++i) {
-    const std::byte flip = flip_;
-    for (int64_t row = 0; row < rows; ++row) to.row<std::byte>(row)[i] = from.row<std::byte>(row)[i] ^ flip;
-  }
+  if (count % 4 == 0) return copy_({rows, count / 4, to, {from}});
+  // The last piece overlaps the one before.
+  const auto copy_in = [&]<class Piece>(Piece every_byte) {
+    const auto flip = static_cast<Piece>(every_byte * static_cast<Piece>(flip_));
+    for (int64_t done = 0; done < count; done += sizeof(Piece)) {
+      const int64_t at = std::min<int64_t>(done, count - sizeof(Piece));
+      for (int64_t row = 0; row < rows; ++row) {
+        Piece piece{};
+        std::memcpy(&piece, from.row<std::byte>(row) + at, sizeof piece);
+        piece ^= flip;
+        std::memcpy(to.row<std::byte>(row) + at, &piece, sizeof piece);
+      }
+    }
+  };
+  count >= 8 ? copy_in(std::uint64_t{0x0101010101010101}) : copy_in(std::uint8_t{1});
 }
 
 void ImageReader::read_steps(const LaunchState& launch, const Stencil::Place& place, const Interval& steps,

@@ -11,6 +11,9 @@ using schedule::kColumn;
 using schedule::kDepth;
 using schedule::kRow;
 
+/// A narrow product gets taller strips, to spread what each strip costs.
+int64_t most_byte_rows(int64_t columns) { return columns <= 64 ? 192 : 102; }
+
 /// Reads a strip of rows once, in their whole depth, and then has the matrix's panels pass it.
 class IntegerContractionKernel final : public CompiledKernel {
  public:
@@ -18,7 +21,7 @@ class IntegerContractionKernel final : public CompiledKernel {
       : rows_(kernel.extents[kRow]),
         columns_(kernel.extents[kColumn]),
         has_nibbles_(context.packing == Packing::NibblePanels),
-        strip_rows_(has_nibbles_ ? even_part(rows_, 32, 8) : even_part(rows_, 102, 6)),
+        strip_rows_(has_nibbles_ ? even_part(rows_, 32, 8) : even_part(rows_, most_byte_rows(columns_), 6)),
         strips_(ceil_div(rows_, strip_rows_)),
         panel_width_(has_nibbles_ ? NibblePanel::kColumns : context.simd.panel_width),
         panels_(ceil_div(columns_, panel_width_)),
@@ -32,6 +35,16 @@ class IntegerContractionKernel final : public CompiledKernel {
         static_cast<double>((strip_rows_ + 8) * panel_width_ * (int64_t{kernel.extents[kDepth]} + 64)) / 64;
     share_out(all_strips * panels_, cycles, context.thread_count,
               std::clamp<int64_t>(all_strips / (4 * int64_t{context.thread_count}), 1, 4));
+    // Where many tasks meet one strip, the threads read its rows between them first.
+    if (task_count() > 2 * all_strips && all_strips == strips_ && product_->shared_row_bytes() > 0) {
+      preparing_task_count_ = std::min(rows_, task_count());
+      shared_bytes_ = round_up(rows_ * product_->shared_row_bytes(), 64);
+    }
+  }
+
+  void prepare(LaunchState& launch, int64_t task, std::byte* scratch) const override {
+    const int64_t first = rows_ * task / preparing_task_count_;
+    product_->read(launch, scratch, 0, {first, rows_ * (task + 1) / preparing_task_count_ - first});
   }
 
   void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {
@@ -42,7 +55,7 @@ class IntegerContractionKernel final : public CompiledKernel {
       const int64_t count = std::min(panels_ - first, end - item);
       const Interval columns = part_of(columns_, first * panel_width_, count * panel_width_);
       Block block{strip / strips_, part_of(rows_, strip % strips_ * strip_rows_, strip_rows_)};
-      product_->read(launch, scratch, block.batch, block.rows);
+      if (launch.shared == nullptr) product_->read(launch, scratch, block.batch, block.rows);
       for (int64_t column = columns.first; column < columns.end(); column += kColumnsAtOnce) {
         block.lanes = part_of(columns.end(), column, kColumnsAtOnce);
         product_->multiply(launch, scratch, block, sums);

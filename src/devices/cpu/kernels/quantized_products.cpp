@@ -74,9 +74,11 @@ class QuantizedProductsKernel final : public CompiledKernel {
         product.rounded_offset =
             layout_.reserve(depth_ / RoundedGroup::kSize * static_cast<int64_t>(sizeof(RoundedGroup)));
     }
-    const auto cycles =
-        static_cast<double>(kStripRows * depth_ * std::ssize(products_)) / (nibbles_.empty() ? 6 : 12);
-    share_out(ceil_div(rows_, kStripRows), cycles, scatters(kernel) ? 1 : context.thread_count);
+    // Every task prepares the vectors anew, so there are only enough to even out the threads.
+    const auto cycles = static_cast<double>(kStripRows * depth_ * std::ssize(products_)) / 6;
+    const int64_t strips = ceil_div(rows_, kStripRows);
+    share_out(strips, cycles, scatters(kernel) ? 1 : context.thread_count,
+              std::clamp<int64_t>(strips / (8 * int64_t{context.thread_count}), 1, 8));
   }
 
   void run(LaunchState& launch, int64_t task, std::byte* scratch) const override {

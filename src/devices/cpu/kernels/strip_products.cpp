@@ -21,12 +21,15 @@ class NibbleStrips : public StripProduct {
         groups_offset_(layout.reserve(most_rows * matrix_.groups() * int64_t{sizeof(RoundedGroup)})) {}
 
   void multiply(const LaunchState& launch, std::byte* scratch, const Block& block, Tile out) const override {
-    matrix_.multiply(*launch.packed.front(), groups_of(scratch, 0), block.rows.count, block.lanes.first,
-                     block.lanes.count, out.row<float>(0), out.float_pitch());
+    matrix_.multiply(*launch.packed.front(), groups_of(launch, scratch, block.rows, 0), block.rows.count,
+                     block.lanes.first, block.lanes.count, out.row<float>(0), out.float_pitch());
   }
 
  protected:
-  RoundedGroup* groups_of(std::byte* scratch, int64_t row) const {
+  RoundedGroup* groups_of(const LaunchState& launch, std::byte* scratch, const Interval& rows,
+                          int64_t row) const {
+    if (launch.shared != nullptr)
+      return reinterpret_cast<RoundedGroup*>(launch.shared) + (rows.first + row) * matrix_.groups();
     return reinterpret_cast<RoundedGroup*>(scratch + groups_offset_) + row * matrix_.groups();
   }
 
@@ -47,12 +50,15 @@ class RoundedTimesNibbles final : public NibbleStrips {
                                      context.simd, layout)),
         floats_offset_(layout.reserve_floats(kRowsAtOnce * depth_)) {}
 
+  int64_t shared_row_bytes() const override { return matrix_.groups() * int64_t{sizeof(RoundedGroup)}; }
+
   void read(LaunchState& launch, std::byte* scratch, int64_t batch, const Interval& rows) const override {
     const Tile spare = float_tile(reinterpret_cast<float*>(scratch + floats_offset_), depth_);
     for (int64_t row = 0; row < rows.count; row += kRowsAtOnce) {
       const Interval some = part_of(rows.end(), rows.first + row, kRowsAtOnce);
       const Tile left = left_.read(launch, scratch, {batch, some, {0, depth_}}, spare);
-      for (int64_t i = 0; i < some.count; ++i) matrix_.round(left.row<float>(i), groups_of(scratch, row + i));
+      for (int64_t i = 0; i < some.count; ++i)
+        matrix_.round(left.row<float>(i), groups_of(launch, scratch, rows, row + i));
     }
   }
 
@@ -77,7 +83,8 @@ class BytesTimesNibbles final : public NibbleStrips {
   void read(LaunchState& launch, std::byte* scratch, int64_t batch, const Interval& rows) const override {
     const ByteRows::Strip strip = left_.read(launch, scratch, batch, rows);
     for (int64_t row = 0; row < rows.count; ++row) {
-      matrix_.group(strip.bytes.row<std::int8_t>(row), strip.scales[row], groups_of(scratch, row));
+      matrix_.group(strip.bytes.row<std::int8_t>(row), strip.scales[row],
+                    groups_of(launch, scratch, rows, row));
       reinterpret_cast<float*>(scratch + shifts_offset_)[row] = -strip.zeros[row] * strip.scales[row];
     }
   }

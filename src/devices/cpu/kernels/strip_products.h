@@ -11,7 +11,9 @@ namespace ingot::cpu {
 class StripProduct {
  public:
   virtual ~StripProduct() = default;
-  /// Brings the rows into `scratch`.
+  /// Not 0 if rows may be read once for all threads, into LaunchState::shared.
+  virtual int64_t shared_row_bytes() const { return 0; }
+  /// Brings the rows there, or else into `scratch`.
   virtual void read(LaunchState& launch, std::byte* scratch, int64_t batch, const Interval& rows) const = 0;
   /// For the rows last read. The block starts at a panel, and `out` is written in whole panels.
   virtual void multiply(const LaunchState& launch, std::byte* scratch, const Block& block,

@@ -155,12 +155,15 @@ struct Quantizer {
   static constexpr float kRounder = 0x1.8p23F;
   Floats low;
   Floats high;
-  HWY_INLINE Vector<uint8_t> of(Floats x, Floats factor, Floats zero) const {
-    // The product must be rounded by itself, and this keeps the compiler from fusing it with the sum.
-    const Floats steps = hn::MulAdd(x, factor, hn::Zero(kFloat));
-    const Floats shifted = hn::Add(hn::Add(steps, splat(kRounder)), zero);
-    const Floats limited = hn::IfThenZeroElse(hn::IsNaN(shifted), hn::Min(hn::Max(shifted, low), high));
+
+  /// The product must be rounded by itself, and this keeps the compiler from fusing it with the sum.
+  static HWY_INLINE Floats steps_of(Floats x, Floats factor) { return hn::MulAdd(x, factor, hn::Zero(kFloat)); }
+  HWY_INLINE Vector<uint8_t> low_bytes(Floats shifted) const {
+    const Floats limited = hn::IfThenElseZero(hn::Eq(shifted, shifted), hn::Min(hn::Max(shifted, low), high));
     return hn::TruncateTo(Tag<uint8_t>(), hn::BitCast(Tag<std::uint32_t>(), limited));
+  }
+  HWY_INLINE Vector<uint8_t> of(Floats x, Floats factor, Floats zero) const {
+    return low_bytes(hn::Add(hn::Add(steps_of(x, factor), splat(kRounder)), zero));
   }
 };
 
@@ -168,11 +171,16 @@ void quantize_tile(const TileOperands& tiles) {
   map_with_parameters<uint8_t, float>(tiles, Quantizer{splat(tiles.constants[0] + Quantizer::kRounder), splat(tiles.constants[1] + Quantizer::kRounder)});
 }
 
-void quantize_sum(const TileOperands& tiles) {
+/// An even zero point settles ties in the same way if it is added along with the rounder.
+template <bool kIsZeroEven>
+void quantize_sum_with(const TileOperands& tiles) {
   const auto [low, high, scale, point] = tiles.constants;
   const Quantizer quantizer{splat(low + Quantizer::kRounder), splat(high + Quantizer::kRounder)};
   const Floats factor = splat(scale);
-  const Floats zero = splat(point);
+  const Floats zero = splat(kIsZeroEven ? point + Quantizer::kRounder : point);
+  const auto bytes_of = [&](Floats a, Floats b) HWY_ATTR {
+    return kIsZeroEven ? quantizer.low_bytes(hn::Add(Quantizer::steps_of(hn::Add(a, b), factor), zero)) : quantizer.of(hn::Add(a, b), factor, zero);
+  };
   const int64_t rest = tiles.lanes & (kLanes - 1);
   const int64_t whole = tiles.lanes - rest;
   HWY_ALIGN float spare[kLanes];
@@ -180,10 +188,15 @@ void quantize_sum(const TileOperands& tiles) {
     const float* const a = tiles.in[0].row<float>(row);
     Cursor<float> b(tiles.in[1].row<float>(row), tiles.is_broadcast(1), spare);
     auto* const out = tiles.out.row<uint8_t>(row);
-    for (int64_t lane = 0; lane < whole; lane += kLanes)
-      hn::StoreU(quantizer.of(hn::Add(hn::LoadU(kFloat, a + lane), b.next()), factor, zero), Tag<uint8_t>(), out + lane);
-    if (rest != 0) store_first<uint8_t>(quantizer.of(hn::Add(load_first(a + whole, rest), b.last(rest)), factor, zero), out + whole, rest);
+#pragma GCC unroll 4
+    for (int64_t lane = 0; lane < whole; lane += kLanes) hn::StoreU(bytes_of(hn::LoadU(kFloat, a + lane), b.next()), Tag<uint8_t>(), out + lane);
+    if (rest != 0) store_first<uint8_t>(bytes_of(load_first(a + whole, rest), b.last(rest)), out + whole, rest);
   }
+}
+
+void quantize_sum(const TileOperands& tiles) {
+  const float half = tiles.constants[3] / 2;
+  half == std::trunc(half) ? quantize_sum_with<true>(tiles) : quantize_sum_with<false>(tiles);
 }
 
 template <class Stored>

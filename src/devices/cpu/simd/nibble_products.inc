@@ -114,7 +114,7 @@ void multiply_nibble_rows(const NibbleProduct& product, int64_t first_row) {
       typename Columns::Bytes weights[kVectors];
 #pragma GCC unroll 4
       for (int v = 0; v < kVectors; ++v) weights[v] = Columns::nibbles(words + v * 4 * kWidth, step % 2 == 1);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int row = 0; row < Rows; ++row) {
         int32_t four = 0;
         std::memcpy(&four, left[row * groups].steps + 4 * step, sizeof four);
@@ -129,7 +129,7 @@ void multiply_nibble_rows(const NibbleProduct& product, int64_t first_row) {
       const hn::Rebind<hwy::float16_t, typename Columns::FloatTag> half;
       const auto scales = kHalfScales ? hn::PromoteTo(kTag, hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(stored) + v * kWidth))
                                       : hn::LoadU(kTag, reinterpret_cast<const float*>(stored) + v * kWidth);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
       for (int row = 0; row < Rows; ++row) {
         const RoundedGroup& group = left[row * groups];
         const auto sum = hn::MulAdd(Columns::totals(sums[row * kVectors + v]), hn::Set(kTag, group.scale), hn::Set(kTag, group.bias));

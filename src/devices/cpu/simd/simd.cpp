@@ -1,6 +1,7 @@
 #include "devices/cpu/simd/simd.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <numbers>

@@ -15,6 +15,8 @@ struct LaunchState {
   std::span<std::byte* const> buffers;
   /// The weights of the kernel's products, if they were packed beforehand.
   std::span<const std::shared_ptr<const PackedWeights>> packed;
+  /// What the kernel prepares for all of its tasks; null if there is no such thing.
+  std::byte* shared = nullptr;
   /// The first index that was found out of range, and its limit.
   std::atomic<bool> has_fault = false;
   int64_t faulty_index = 0;
