@@ -55,7 +55,10 @@ Coordinates cover(Kernel& kernel, const Sizes& shape) {
 class Drafter {
  public:
   Drafter(const ir::Graph& graph, const Capabilities& device)
-      : graph_(graph), placement_(place_nodes(graph, device)), buffer_of_(graph.size(), -1) {}
+      : graph_(graph),
+        device_(device),
+        placement_(place_nodes(graph, device)),
+        buffer_of_(graph.size(), -1) {}
 
   Draft run() && {
     for (std::size_t slot = 0; slot < graph_.states.size(); ++slot) {
@@ -107,7 +110,7 @@ class Drafter {
     if (node.is<ir::op::Reduce>()) {
       reduce(id, buffer);
     } else if (node.is<ir::op::MatMul>()) {
-      is_tiled_product(graph_, node) ? contract(id, buffer) : multiply_and_reduce(id, buffer);
+      is_tiled_product(graph_, node, device_) ? contract(id, buffer) : multiply_and_reduce(id, buffer);
     } else if (node.is<ir::op::Attention>()) {
       attend(id, buffer);
     } else if (node.is<ir::op::Scan, ir::op::ArgSort>()) {
@@ -333,6 +336,7 @@ class Drafter {
   }
 
   const ir::Graph& graph_;
+  const Capabilities& device_;
   Placement placement_;
   std::vector<BufferId> buffer_of_;
   Draft draft_;

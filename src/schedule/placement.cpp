@@ -29,6 +29,16 @@ bool needs_own_kernel(const Node& node) {
 
 bool reads_bytes(const Node& node) { return node.is<op::MatMul>() && node.as<op::MatMul>()->reads_bytes; }
 
+bool is_scaled_integers(const Graph& graph, NodeId id) {
+  bool is_scaled = false;
+  for (; is_float(graph[id].type.dtype); id = graph[id].operands[0]) {
+    const Node& node = graph[id];
+    is_scaled |= ir::is_element_op(node, ir::ElementOp::Mul);
+    if (!node.is<op::Reshape, op::Cast, op::Elementwise>()) return false;
+  }
+  return is_scaled;
+}
+
 int innermost_dim(const Sizes& shape) {
   int dim = static_cast<int>(shape.size()) - 1;
   while (dim > 0 && is_same(shape[dim], 1)) --dim;
@@ -182,7 +192,7 @@ class Placer {
 
   void place(NodeId id) {
     const Node& node = graph_[id];
-    if (node.is<op::MatMul>() && is_tiled_product(graph_, node)) {
+    if (node.is<op::MatMul>() && is_tiled_product(graph_, node, device_)) {
       for (NodeId operand : node.operands) {
         while (dequantizes_[operand]) operand = graph_[operand].operands[0];
         make_contiguous(operand);
@@ -294,13 +304,16 @@ class Placer {
 
 Placement place_nodes(const Graph& graph, const Capabilities& device) { return Placer(graph, device).run(); }
 
-bool is_tiled_product(const Graph& graph, const Node& product) {
+bool is_tiled_product(const Graph& graph, const Node& product, const Capabilities& device) {
   if (reads_bytes(product)) return true;
   const ValueType& left = graph[product.operands[0]].type;
   const Sizes& shape = product.type.shape;
+  // Row by row, the CPU would unpack the weights for each.
+  const int64_t most_rows =
+      !device.is_gpu && is_scaled_integers(graph, product.operands[1]) ? 2 : ir::kMostUntiledRows;
   return (left.dtype == DType::Float32 || is_half(left.dtype)) &&
-         std::min({shape[shape.size() - 2].typical(), shape.back().typical(), left.shape.back().typical()}) >
-             ir::kMostUntiledRows;
+         shape[shape.size() - 2].typical() > most_rows &&
+         std::min(shape.back().typical(), left.shape.back().typical()) > ir::kMostUntiledRows;
 }
 
 }  // namespace ingot::schedule

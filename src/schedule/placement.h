@@ -19,6 +19,6 @@ struct Placement {
 Placement place_nodes(const ir::Graph& graph, const Capabilities& device);
 
 /// Whether a MatMul is big enough in every direction, and of a dtype, for a Contraction kernel.
-bool is_tiled_product(const ir::Graph& graph, const ir::Node& product);
+bool is_tiled_product(const ir::Graph& graph, const ir::Node& product, const Capabilities& device);
 
 }  // namespace ingot::schedule

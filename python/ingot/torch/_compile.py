@@ -74,6 +74,17 @@ class _Stretch:
         return Kernel(recorder, tensors, [metas[node] for node in self._outputs], self._device)
 
 
+def _use_table_operator(node: Node) -> None:
+    # Ingot's layouts may differ from the traced ones, and only a reshape copes with any.
+    if node.target in (aten.view.default, aten._unsafe_view.default):
+        node.target = aten.reshape.default
+    # PyTorch's decompositions leave these two.
+    elif node.target is aten.true_divide.Tensor:
+        node.target = aten.div.Tensor
+    elif node.target is torch.ops.prims.convert_element_type.default:
+        node.target, node.kwargs, node.args = aten._to_copy.default, {"dtype": node.args[1]}, node.args[:1]
+
+
 def _has_symbols(module: GraphModule) -> bool:
     traced = [
         node.meta.get("val", node.meta.get("example_value"))
@@ -102,15 +113,7 @@ class _CompiledGraph:
         }
         calls = [node for node in graph.nodes if node.op == "call_function"]
         for node in calls:
-            # Ingot's layouts may differ from the traced ones, and only a reshape copes with any.
-            if node.target in (aten.view.default, aten._unsafe_view.default):
-                node.target = aten.reshape.default
-            elif node.target is torch.ops.prims.convert_element_type.default:
-                node.target, node.kwargs, node.args = (
-                    aten._to_copy.default,
-                    {"dtype": node.args[1]},
-                    node.args[:1],
-                )
+            _use_table_operator(node)
         devices = {tensor.device.type: tensor.device for tensor in traced_tensors(*graph.nodes)}
         self._device = next((devices[kind] for kind in _DEVICE_TYPES if kind in devices), torch.device("cpu"))
         self._steps: list[_Stretch | Node] = [_Stretch(calls, self._device)]
@@ -186,15 +189,12 @@ class _CompiledGraph:
 @functools.cache
 def _missing_operators() -> dict[Any, Any]:
     """Their decompositions. A recording finds those as it goes, but only for one set of shapes."""
-    table = {
+    return {
         op: function
         for op, function in core_aten_decompositions().items()
         if hasattr(op, "_schema")
         and not (_schemas.is_in_table(op) or _schemas.is_random(op) or _schemas.is_view(op))
     }
-    # They may end in PyTorch's "prims".
-    prims: Any = torch.ops.prims
-    return table | {op: op.impl_aten for op in (prims.iota.default, prims.broadcast_in_dim.default)}
 
 
 def backend(

@@ -1,5 +1,5 @@
-// The driver has a stream for each thread too, but a forked child of a thread that has used it crashes as it
-// exits.
+// The driver has a stream for each thread too, but once that is in use a forked child has been seen to
+// crash as it exits.
 #include <array>
 #include <mutex>
 #include <utility>

@@ -32,7 +32,7 @@ void multiply_block(const PanelProduct& product, int64_t first_row, const char* 
     upcoming += step;
   };
   const std::byte* const* const lines = product.lines.data();
-  const std::size_t last_line = std::min(product.lines.size(), (first_row + Rows) * lines_per_row);
+  const std::size_t last_line = std::min<std::size_t>(product.lines.size(), (first_row + Rows) * lines_per_row);
   for (std::size_t line = first_row * lines_per_row; line < last_line && left != end; ++line) {
     prefetch_to_second_level(lines[line]);
     advance();
