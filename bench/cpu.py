@@ -16,16 +16,17 @@ from pathlib import Path
 import numpy as np
 
 from bench import engine
-from bench.catalog import CPU_MODELS, Case
+from bench.catalog import CPU_MODELS, MODELS, Case
 from bench.check import allowed_error, relative_error
 from bench.cpu_peers import ONNX_RUNTIME, PEER_FILES, XNNPACK, export_for_peers
 
 INT8_MODELS = ("minilm", "resnet50")
+CHOICES = {name: m for name, m in MODELS.items() if not m.is_decoder and m.batch == 1} | CPU_MODELS
 
 
 def float32_case(name: str, work: Path, peers: list[str]) -> Case:
     """Exports each file once; PyTorch is imported only if one is missing."""
-    case = Case(CPU_MODELS[name], "float32", work / name / "model.pte", work / name)
+    case = Case(CHOICES[name], "float32", work / name / "model.pte", work / name)
     if not case.reference.exists():
         from bench.prepare import prepare
 
@@ -102,7 +103,7 @@ def print_table(title: str, cases: list[Case], peers: list[str], options: argpar
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="*", choices=CPU_MODELS, default=list(CPU_MODELS), help="in float32")
+    add("--models", nargs="*", choices=CHOICES, default=list(CPU_MODELS), help="in float32")
     add("--int8", nargs="*", choices=INT8_MODELS, default=INT8_MODELS, help="beside ONNX Runtime's int8")
     add("--xnnpack", action="store_true", help="time XNNPACK too")
     add("--ingot", type=Path, default=Path("build/ingot"))
