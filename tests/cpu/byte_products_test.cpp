@@ -18,11 +18,7 @@ namespace {
 using ir::ElementOp;
 using ir::Value;
 
-Value any_bytes(Sample& s, DType dtype, const Shape& shape) {
-  ir::Array bytes = s.noise(dtype, shape);
-  for (std::byte& byte : bytes.bytes) byte = static_cast<std::byte>(s.random.bits());
-  return s.input(std::move(bytes));
-}
+Value any_bytes(Sample& s, DType dtype, const Shape& shape) { return s.input(random_bytes(s, dtype, shape)); }
 
 Value rounded_to(DType dtype, Value x, Value zero) {
   const Value steps = ir::apply(ElementOp::Round, {x}) + zero;

@@ -1,23 +1,20 @@
 #include "support/quantized_weights.h"
 
 namespace ingot::testing {
-namespace {
 
 using ir::ElementOp;
 using ir::Value;
 
-Value random_bytes(Sample& s, DType dtype, const Shape& shape) {
+ir::Array random_bytes(Sample& s, DType dtype, const Shape& shape) {
   ir::Array bytes = s.noise(dtype, shape);
   for (std::byte& byte : bytes.bytes) byte = static_cast<std::byte>(s.random.bits());
-  return s.weight(std::move(bytes));
+  return bytes;
 }
-
-}  // namespace
 
 Value quantized_weight(Sample& s, DType dtype, int64_t columns, int64_t depth, const Quantization& format) {
   const int per_byte = 8 / format.bits;
   const int top = 1 << (format.bits - 1);
-  Value levels = random_bytes(s, format.stored, {columns, depth / per_byte, 1});
+  Value levels = s.weight(random_bytes(s, format.stored, {columns, depth / per_byte, 1}));
   if (per_byte > 1) {
     const Value field = ir::cast(ir::iota(s.graph, {per_byte}, 0), DType::Int32);
     const Value shifts =

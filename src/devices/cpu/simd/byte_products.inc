@@ -14,7 +14,9 @@ struct QuadDot {
 #elif HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
 #else
-    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(left.raw), "w"(right.raw));
+    asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sums.raw)
+        : "w"(left.raw), "w"(right.raw));
 #endif
     return sums;
   }
@@ -59,7 +61,8 @@ void multiply_byte_block(const ByteProduct& product, int64_t first_row, const ch
   for (int i = 0; i < Rows * Vectors; ++i) {
     const int row = i / Vectors;
     const int64_t lane = i % Vectors * kLanes;
-    const Floats steps = hn::NegMulAdd(splat(zeros[row]), hn::LoadU(kFloat, column_sums + lane), integer_to_float(sums[row][i % Vectors]));
+    const Floats steps = hn::NegMulAdd(splat(zeros[row]), hn::LoadU(kFloat, column_sums + lane),
+                                       integer_to_float(sums[row][i % Vectors]));
     const Floats scale = hn::Mul(splat(scales[row]), hn::LoadU(kFloat, column_sums + kWidth + lane));
     hn::StoreU(hn::Mul(steps, scale), kFloat, out + row * out_pitch + lane);
   }
@@ -72,7 +75,8 @@ constexpr auto list_byte_blocks(std::integer_sequence<int, Block...> /*all*/) {
 
 template <class Dot>
 void multiply_bytes(const ByteProduct& product) {
-  static constexpr auto kBlocks = list_byte_blocks<Dot>(std::make_integer_sequence<int, kBlockRows * kPanelVectors>());
+  static constexpr auto kBlocks =
+      list_byte_blocks<Dot>(std::make_integer_sequence<int, kBlockRows * kPanelVectors>());
   multiply_by_blocks(product, kBlocks.data(), product.words);
 }
 
@@ -85,7 +89,8 @@ void flip_signs(const TileOperands& tiles) {
   for (int64_t row = 0, rows = tiles.rows; row < rows; ++row) {
     const int32_t* const from = in.row<int32_t>(row);
     int32_t* const to = out.row<int32_t>(row);
-    for (int64_t lane = 0; lane < whole; lane += kLanes) hn::StoreU(hn::Xor(hn::LoadU(kInt, from + lane), signs), kInt, to + lane);
+    for (int64_t lane = 0; lane < whole; lane += kLanes)
+      hn::StoreU(hn::Xor(hn::LoadU(kInt, from + lane), signs), kInt, to + lane);
     if (rest != 0) store_first(hn::Xor(load_first(from + whole, rest), signs), to + whole, rest);
   }
 }
@@ -93,11 +98,13 @@ void flip_signs(const TileOperands& tiles) {
 #if HWY_TARGET == HWY_NEON
 /// Without dot products, floats are quicker.
 ByteFunctions byte_functions(bool has_dot_products) {
-  return has_dot_products ? ByteFunctions{true, flip_signs, nullptr, multiply_bytes<QuadDot>} : ByteFunctions{};
+  return has_dot_products ? ByteFunctions{true, flip_signs, nullptr, multiply_bytes<QuadDot>}
+                          : ByteFunctions{};
 }
 #else
 // NOLINTBEGIN(portability-simd-intrinsics): older releases of Highway have no such product
-/// Takes the even and the odd bytes apart, as 16 bits. The products of bytes that x86 has besides can saturate.
+/// Takes the even and the odd bytes apart, as 16 bits. The products of bytes that x86 has besides can
+/// saturate.
 struct PairDot {
   static constexpr int kParts = 2;
   static HWY_INLINE Ints part_of(Ints weights, int part) {

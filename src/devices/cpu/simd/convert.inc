@@ -127,14 +127,17 @@ HWY_INLINE void transpose_square(Tile in, Tile out, int64_t first_row, int64_t f
 HWY_INLINE void interleave_colours(Tile in, float* out, int64_t pixels) {
   for (int64_t done = 0; done < pixels; done += kLanes) {
     const int64_t pixel = std::min(done, pixels - kLanes);
-    hn::StoreInterleaved3(hn::LoadU(kFloat, in.row<float>(0) + pixel), hn::LoadU(kFloat, in.row<float>(1) + pixel), hn::LoadU(kFloat, in.row<float>(2) + pixel), kFloat, out + 3 * pixel);
+    hn::StoreInterleaved3(hn::LoadU(kFloat, in.row<float>(0) + pixel),
+                          hn::LoadU(kFloat, in.row<float>(1) + pixel),
+                          hn::LoadU(kFloat, in.row<float>(2) + pixel), kFloat, out + 3 * pixel);
   }
 }
 
 void transpose(const TileOperands& tiles) {
   const Tile in = tiles.in[0];
   const Tile out = tiles.out;
-  if (tiles.lanes == 3 && out.float_pitch() == 3 && tiles.rows >= kLanes) return interleave_colours(in, out.row<float>(0), tiles.rows);
+  if (tiles.lanes == 3 && out.float_pitch() == 3 && tiles.rows >= kLanes)
+    return interleave_colours(in, out.row<float>(0), tiles.rows);
   const int64_t block_rows = tiles.rows / kTransposeBlock * kTransposeBlock;
   const int64_t block_lanes = tiles.lanes / kTransposeBlock * kTransposeBlock;
   const bool lines_collide = out.pitch % 1024 == 0;

@@ -81,7 +81,8 @@ HWY_INLINE Tile second_input(const TileOperands& tiles) {
   return tiles.in[std::is_same_v<Fold, DotFolder> ? 1 : 0];
 }
 
-/// A matrix times a vector. Memory is quicker with several streams, so the four rows are far apart. Returns how many it did.
+/// A matrix times a vector. Memory is quicker with several streams, so the four rows are far apart. Returns
+/// how many it did.
 template <class First>
 int64_t multiply_rows_by_fours(const TileOperands& tiles) {
   using Element = typename First::Element;
@@ -95,7 +96,8 @@ int64_t multiply_rows_by_fours(const TileOperands& tiles) {
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) {
       rows[i] = tiles.in[0].row<Element>(row + i * quarter);
-      totals[i] = rest == 0 ? hn::Zero(kFloat) : hn::Mul(First::load(rows[i] + whole, rest), load_first(vector + whole, rest));
+      totals[i] = rest == 0 ? hn::Zero(kFloat)
+                            : hn::Mul(First::load(rows[i] + whole, rest), load_first(vector + whole, rest));
     }
     for (int64_t lane = 0; lane < whole; lane += kLanes) {
 #pragma GCC unroll 4
@@ -105,7 +107,8 @@ int64_t multiply_rows_by_fours(const TileOperands& tiles) {
       }
     }
 #pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) *tiles.out.row<float>(row + i * quarter) += hn::GetLane(hn::SumOfLanes(kFloat, totals[i]));
+    for (int i = 0; i < 4; ++i)
+      *tiles.out.row<float>(row + i * quarter) += hn::GetLane(hn::SumOfLanes(kFloat, totals[i]));
   }
   return 4 * quarter;
 }

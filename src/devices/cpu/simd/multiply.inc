@@ -6,7 +6,8 @@ constexpr int kPanelVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 
 /// Prefetches `step` more bytes at each depth.
 template <int Rows, int Vectors>
-void multiply_block(const PanelProduct& product, int64_t first_row, const char* upcoming, int64_t step, std::size_t lines_per_row) {
+void multiply_block(const PanelProduct& product, int64_t first_row, const char* upcoming, int64_t step,
+                    std::size_t lines_per_row) {
   const int64_t left_pitch = product.left_pitch;
   const int64_t right_pitch = product.right_pitch;
   const float* left = product.left + first_row * left_pitch;
@@ -32,7 +33,8 @@ void multiply_block(const PanelProduct& product, int64_t first_row, const char* 
     upcoming += step;
   };
   const std::byte* const* const lines = product.lines.data();
-  const std::size_t last_line = std::min<std::size_t>(product.lines.size(), (first_row + Rows) * lines_per_row);
+  const std::size_t last_line =
+      std::min<std::size_t>(product.lines.size(), (first_row + Rows) * lines_per_row);
   for (std::size_t line = first_row * lines_per_row; line < last_line && left != end; ++line) {
     prefetch_to_second_level(lines[line]);
     advance();
@@ -57,7 +59,8 @@ constexpr auto list_blocks(std::integer_sequence<int, Block...> /*all*/) {
 
 /// `blocks` has a function for each number of vectors and, within that, of rows. Each takes `steps`.
 template <class Product, class BlockFunction, class... Rest>
-HWY_INLINE void multiply_by_blocks(const Product& product, const BlockFunction* blocks, int64_t steps, Rest... rest) {
+HWY_INLINE void multiply_by_blocks(const Product& product, const BlockFunction* blocks, int64_t steps,
+                                   Rest... rest) {
   const BlockFunction* const by_rows = blocks + (product.columns - 1) / kLanes * kBlockRows;
   const auto rows = static_cast<unsigned>(product.rows);
   const unsigned count = (rows + kBlockRows - 1) / kBlockRows;
@@ -77,5 +80,7 @@ HWY_INLINE void multiply_by_blocks(const Product& product, const BlockFunction* 
 
 void multiply(const PanelProduct& product) {
   static constexpr auto kBlocks = list_blocks(std::make_integer_sequence<int, kBlockRows * kPanelVectors>());
-  multiply_by_blocks(product, kBlocks.data(), product.depth, std::size_t{static_cast<unsigned>(product.lines.size() + product.rows - 1) / static_cast<unsigned>(product.rows)});
+  multiply_by_blocks(product, kBlocks.data(), product.depth,
+                     std::size_t{static_cast<unsigned>(product.lines.size() + product.rows - 1) /
+                                 static_cast<unsigned>(product.rows)});
 }

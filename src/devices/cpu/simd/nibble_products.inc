@@ -43,7 +43,8 @@ struct NarrowColumns {
   }
   static HWY_INLINE Bytes repeated(int32_t four) { return vreinterpretq_s8_s32(vdupq_n_s32(four)); }
   static HWY_INLINE Sums add_products(Sums sums, Bytes weights, Bytes steps) {
-    return {vmlal_s8(sums.val[0], vget_low_s8(weights), vget_low_s8(steps)), vmlal_high_s8(sums.val[1], weights, steps)};
+    return {vmlal_s8(sums.val[0], vget_low_s8(weights), vget_low_s8(steps)),
+            vmlal_high_s8(sums.val[1], weights, steps)};
   }
   static HWY_INLINE hn::Vec<FloatTag> totals(Sums sums) {
     return hn::Vec<FloatTag>(vcvtq_f32_s32(vpaddq_s32(vpaddlq_s16(sums.val[0]), vpaddlq_s16(sums.val[1]))));
@@ -86,7 +87,9 @@ struct DotColumns {
     return hn::And(high ? hn::ShiftRight<4>(both) : both, hn::Set(kInt, 0x0F0F0F0F));
   }
   static HWY_INLINE Bytes repeated(int32_t four) { return hn::Set(kInt, four); }
-  static HWY_INLINE Sums add_products(Sums sums, Bytes weights, Bytes steps) { return QuadDot::add(sums, weights, steps); }
+  static HWY_INLINE Sums add_products(Sums sums, Bytes weights, Bytes steps) {
+    return QuadDot::add(sums, weights, steps);
+  }
   static HWY_INLINE Floats totals(Sums sums) { return integer_to_float(sums); }
 };
 
@@ -103,7 +106,8 @@ void multiply_nibble_rows(const NibbleProduct& product, int64_t first_row) {
 #pragma GCC unroll 8
   for (int i = 0; i < kTiles; ++i) results[i] = hn::Zero(kTag);
 
-  for (const RoundedGroup* const end = left + groups; left != end; ++left, right += NibblePanel::group_bytes(kHalfScales)) {
+  for (const RoundedGroup* const end = left + groups; left != end;
+       ++left, right += NibblePanel::group_bytes(kHalfScales)) {
     typename Columns::Sums sums[kTiles];
 #pragma GCC unroll 8
     for (int i = 0; i < kTiles; ++i) sums[i] = Columns::no_sums();
@@ -120,26 +124,32 @@ void multiply_nibble_rows(const NibbleProduct& product, int64_t first_row) {
         std::memcpy(&four, left[row * groups].steps + 4 * step, sizeof four);
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v)
-          sums[row * kVectors + v] = Columns::add_products(sums[row * kVectors + v], weights[v], Columns::repeated(four));
+          sums[row * kVectors + v] =
+              Columns::add_products(sums[row * kVectors + v], weights[v], Columns::repeated(four));
       }
     }
     const std::byte* const stored = right + NibblePanel::kWeightBytes;
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
       const hn::Rebind<hwy::float16_t, typename Columns::FloatTag> half;
-      const auto scales = kHalfScales ? hn::PromoteTo(kTag, hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(stored) + v * kWidth))
-                                      : hn::LoadU(kTag, reinterpret_cast<const float*>(stored) + v * kWidth);
+      const auto scales =
+          kHalfScales
+              ? hn::PromoteTo(kTag,
+                              hn::LoadU(half, reinterpret_cast<const hwy::float16_t*>(stored) + v * kWidth))
+              : hn::LoadU(kTag, reinterpret_cast<const float*>(stored) + v * kWidth);
 #pragma GCC unroll 8
       for (int row = 0; row < Rows; ++row) {
         const RoundedGroup& group = left[row * groups];
-        const auto sum = hn::MulAdd(Columns::totals(sums[row * kVectors + v]), hn::Set(kTag, group.scale), hn::Set(kTag, group.bias));
+        const auto sum = hn::MulAdd(Columns::totals(sums[row * kVectors + v]), hn::Set(kTag, group.scale),
+                                    hn::Set(kTag, group.bias));
         results[row * kVectors + v] = hn::MulAdd(sum, scales, results[row * kVectors + v]);
       }
     }
   }
 #pragma GCC unroll 8
   for (int i = 0; i < kTiles; ++i)
-    hn::StoreU(results[i], kTag, product.out + (first_row + i / kVectors) * product.out_pitch + i % kVectors * kWidth);
+    hn::StoreU(results[i], kTag,
+               product.out + (first_row + i / kVectors) * product.out_pitch + i % kVectors * kWidth);
 }
 
 template <class Columns, bool kHalfScales>
@@ -147,31 +157,39 @@ void multiply_nibbles_with(const NibbleProduct& product) {
   int64_t row = 0;
   for (; row + Columns::kRows <= product.rows; row += Columns::kRows)
     multiply_nibble_rows<Columns, Columns::kRows, kHalfScales>(product, row);
-  for (; row + 4 <= product.rows && Columns::kRows > 4; row += 4) multiply_nibble_rows<Columns, Columns::kRows / 2, kHalfScales>(product, row);
+  for (; row + 4 <= product.rows && Columns::kRows > 4; row += 4)
+    multiply_nibble_rows<Columns, Columns::kRows / 2, kHalfScales>(product, row);
   for (; row + 2 <= product.rows; row += 2) multiply_nibble_rows<Columns, 2, kHalfScales>(product, row);
   if (row < product.rows) multiply_nibble_rows<Columns, 1, kHalfScales>(product, row);
 }
 
 template <class Columns>
 void multiply_nibbles(const NibbleProduct& product) {
-  product.has_half_scales ? multiply_nibbles_with<Columns, true>(product) : multiply_nibbles_with<Columns, false>(product);
+  product.has_half_scales ? multiply_nibbles_with<Columns, true>(product)
+                          : multiply_nibbles_with<Columns, false>(product);
 }
 
 void unpack_nibbles(const NibbleUnpacking& work) {
   const Floats offset = splat(work.weight_offset);
   const std::byte* stored = work.panel;
-  for (int64_t group = 0; group < work.groups; ++group, stored += NibblePanel::group_bytes(work.has_half_scales)) {
+  for (int64_t group = 0; group < work.groups;
+       ++group, stored += NibblePanel::group_bytes(work.has_half_scales)) {
     for (int64_t column = 0; column < work.columns; column += kLanes) {
       const std::byte* const at = stored + NibblePanel::kWeightBytes;
-      const Floats scales = work.has_half_scales ? hn::PromoteTo(kFloat, hn::LoadU(Tag<hwy::float16_t>(), reinterpret_cast<const hwy::float16_t*>(at) + column))
-                                                 : hn::LoadU(kFloat, reinterpret_cast<const float*>(at) + column);
+      const Floats scales =
+          work.has_half_scales
+              ? hn::PromoteTo(kFloat, hn::LoadU(Tag<hwy::float16_t>(),
+                                                reinterpret_cast<const hwy::float16_t*>(at) + column))
+              : hn::LoadU(kFloat, reinterpret_cast<const float*>(at) + column);
       float* out = work.out + group * RoundedGroup::kSize * work.out_pitch + column;
       for (int64_t step = 0; step < 4; ++step, out += 8 * work.out_pitch) {
-        const Ints words = hn::LoadU(kInt, reinterpret_cast<const int32_t*>(stored) + step * NibblePanel::kColumns + column);
+        const Ints words =
+            hn::LoadU(kInt, reinterpret_cast<const int32_t*>(stored) + step * NibblePanel::kColumns + column);
 #pragma GCC unroll 8
         for (int i = 0; i < 8; ++i) {
           const Ints nibbles = hn::And(hn::ShiftRightSame(words, i % 4 * 8 + i / 4 * 4), hn::Set(kInt, 15));
-          hn::StoreU(hn::Mul(hn::Add(integer_to_float(nibbles), offset), scales), kFloat, out + i * work.out_pitch);
+          hn::StoreU(hn::Mul(hn::Add(integer_to_float(nibbles), offset), scales), kFloat,
+                     out + i * work.out_pitch);
         }
       }
     }
@@ -179,7 +197,8 @@ void unpack_nibbles(const NibbleUnpacking& work) {
 }
 
 NibbleFunctions nibble_functions(bool has_dot_products) {
-  return {round_to_bytes, has_dot_products ? multiply_nibbles<DotColumns> : multiply_nibbles<NarrowColumns>, unpack_nibbles};
+  return {round_to_bytes, has_dot_products ? multiply_nibbles<DotColumns> : multiply_nibbles<NarrowColumns>,
+          unpack_nibbles};
 }
 #else
 NibbleFunctions nibble_functions(bool /*has_dot_products*/) { return {}; }

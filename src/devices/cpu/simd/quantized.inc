@@ -46,9 +46,11 @@ struct GroupParameters {
   }
 };
 
-/// For groups that end within a pair of vectors. Calls `visit(depth, a, b)` with the scaled weights, in the order of Unpacker.
+/// For groups that end within a pair of vectors. Calls `visit(depth, a, b)` with the scaled weights, in the
+/// order of Unpacker.
 template <int kBits, bool kPlain, class Visit>
-HWY_INLINE void visit_uneven_groups(const QuantizedRow& row, int64_t first, int64_t count, const Visit& visit) {
+HWY_INLINE void visit_uneven_groups(const QuantizedRow& row, int64_t first, int64_t count,
+                                    const Visit& visit) {
   const int64_t size = row.format->group_size;
   const Floats inverse = splat(1.0F / static_cast<float>(size));
   const Floats middles = hn::MulAdd(hn::Iota(kFloat, 0), splat(kBits == 4 ? 2 : 1), splat(0.5F));
@@ -128,7 +130,8 @@ float dot_in_groups(const QuantizedRow& row, const float* vector, int64_t count)
 
 template <int kBits, bool kPlain>
 float quantized_dot(const QuantizedRow& row, const float* vector, int64_t count) {
-  if (row.format->group_size % (2 * kLanes) != 0) return dot_in_uneven_groups<kBits, kPlain>(row, vector, count);
+  if (row.format->group_size % (2 * kLanes) != 0)
+    return dot_in_uneven_groups<kBits, kPlain>(row, vector, count);
   return row.format->group_size == 32 ? dot_in_groups<kBits, kPlain, 32>(row, vector, count)
                                       : dot_in_groups<kBits, kPlain, 0>(row, vector, count);
 }

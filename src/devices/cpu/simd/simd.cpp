@@ -31,6 +31,7 @@ namespace {
 #include "devices/cpu/simd/elementwise.inc"
 #include "devices/cpu/simd/convert.inc"
 #include "devices/cpu/simd/fused.inc"
+#include "devices/cpu/simd/rounding.inc"
 #include "devices/cpu/simd/fold.inc"
 #include "devices/cpu/simd/taps.inc"
 #include "devices/cpu/simd/sliding.inc"

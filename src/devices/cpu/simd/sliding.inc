@@ -14,7 +14,8 @@ HWY_INLINE void slide_block(const SlidingFold& work, int64_t row, int64_t lane) 
   for (const TapFold::Tap& line : work.lines) {
     Floats weights[kTaps];
 #pragma GCC unroll 7
-    for (int tap = 0; tap < kTaps; ++tap) weights[tap] = load_vector<IsPartial>(line.weights + tap * weight_stride + lane, count);
+    for (int tap = 0; tap < kTaps; ++tap)
+      weights[tap] = load_vector<IsPartial>(line.weights + tap * weight_stride + lane, count);
     const float* values = line.values + row * kStride * pixel_stride + lane;
 #pragma GCC unroll 19
     for (int pixel = 0; pixel < (kRows - 1) * kStride + kTaps; ++pixel, values += pixel_stride) {
@@ -33,7 +34,9 @@ HWY_INLINE void slide_block(const SlidingFold& work, int64_t row, int64_t lane) 
   float* const out = work.out + row * out_pitch + lane;
 #pragma GCC unroll 7
   for (int r = 0; r < kRows; ++r) {
-    if (r < rows) IsPartial ? store_first(totals[r], out + r * out_pitch, count) : hn::StoreU(totals[r], kFloat, out + r * out_pitch);
+    if (r < rows)
+      IsPartial ? store_first(totals[r], out + r * out_pitch, count)
+                : hn::StoreU(totals[r], kFloat, out + r * out_pitch);
   }
 }
 
@@ -49,7 +52,8 @@ void slide(const SlidingFold& given) {
 }
 
 SlidingFunction sliding_fold(int64_t taps, int64_t stride) {
-  if (stride == 1) return taps == 3 ? slide<3, 1> : taps == 5 ? slide<5, 1> : taps == 7 ? slide<7, 1> : nullptr;
+  if (stride == 1)
+    return taps == 3 ? slide<3, 1> : taps == 5 ? slide<5, 1> : taps == 7 ? slide<7, 1> : nullptr;
   if (stride == 2) return taps == 3 ? slide<3, 2> : taps == 5 ? slide<5, 2> : nullptr;
   return nullptr;
 }
