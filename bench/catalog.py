@@ -69,6 +69,8 @@ WIDE_MODELS = (
 WORKLOADS = (
     Model("product", "product", dtype="bfloat16"),
     Model("causal_attention", "causal_attention", dtype="bfloat16"),
+    Model("float32_attention", "float32_attention", dtype="float32"),
+    Model("wide_attention", "wide_attention", dtype="float16"),
     Model("few_rows", "few_rows", batch=16, dtype="bfloat16"),
     Model("top_k", "top_k", dtype="float32"),
     Model("nucleus", "nucleus", dtype="float32"),

@@ -27,6 +27,16 @@ def causal_attention(miniature: bool) -> Network:
     return on_random(partial(functional.scaled_dot_product_attention, is_causal=True), *[shape] * 3)
 
 
+def float32_attention(miniature: bool) -> Network:
+    shape = (2, 16, 16 if miniature else 4096, 64)
+    return on_random(partial(functional.scaled_dot_product_attention, is_causal=True), *[shape] * 3)
+
+
+def wide_attention(miniature: bool) -> Network:
+    shape = (1, 1, 16 if miniature else 16_384, 512)
+    return on_random(functional.scaled_dot_product_attention, *[shape] * 3)
+
+
 def few_rows(miniature: bool) -> Network:
     widths = (16, 56) if miniature else (4096, 14_336)
     layers = [nn.Linear(widths[i % 2], widths[1 - i % 2], bias=False) for i in range(8)]
@@ -61,4 +71,15 @@ def experts_step(miniature: bool) -> Network:
     return qwen_experts(miniature, length=1)
 
 
-BUILDERS = (product, causal_attention, few_rows, top_k, nucleus, index_add, real_fft, experts_step)
+BUILDERS = (
+    product,
+    causal_attention,
+    float32_attention,
+    wide_attention,
+    few_rows,
+    top_k,
+    nucleus,
+    index_add,
+    real_fft,
+    experts_step,
+)

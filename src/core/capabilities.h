@@ -23,6 +23,8 @@ struct Capabilities {
   int subgroup_size = 0;
   /// Has a kernel for half-precision attention over many queries; without one, that is two products.
   bool has_tiled_attention = false;
+  /// That kernel takes float32 too.
+  bool has_tiled_float32_attention = false;
 };
 
 }  // namespace ingot

@@ -20,6 +20,8 @@ struct DraftKernel : Kernel {
   bool is_pinned = false;
   /// Of a Sort: only so many columns at the start of each row are ever read. 0 for all.
   int64_t wanted_columns = 0;
+  /// Of a Sort, if it is known that its keys have no other bits set.
+  std::optional<OrderBits> differing_bits;
 };
 
 /// A plan in the making: kernels in an order of execution, with neither stages nor offsets.
@@ -47,7 +49,7 @@ void split_long_attention(Draft& draft, const Capabilities& device);
 /// atomics.
 void split_long_accumulations(Draft& draft, const Capabilities& device);
 
-/// Sorts a row that does not fit a GPU's shared memory in runs, and merges those.
+/// Replaces each Sort whose rows do not fit a GPU's shared memory with a merge sort or a radix sort.
 void split_long_sorts(Draft& draft, const Capabilities& device);
 
 /// Merges kernels with their producers, and drops the stores that nothing reads any more.

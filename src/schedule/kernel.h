@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -63,16 +64,32 @@ struct Scan {
   bool operator==(const Scan&) const = default;
 };
 
+/// Adjacent bits of an order; see Sort.
+struct OrderBits {
+  int first = 0;
+  int count = 0;
+  /// The highest of them is a sign.
+  bool is_signed = false;
+  bool operator==(const OrderBits&) const = default;
+};
+
 /// Result is the column whose key sorts to this place, as ir::op::ArgSort. On the CPU there is one store, of
 /// the Result alone. On a GPU a row fits in shared memory, and kOrderResult is that key as an integer of
 /// `order_dtype` that ascends along the sorted row. An integer key in ascending order stays as it is.
 struct Sort {
   ExprId key = kNoExpr;  // of kRow and kColumn
   bool descending = false;
+  /// On a GPU: only these bits of the order are compared.
+  std::optional<OrderBits> digit;
   bool operator==(const Sort&) const = default;
 };
 
 inline DType order_dtype(DType key) { return size_of(key) == 8 ? DType::Int64 : DType::Int32; }
+/// Those that tell such keys apart.
+inline OrderBits order_bits(DType key) {
+  if (key == DType::Bool) return {0, 1, false};
+  return {0, static_cast<int>(8 * size_of(key)), key != DType::UInt8};
+}
 
 /// For each kRow, does the one store for each kColumn in order, folding its value into the buffer's with
 /// `combine`. Different rows never touch one element.

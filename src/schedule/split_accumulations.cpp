@@ -2,6 +2,8 @@
 // stretch in which its updates begin. Any later stretch sums its part into a carry, and the carries, which
 // are sorted too, are the updates of the next round. So no two threads write one element, and sums have a
 // fixed order.
+#include <algorithm>
+#include <bit>
 #include <functional>
 #include <utility>
 
@@ -109,6 +111,13 @@ class AccumulationSplitter {
 
   Index list_of(const Index& row) const { return has_own_targets_ ? row * columns_ : 0; }
 
+  OrderBits bits_of_targets() const {
+    const int end = std::bit_width<std::uint64_t>(std::max<int64_t>(elements_.highest() - 1, 1));
+    const bool is_aligned = is_same(target_.constant(), 0) && !target_.is_constant();
+    const int first = is_aligned ? std::countr_zero<std::uint64_t>(target_.common_factor()) : 0;
+    return {std::min(first, end - 1), std::max(end - first, 1), false};
+  }
+
   void sort_targets() {
     const Size lists = has_own_targets_ ? rows_ : Size(1);
     targets_ = draft_.add_scratch(target_dtype_, lists * columns_);
@@ -126,6 +135,7 @@ class AccumulationSplitter {
     Body& body = kernel.body;
     const Index target = Substitution(whole_.body, body).bind(kRow, kernel.variable(kRow))(target_);
     kernel.algorithm = Sort{body.cast(body.position(target), target_dtype_)};
+    kernel.differing_bits = bits_of_targets();
     const Index place = list_of(kernel.variable(kRow)) + kernel.variable(kColumn);
     kernel.stores = {{targets_, place, body.result(target_dtype_, kOrderResult)},
                      {sources_, place, body.result(DType::Int64)}};

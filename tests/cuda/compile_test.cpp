@@ -114,7 +114,12 @@ TEST_F(NvrtcCompiles, TheKernelsThatLargeProblemsGet) {
     graph.outputs = {ir::matmul_transposed(left, ir::input(graph, {dtype, {4096, 4096}})).id};
     kernels.add(graph);
   }
-  for (const char* pattern : {"streamed attention.*", "streamed [0-9].*", "mma in parts.*"})
+  kernels.add(encoder_layer(DType::Float32, 2, 512));
+  ir::Graph sort;
+  sort.outputs = {ir::argsort(ir::input(sort, {DType::BFloat16, {1 << 20}}), 0, true).id};
+  kernels.add(sort);
+  for (const char* pattern :
+       {"streamed attention.*", "streamed [0-9].*", "mma in parts.*", "attention, .*", "counting sort.*"})
     EXPECT_THAT(kernels.variant_names(), ::testing::Contains(::testing::MatchesRegex(pattern)));
   kernels.expect_compiles();
 }

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <list>
 #include <map>
 
@@ -158,25 +159,59 @@ TEST_P(LargeKernels, MatchTheInterpreterOnSmallCases) {
 
 INSTANTIATE_TEST_SUITE_P(Cuda, LargeKernels, ::testing::Range(0, kVariantShards));
 
-using LongSorts = ::testing::TestWithParam<std::string>;
+using LargeWork = ::testing::TestWithParam<std::string>;
 
-TEST_P(LongSorts, MatchTheInterpreterWhenTheyWalk) {
+TEST_P(LargeWork, SortsByWalking) {
   std::string reason;
   const std::optional<Device> device = find_device(GetParam(), reason);
   if (!device) GTEST_SKIP() << reason;
-  const ScopedVariable everywhere("INGOT_DISABLE", "thresholds");
+  const ScopedVariable everywhere("INGOT_DISABLE", "thresholds,radix");
   const ScopedVariable walking("INGOT_VARIANT", "1");
   for (const Shape& shape : {Shape{2, 3000}, Shape{1, 4099}}) {
     SizeTrace trace;
     Sample sample;
-    sample.expect(ir::argsort(sample.input(DType::Int8, shape), 1, shape[0] == 1));
+    sample.expect(ir::argsort(sample.input(DType::Int32, shape), 1, shape[0] == 1));
     EXPECT_EQ(disagreement(sample, *device), "");
     sample.graph = with_symbols(sample.graph, trace, sample.random);
     EXPECT_EQ(disagreement(sample, *device, &trace), "");
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Devices, LongSorts, ::testing::Values("cuda", "metal", "vulkan"),
+/// Runs the cases whose names start in one of these ways as if they were large.
+void expect_agreement_without_thresholds(const Device& device, std::initializer_list<const char*> starts) {
+  const ScopedVariable everywhere("INGOT_DISABLE", "thresholds");
+  int count = 0;
+  for (const DeviceCase& entry : device_cases()) {
+    if (std::ranges::none_of(starts, [&](const char* start) { return entry.name.starts_with(start); }))
+      continue;
+    SizeTrace trace;
+    Sample sample;
+    entry.build(sample);
+    if (!can_run(sample.graph, device.backend().capabilities())) continue;
+    EXPECT_EQ(disagreement(sample, device), "") << entry.name;
+    if (++count % 3 != 0) continue;
+    sample.graph = with_symbols(sample.graph, trace, sample.random);
+    EXPECT_EQ(disagreement(sample, device, &trace), "") << entry.name << ", varying";
+  }
+  EXPECT_GE(count, starts.size());
+}
+
+TEST_P(LargeWork, SortsByDigits) {
+  std::string reason;
+  const std::optional<Device> device = find_device(GetParam(), reason);
+  if (!device) GTEST_SKIP() << reason;
+  expect_agreement_without_thresholds(*device,
+                                      {"sort of long rows", "rows added into 700", "wide rows added"});
+}
+
+TEST_P(LargeWork, AttendsInBands) {
+  std::string reason;
+  const std::optional<Device> device = find_device(GetParam(), reason);
+  if (!device) GTEST_SKIP() << reason;
+  expect_agreement_without_thresholds(*device, {"very wide heads", "prefill"});
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, LargeWork, ::testing::Values("cuda", "metal", "vulkan"),
                          [](const auto& info) { return info.param; });
 
 using RandomGraphs = ::testing::TestWithParam<std::string>;

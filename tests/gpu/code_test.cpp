@@ -112,6 +112,8 @@ TEST(Digests, FollowEveryFieldOfAKernelKind) {
                                              schedule::Attention{.is_partial = true},
                                              schedule::Sort{},
                                              schedule::Sort{.descending = true},
+                                             schedule::Sort{.digit = schedule::OrderBits{0, 8, false}},
+                                             schedule::Sort{.digit = schedule::OrderBits{8, 8, false}},
                                              schedule::Scan{},
                                              schedule::Scan{.combine = ir::ReduceOp::Product}};
   for (std::size_t i = 0; i < all.size(); ++i) {

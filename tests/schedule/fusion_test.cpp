@@ -79,6 +79,24 @@ TEST_F(Fusion, AttentionIsRecoveredFromItsParts) {
   EXPECT_EQ(std::count(kinds.begin(), kinds.end(), "contraction"), 0);
 }
 
+TEST_F(Fusion, AttentionWithoutAKernelNeverHoldsAllItsScores) {
+  constexpr int64_t kTokens = 1 << 15;
+  const Value x = input({2, kTokens, 64});
+  const Value is_seen = ir::apply(
+      ElementOp::Le, {ir::iota(graph, {kTokens, kTokens}, 1), ir::iota(graph, {kTokens, kTokens}, 0)});
+  const Value zero = ir::full(graph, {DType::Float32, {}}, 0);
+  const Value bias = ir::select(is_seen, zero, ir::full_like(zero, lowest_value(DType::Float32)));
+  kernels_for({ir::attention(x, x, x, ir::full(graph, {DType::Bool, {}}, true), bias, {0.125, false})});
+  EXPECT_LT(plan.memory.arena_bytes, 2 * kTokens * kTokens * sizeof(float) / 8);
+}
+
+TEST_F(Fusion, ALongSortOfHalfPrecisionTakesTwoDigits) {
+  const Kinds digit{"sort", "map", "scan", "map"};
+  Kinds both = digit;
+  both.insert(both.end(), digit.begin(), digit.end());
+  EXPECT_EQ(kernels_for({ir::argsort(input({1 << 22}, DType::Float16), 0, false)}), both);
+}
+
 TEST_F(Fusion, AChainNeedsOnlyTwoBuffers) {
   Value x = input({32, 32});
   for (int layer = 0; layer < 10; ++layer) x = silu(ir::matmul_transposed(x, input({32, 32})));

@@ -95,34 +95,40 @@ void build_attention(Sample& s, DType dtype, const AttentionCase& c) {
 
 void add_attention_cases(CaseList& list) {
   list.begin_family("attention");
-  const std::vector<AttentionCase> cases{{"decode", 6, 3, 1, 300, 64, 64, Masking::Cache},
-                                         {"decode with wide heads", 2, 1, 1, 1100, 128, 128, Masking::None},
-                                         {"decode with odd heads", 3, 1, 1, 45, 23, 37, Masking::Bias},
-                                         {"one key", 2, 1, 1, 1, 32, 32, Masking::None},
-                                         {"three queries", 4, 2, 3, 130, 32, 32, Masking::EmptyRows},
-                                         {"two queries with kept scores", 2, 1, 2, 70, 40, 40, Masking::Keep},
-                                         {"encoder", 2, 1, 70, 70, 64, 64, Masking::None},
-                                         {"prefill", 2, 2, 137, 137, 32, 32, Masking::Causal},
-                                         {"prefill into a cache", 2, 1, 20, 270, 64, 64, Masking::Cache},
-                                         {"wide heads", 1, 1, 65, 129, 128, 128, Masking::Bias},
-                                         {"unequal heads", 2, 1, 33, 50, 80, 48, Masking::Causal},
-                                         {"odd heads", 3, 1, 19, 35, 13, 21, Masking::Keep},
-                                         {"empty rows", 2, 1, 17, 140, 32, 32, Masking::EmptyRows},
-                                         {"rows of NaN", 1, 1, 9, 20, 32, 32, Masking::NanRows}};
+  const std::vector<AttentionCase> cases{
+      {"decode", 6, 3, 1, 300, 64, 64, Masking::Cache},
+      {"decode with wide heads", 2, 1, 1, 1100, 128, 128, Masking::None},
+      {"decode with odd heads", 3, 1, 1, 45, 23, 37, Masking::Bias},
+      {"one key", 2, 1, 1, 1, 32, 32, Masking::None},
+      {"three queries", 4, 2, 3, 130, 32, 32, Masking::EmptyRows},
+      {"two queries with kept scores", 2, 1, 2, 70, 40, 40, Masking::Keep},
+      {"encoder", 2, 1, 70, 70, 64, 64, Masking::None},
+      {"prefill", 2, 2, 137, 137, 32, 32, Masking::Causal},
+      {"prefill into a cache", 2, 1, 20, 270, 64, 64, Masking::Cache},
+      {"wide heads", 1, 1, 65, 129, 128, 128, Masking::Bias},
+      {"unequal heads", 2, 1, 33, 50, 80, 48, Masking::Causal},
+      {"odd heads", 3, 1, 19, 35, 13, 21, Masking::Keep},
+      {"empty rows", 2, 1, 17, 140, 32, 32, Masking::EmptyRows},
+      {"rows of NaN", 1, 1, 9, 20, 32, 32, Masking::NanRows},
+      {"very wide heads", 2, 1, 71, 90, 272, 264, Masking::Causal},
+      {"decode with very wide heads", 2, 2, 1, 1600, 576, 512, Masking::Cache}};
   for (const AttentionCase& c :
        {AttentionCase{"long cache", 8, 4, 1, 2048, 32, 32, Masking::Cache},
         {"long cache with a ragged end", 6, 3, 2, 1541, 16, 24, Masking::Bias},
         {"long cache and a prompt", 2, 1, 70, 1003, 32, 32, Masking::Cache},
         {"long causal prompt", 1, 1, 400, 400, 16, 16, Masking::Causal},
-        {"long prompt with a window", 2, 2, 420, 420, 16, 16, Masking::Window},
         {"long rows between bounds", 1, 1, 43, 300, 16, 16, Masking::Bounded},
         {"long rows strictly between bounds", 1, 1, 42, 300, 16, 16, Masking::Bounded},
-        {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
-        {"long text with wide heads", 1, 1, 20, 300, 256, 200, Masking::None},
         {"long prompt with empty rows", 1, 1, 17, 320, 16, 16, Masking::EmptyRows},
         {"long cache with empty rows", 1, 1, 3, 1600, 16, 16, Masking::EmptyRows},
         {"long cache with rows of NaN", 2, 2, 3, 1600, 16, 16, Masking::NanRows}}) {
     list.add(c.name, {kF16}, [c](Sample& s, DType dtype) { build_attention(s, dtype, c); });
+  }
+  for (const AttentionCase& c :
+       {AttentionCase{"long prompt with a window", 2, 2, 420, 420, 16, 16, Masking::Window},
+        {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
+        {"long text with wide heads", 1, 1, 20, 300, 256, 200, Masking::None}}) {
+    list.add(c.name, {kF32, kF16}, [c](Sample& s, DType dtype) { build_attention(s, dtype, c); });
   }
   for (const AttentionCase& c : cases) {
     list.add(c.name, {kF32, kF16}, [c](Sample& s, DType dtype) { build_attention(s, dtype, c); });

@@ -13,18 +13,19 @@ using ir::Value;
 void add_sorts(CaseList& list) {
   for (const bool descending : {false, true}) {
     const std::string suffix = descending ? ", descending" : "";
-    list.add("sort of long rows" + suffix, {kF32, kF16, kF64, kI64, DType::Int8, DType::Bool},
+    list.add("sort of long rows" + suffix, {kF32, kF16, kF64, kI64, DType::Int8, DType::UInt8, DType::Bool},
              [descending](Sample& s, DType dtype) {
                s.expect(ir::argsort(s.input(dtype, {2, 5300}), 1, descending));
              });
-    list.add("sort of long rows with extremes" + suffix, {kF32}, [descending](Sample& s, DType dtype) {
-      const double infinity = std::numeric_limits<double>::infinity();
-      const Value keys =
-          s.input_of(dtype, {2100, 2}, {0.0, -infinity, std::nan(""), -0.0, 1.5, infinity, -2.0});
-      s.expect(ir::argsort(keys, 0, descending));
-    });
+    list.add("sort of long rows with extremes" + suffix, {kF32, kF16, kBF16},
+             [descending](Sample& s, DType dtype) {
+               const double infinity = std::numeric_limits<double>::infinity();
+               const Value keys = s.input_of(
+                   dtype, {2100, 2}, {0.0, -infinity, std::nan(""), -0.0, 1.5, infinity, -2.0, 1e-7, -1e-7});
+               s.expect(ir::argsort(keys, 0, descending));
+             });
   }
-  list.add("sort of rows that fill a workgroup", {kF32, DType::Int8}, [](Sample& s, DType dtype) {
+  list.add("sort of rows that fill a workgroup", {kF32, kF16, DType::Int8}, [](Sample& s, DType dtype) {
     s.expect(ir::argsort(s.input(dtype, {3, 301}), 1, false));
   });
   list.add("sort of a long row of odd length", {kF16},
@@ -59,6 +60,10 @@ void add_accumulations(CaseList& list) {
     s.expect(ir::scatter(s.input(dtype, {700, 6}), s.input(dtype, {2500, 6}),
                          {s.indices({2500, 1}, 2), ir::iota(s.graph, {2500, 6}, 1)}, ReduceOp::Sum),
              accumulated(dtype));
+  });
+  list.add("wide rows added", {kI32}, [](Sample& s, DType dtype) {
+    s.expect(ir::scatter(s.input(dtype, {512, 8}), s.input(dtype, {4500, 8}),
+                         {s.indices({4500, 1}, 512), ir::iota(s.graph, {4500, 8}, 1)}, ReduceOp::Sum));
   });
   list.add("rows added in the order of their targets", {kF32}, [](Sample& s, DType dtype) {
     const Value targets = ir::iota(s.graph, {2500, 1}, 0) / 70;

@@ -69,12 +69,19 @@ FUNCTION void load_matrix(RightMatrix& matrix, const uvec4* array, int first, in
   matrix.words =
       load_blocks<E>(chunk_address(array, first, lane % 8 + lane / 16 * 8, chunk + lane / 8 % 2, pitch, is_swizzled));
 }
+template <Element E>
 FUNCTION void load_matrix_by_depth(RightMatrix& matrix, const uvec4* array, int first, int chunk, int pitch,
                                    bool is_swizzled) {
   const uint lane = threadIdx.x % 32;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(matrix.words.x), "=r"(matrix.words.y), "=r"(matrix.words.z), "=r"(matrix.words.w)
-               : "r"(chunk_address(array, first, lane % 16, chunk + lane / 16, pitch, is_swizzled)));
+  if constexpr (E == Element::float32) {
+    // ldmatrix transposes only 16-bit elements.
+    const uint* const words = reinterpret_cast<const uint*>(array + first + lane % 4 * 2 * pitch + chunk) + lane / 4;
+    matrix.words = {words[0], words[4 * pitch], words[8], words[4 * pitch + 8]};
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(matrix.words.x), "=r"(matrix.words.y), "=r"(matrix.words.z), "=r"(matrix.words.w)
+                 : "r"(chunk_address(array, first, lane % 16, chunk + lane / 16, pitch, is_swizzled)));
+  }
 }
 
 // One instruction gives 8 columns.

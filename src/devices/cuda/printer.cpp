@@ -68,7 +68,7 @@ class CudaPrinter final : public gpu::Printer {
       case Op::StoreInCluster: return call("store_in_cluster", node);
       case Op::ClearMatrix: return operand(node, 0) + " = {}";
       case Op::LoadMatrix: return of_dtype("load_matrix");
-      case Op::LoadMatrixByDepth: return call("load_matrix_by_depth", node);
+      case Op::LoadMatrixByDepth: return of_dtype("load_matrix_by_depth");
       case Op::MultiplyMatrices: return of_dtype("multiply_matrices");
       case Op::MultiplyInParts: return call("multiply_in_parts", node);
       case Op::MatrixElement: return fmt::format("{}.elements[{}]", operand(node, 0), operand(node, 1));

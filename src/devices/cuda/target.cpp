@@ -20,6 +20,7 @@ Target Target::describe(int architecture, int processor_count, int shared_memory
     const bool is_for_servers = architecture == 80 || architecture == 90 || architecture / 10 == 10;
     target.matrices = gpu::MatrixUnits{
         .has_bfloat16 = true, .has_tf32 = true, .has_fast_tf32 = is_for_servers, .has_known_layout = true};
+    target.capabilities.has_tiled_float32_attention = is_for_servers && !is_disabled("split_floats");
   }
   target.has_async_copies = has_matrix_units;
   target.has_warpgroup_products = has_matrix_units && architecture == 90 && !is_disabled("warpgroups");

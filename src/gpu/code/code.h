@@ -127,7 +127,8 @@ enum class Op : std::uint8_t {
   // With Target::matrices. A tile is given as: array of chunks, its first row's index, chunk, pitch.
   ClearMatrix,        // sums
   LoadMatrix,         // matrix, tile, is swizzled; the DType. The tile's rows run along the depth
-  LoadMatrixByDepth,  // right matrix, tile, is swizzled; the DType. The tile has a row for each depth
+  LoadMatrixByDepth,  // right matrix, tile, is swizzled; the DType. The tile has a row for each depth.
+                      // Float32 is not swizzled or rounded, and its even depths come before its odd ones
   MultiplyMatrices,   // sums, left, right; the DType
   MultiplyInParts,    // sums, left, right: float32, loaded as it lies, with float32's accuracy
   // Where the layout is known; see MatrixUnits.

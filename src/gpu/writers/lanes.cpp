@@ -36,4 +36,19 @@ void combine_lanes(Emitter& emitter, const LaneSet& lanes, std::span<const Parti
   });
 }
 
+Value scan_lanes(Builder& code, const Partial& own, int lanes, int threads) {
+  const Value thread = code.thread();
+  const Value totals = code.shared_array("totals", register_type(own.dtype), threads);
+  code.emit(Op::SyncWorkgroup);
+  code.assign(totals[thread], own.variable);
+  for (int reach = 1; reach < lanes; reach *= 2) {
+    code.emit(Op::SyncWorkgroup);
+    code.when(thread % lanes >= reach, [&] { own.fold_in(code, totals[thread - reach]); });
+    code.emit(Op::SyncWorkgroup);
+    code.assign(totals[thread], own.variable);
+  }
+  code.emit(Op::SyncWorkgroup);
+  return totals;
+}
+
 }  // namespace ingot::gpu

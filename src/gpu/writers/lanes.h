@@ -30,4 +30,8 @@ struct Partial {
 void combine_lanes(Emitter& emitter, const LaneSet& lanes, std::span<const Partial> partials,
                    bool first_lane_only = false);
 
+/// Gives each of `lanes` neighbours the total of the shares up to its own, and returns a shared array that
+/// has it at the thread's place.
+Value scan_lanes(Builder& code, const Partial& own, int lanes, int threads);
+
 }  // namespace ingot::gpu

@@ -1,6 +1,7 @@
 #include "gpu/writers/matrix_rows.h"
 
 #include <algorithm>
+#include <array>
 
 #include "gpu/writers/epilogue.h"
 
@@ -20,6 +21,7 @@ class RowsInRegisters final : public MatrixRows {
   }
 
   Value to_left(const Elements& elements, int block, DType dtype) override {
+    if (dtype == DType::Float32) return floats_to_left(elements, block);
     std::vector<Value> values;
     for (int pair = 0; pair < 4; ++pair) {
       const auto first = elements[pair % 2].begin() + 4 * block + pair / 2 * 2;
@@ -48,6 +50,19 @@ class RowsInRegisters final : public MatrixRows {
   }
 
  private:
+  /// A lane has two adjacent columns of the sums, but depths four apart of a left matrix. So the elements
+  /// stay in their lanes, and Op::LoadMatrixByDepth changes the order of the other operand's depths to match.
+  Value floats_to_left(const Elements& elements, int block) {
+    const Value left = code_.registers("weights", Type::LeftMatrix, 2);
+    for (int half = 0; half < 2; ++half) {
+      const int even = 4 * block + 2 * half;
+      const std::array values{elements[0][even], elements[1][even], elements[0][even + 1],
+                              elements[1][even + 1]};
+      code_.emit(Op::SetMatrix, {left[half], pack(code_, DType::Float32, values)});
+    }
+    return left;
+  }
+
   Value element(Value sums, int row, Value i) {
     return code_.make(Op::MatrixElement, {sums[i / 4], i / 2 % 2 * 4 + i % 2 + 2 * row});
   }

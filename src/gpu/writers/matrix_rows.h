@@ -36,6 +36,7 @@ class MatrixRows {
   /// Of an array of sums that is `columns` wide.
   virtual Elements read(Value sums, int columns) = 0;
   /// Rounds one block of the lane's elements, and returns an array of left matrices that holds them.
+  /// Float32 needs a known layout.
   virtual Value to_left(const Elements& elements, int block, DType dtype) = 0;
   /// Multiplies each of the lane's rows by its factor.
   virtual void scale(Value sums, int columns, std::span<const Value> factors) = 0;

@@ -20,22 +20,6 @@ int lanes_of_scan(const schedule::Kernel& kernel, int threads) {
       std::min<int64_t>(std::bit_ceil<std::uint64_t>(ceil_div(columns, kColumnsAtOnce)), threads));
 }
 
-/// Leaves in the returned shared array, at each thread's place, the total of its row's lanes up to its own.
-Value scan_lanes(Builder& code, const Partial& own, int lanes, int threads) {
-  const Value thread = code.thread();
-  const Value totals = code.shared_array("totals", register_type(own.dtype), threads);
-  code.emit(Op::SyncWorkgroup);
-  code.assign(totals[thread], own.variable);
-  for (int reach = 1; reach < lanes; reach *= 2) {
-    code.emit(Op::SyncWorkgroup);
-    code.when(thread % lanes >= reach, [&] { own.fold_in(code, totals[thread - reach]); });
-    code.emit(Op::SyncWorkgroup);
-    code.assign(totals[thread], own.variable);
-  }
-  code.emit(Op::SyncWorkgroup);
-  return totals;
-}
-
 }  // namespace
 
 Size write_scan(Emitter& emitter, int threads) {

@@ -12,6 +12,9 @@ Size write_scan(Emitter& emitter, int threads);
 Size write_accumulate(Emitter& emitter, int threads);
 
 /// A merge sort in shared memory, for one row or a few short ones in each workgroup.
-std::vector<Variant> sort_variants(const Context& context, const schedule::Kernel& kernel);
+std::vector<Variant> merge_sort_variants(const Context& context, const schedule::Kernel& kernel);
+
+/// A radix sort in shared memory, four bits at a time. Empty for short rows, and for over 16 bits.
+std::vector<Variant> counting_sort_variants(const Context& context, const schedule::Kernel& kernel);
 
 }  // namespace ingot::gpu

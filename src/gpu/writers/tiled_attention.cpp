@@ -30,11 +30,12 @@ struct AttentionLayout {
   AttentionLayout(const Context& context, const schedule::Kernel& kernel, const AttentionTiling& tiling)
       : subgroups(tiling.row_subgroups * tiling.key_subgroups),
         threads(subgroups * context.device().subgroup_size),
+        per_chunk(kChunkBytes / static_cast<int>(size_of(kernel.body[kernel.operands()[0]].dtype))),
         depth(static_cast<int>(round_up(kernel.extents[kDepth], 16))),
         width(static_cast<int>(round_up(kernel.extents[kColumn], 16))),
-        queries{tiling.row_subgroups * context.target.matrices->rows, depth / 8},
-        keys{tiling.key_subgroups * tiling.keys, depth / 8},
-        values{keys.rows, width / 8},
+        queries{tiling.row_subgroups * context.target.matrices->rows, depth / per_chunk},
+        keys{tiling.key_subgroups * tiling.keys, depth / per_chunk},
+        values{keys.rows, width / per_chunk},
         result_pitch(width / 4 + 2) {
     const bool takes_one_step = kernel.extents[kKey].highest() <= keys.rows;
     if (context.target.has_async_copies) ring.stages = takes_one_step ? 1 : 2;
@@ -46,6 +47,8 @@ struct AttentionLayout {
 
   int subgroups;
   int threads;
+  /// Elements of the operands.
+  int per_chunk;
   int depth;
   int width;
   TileLayout queries, keys, values;
@@ -187,18 +190,27 @@ class TiledAttentionWriter {
     return masks;
   }
 
+  int depth_of_matrix() const { return units_.depth / 8 * layout_.per_chunk; }
+
+  void multiply(Value sums, Value left, Value right) {
+    code_.emit(dtype_ == DType::Float32 ? Op::MultiplyInParts : Op::MultiplyMatrices, {sums, left, right},
+               dtype_);
+  }
+
   Value multiply_by_keys(const SharedTile& keys) {
     const SharedTile queries{array_, 0, layout_.queries};
     const Value products = cleared_sums("products", tiling_.keys);
-    code_.unrolled(layout_.depth / units_.depth, [&](Value slice) {
+    // A load as half precision rounds nothing.
+    const DType loaded = dtype_ == DType::Float32 ? DType::Float16 : dtype_;
+    code_.unrolled(layout_.depth / depth_of_matrix(), [&](Value slice) {
       const Value chunk = slice * (units_.depth / 8);
       const Value a = code_.registers("a", Type::LeftMatrix);
-      load_matrix(code_, Op::LoadMatrix, a, queries, top_, chunk, dtype_);
+      load_matrix(code_, Op::LoadMatrix, a, queries, top_, chunk, loaded);
       code_.unrolled(tiling_.keys / units_.columns, [&](Value j) {
         const Value b = code_.registers("b", Type::RightMatrix);
         load_matrix(code_, Op::LoadMatrix, b, keys, key_subgroup_ * tiling_.keys + j * units_.columns, chunk,
-                    dtype_);
-        code_.emit(Op::MultiplyMatrices, {products[j], a, b}, dtype_);
+                    loaded);
+        multiply(products[j], a, b);
       });
     });
     return products;
@@ -227,12 +239,13 @@ class TiledAttentionWriter {
   void multiply_by_values(const MatrixRows::Elements& weights, const SharedTile& values) {
     for (int block = 0; block < tiling_.keys / deal_.block; ++block) {
       const Value a = matrix_rows_->to_left(weights, block, dtype_);
-      for (int slice = 0; slice < deal_.block / units_.depth; ++slice) {
-        const Value key = key_subgroup_ * tiling_.keys + (block * deal_.block + slice * units_.depth);
+      for (int slice = 0; slice < deal_.block / depth_of_matrix(); ++slice) {
+        const Value key = key_subgroup_ * tiling_.keys + (block * deal_.block + slice * depth_of_matrix());
         code_.unrolled(layout_.width / units_.columns, [&](Value j) {
           const Value b = code_.registers("b", Type::RightMatrix);
-          load_matrix(code_, Op::LoadMatrixByDepth, b, values, key, j * (units_.columns / 8), dtype_);
-          code_.emit(Op::MultiplyMatrices, {sums_[j], a[slice], b}, dtype_);
+          load_matrix(code_, Op::LoadMatrixByDepth, b, values, key, j * (units_.columns / layout_.per_chunk),
+                      dtype_);
+          multiply(sums_[j], a[slice], b);
         });
       }
     }

@@ -67,6 +67,14 @@ bool is_worth_splitting(KernelList kernels) {
   return !is_disabled("split_floats") && (terms >= kLeastTerms || is_disabled("thresholds"));
 }
 
+std::vector<Variant> sort_variants(const Context& context, const schedule::Kernel& kernel) {
+  std::vector<Variant> variants = counting_sort_variants(context, kernel);
+  if (kernel.as<schedule::Sort>().digit) return variants;
+  const std::vector<Variant> merging = merge_sort_variants(context, kernel);
+  variants.insert(variants.end(), merging.begin(), merging.end());
+  return variants;
+}
+
 }  // namespace
 
 std::vector<Variant> matrix_variants(const Context& context, KernelList kernels, bool allow_tf32) {
@@ -75,9 +83,10 @@ std::vector<Variant> matrix_variants(const Context& context, KernelList kernels,
   const MatrixUnits& units = *context.target.matrices;
   const DType dtype = kernel.body[kernel.operands()[0]].dtype;
   if (kernel.is<schedule::Attention>()) {
-    const bool is_tiled =
-        multiplies(units, dtype, false) && kernel.extents[kRow].typical() > ir::kMostUntiledRows;
-    if (!is_tiled) return {};
+    if (kernel.extents[kRow].typical() <= ir::kMostUntiledRows) return {};
+    if (dtype == DType::Float32 && context.device().has_tiled_float32_attention)
+      return tiled_attention_variants(context, kernel);
+    if (!multiplies(units, dtype, false)) return {};
     std::vector<Variant> variants = streamed_attention_variants(context, kernel);
     std::vector<Variant> tiled = tiled_attention_variants(context, kernel);
     if (!variants.empty() && tiled.size() > 2) tiled.resize(2);
