@@ -1,10 +1,13 @@
 #include "core/fork.h"
 
 #ifndef _WIN32
+#include <dlfcn.h>
 #include <pthread.h>
 #endif
 
 #include <chrono>
+#include <cstdio>
+#include <cstdlib>
 #include <thread>
 
 #include "core/fail.h"
@@ -80,6 +83,21 @@ bool was_forked_in_a_call() { return forked_in_a_call; }
 void note_gpu_driver_started() { gpu_driver_started = true; }
 
 bool was_forked_after_gpu_start() { return forked_after_gpu_start; }
+
+void skip_earlier_exit_handlers_in_children() {
+#ifdef __GLIBC__
+  static const unsigned kForksAtStart = forks_so_far;
+  const auto leave_if_child = [](int status, void* /*unused*/) {
+    if (forks_so_far == kForksAtStart) return;
+    static_cast<void>(std::fflush(nullptr));
+    std::_Exit(status);
+  };
+  // Only on_exit tells the status, and its handlers outlive a library that is unloaded.
+  if (Dl_info self; ::dladdr(&forks_so_far, &self) != 0)
+    ::dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+  ::on_exit(leave_if_child, nullptr);
+#endif
+}
 
 unsigned fork_depth() { return forks_so_far; }
 

@@ -14,4 +14,8 @@ void note_gpu_driver_started();
 /// This process was forked after that. It must not even free what its parent has on a GPU.
 bool was_forked_after_gpu_start();
 
+/// For a driver whose exit handlers harm the parent when a child runs them. The `exit` of a child forked from
+/// now on runs only the handlers that are added later, and flushes its streams. It needs glibc.
+void skip_earlier_exit_handlers_in_children();
+
 }  // namespace ingot

@@ -117,7 +117,7 @@ void add_attention_cases(CaseList& list) {
         {"long cache with a ragged end", 6, 3, 2, 1541, 16, 24, Masking::Bias},
         {"long cache and a prompt", 2, 1, 70, 1003, 32, 32, Masking::Cache},
         {"long causal prompt", 1, 1, 400, 400, 16, 16, Masking::Causal},
-        {"long rows between bounds", 1, 1, 43, 300, 16, 16, Masking::Bounded},
+        {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
         {"long rows strictly between bounds", 1, 1, 42, 300, 16, 16, Masking::Bounded},
         {"long prompt with empty rows", 1, 1, 17, 320, 16, 16, Masking::EmptyRows},
         {"long cache with empty rows", 1, 1, 3, 1600, 16, 16, Masking::EmptyRows},
@@ -126,7 +126,7 @@ void add_attention_cases(CaseList& list) {
   }
   for (const AttentionCase& c :
        {AttentionCase{"long prompt with a window", 2, 2, 420, 420, 16, 16, Masking::Window},
-        {"long padded texts", 2, 1, 140, 450, 16, 24, Masking::Padding},
+        {"long rows between bounds", 1, 1, 43, 300, 16, 16, Masking::Bounded},
         {"long text with wide heads", 1, 1, 20, 300, 256, 200, Masking::None}}) {
     list.add(c.name, {kF32, kF16}, [c](Sample& s, DType dtype) { build_attention(s, dtype, c); });
   }

@@ -1,7 +1,14 @@
 // Drivers that lie, refuse or have tight limits.
 #include <gmock/gmock.h>
 
+#ifdef __GLIBC__
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
+
 #include <atomic>
+#include <cstdio>
+#include <cstdlib>
 
 #include "devices/vulkan/adapter.h"
 #include "devices/vulkan/backend.h"
@@ -143,6 +150,30 @@ TEST_F(VulkanDriver, MayLimitBuffersMoreThanAllocations) {
   EXPECT_EQ(vulkan::read_adapter(vulkan::adapters()[0].handle).features.capabilities.max_allocation_bytes,
             kLimit - vulkan::kHeapGranule);
 }
+
+#ifdef __GLIBC__
+TEST_F(VulkanDriver, OfNvidiaRunsNoExitHandlerInAForkedChild) {
+  constexpr int kOwnStatus = 7;
+  static const pid_t kParent = ::getpid();
+  patched().CreateDevice = [](VkPhysicalDevice /*handle*/, const VkDeviceCreateInfo* /*info*/,
+                              const VkAllocationCallbacks* /*allocator*/, VkDevice* /*made*/) {
+    const auto crash_in_child = [] {
+      if (::getpid() != kParent) std::abort();
+    };
+    return std::atexit(crash_in_child) == 0 ? VK_SUCCESS : VK_ERROR_UNKNOWN;
+  };
+  vulkan::Adapter adapter = vulkan::adapters()[0];
+  adapter.properties.vendorID = 0x10de;
+  vulkan::create_device(adapter, adapter.features);
+  ASSERT_EQ(std::fflush(nullptr), 0);
+  const pid_t child = ::fork();
+  if (child == 0) std::exit(kOwnStatus);  // NOLINT(concurrency-mt-unsafe)
+  int status = 0;
+  ASSERT_EQ(::waitpid(child, &status, 0), child);
+  EXPECT_TRUE(WIFEXITED(status));
+  EXPECT_EQ(WEXITSTATUS(status), kOwnStatus);
+}
+#endif
 
 /// MoltenVK turns each operation with this decoration into a call of an unoptimised function.
 TEST_F(VulkanDriver, GetsNoPreciseOperationForExponentialsOrFloat16) {

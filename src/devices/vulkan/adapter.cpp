@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "core/fail.h"
+#include "core/fork.h"
 
 namespace ingot::vulkan {
 namespace {
@@ -199,11 +200,17 @@ void choose_queue(Adapter& adapter) {
   adapter.shortcoming = "it has no compute queue";
 }
 
+/// When a forked child exits, NVIDIA's driver destroys the parent's devices, and then crashes the child.
+void protect_from_children(const Adapter& adapter) {
+  constexpr uint32_t kNvidia = 0x10de;
+  if (adapter.properties.vendorID == kNvidia) skip_earlier_exit_handlers_in_children();
+}
+
 std::vector<Adapter> find_adapters() {
   std::vector<Adapter> found;
   for (VkPhysicalDevice handle :
        enumerate(VkPhysicalDevice{}, api().EnumeratePhysicalDevices, api().instance)) {
-    found.push_back(read_adapter(handle));
+    protect_from_children(found.emplace_back(read_adapter(handle)));
   }
   const auto rank = [](const Adapter& adapter) {
     if (!adapter.shortcoming.empty()) return 3;
@@ -276,6 +283,7 @@ VkDevice create_device(const Adapter& adapter, const Features& features) {
                                 .ppEnabledExtensionNames = extensions.data()};
   VkDevice device = VK_NULL_HANDLE;
   check(api().CreateDevice(adapter.handle, &info, nullptr, &device), "opening " + adapter.description);
+  protect_from_children(adapter);
   return device;
 }
 
