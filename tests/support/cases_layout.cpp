@@ -32,6 +32,8 @@ void add_view_cases(CaseList& list) {
     s.expect(ir::slice(ir::slice(x, 1, 69, 23, -3), 0, 1, 10, 2));
     s.expect(ir::slice(x, 1, 69, 70, -1));
     s.expect(ir::slice(x, 1, 5, 1));
+    s.expect(ir::slice(x, 1, 1, 35, 2));
+    s.expect(ir::slice(x, 1, 7, 32, 2));
   });
   list.add("repeats and windows", {kF32, DType::Bool}, [](Sample& s, DType dtype) {
     s.expect(ir::expand(s.input(dtype, {3, 9, 1, 11, 1}), {3, 9, 2, 11, 2}));

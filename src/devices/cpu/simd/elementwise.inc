@@ -41,6 +41,11 @@ HWY_INLINE Vector<T> binary(Vector<T> a, Vector<T> b) {
   if constexpr (Op == Xor) return hn::Xor(a, b);
 }
 
+HWY_INLINE Ints shift_left(Ints value, Ints count) {
+  const Ints limited = hn::And(count, hn::Set(kInt, 31));
+  return hn::IfThenElseZero(hn::Eq(limited, count), hn::Shl(value, limited));
+}
+
 HWY_INLINE Ints shift_right(Ints value, Ints count) {
   const Tag<std::uint32_t> unsigned_tag;
   const auto limited = hn::Min(hn::BitCast(unsigned_tag, count), hn::Set(unsigned_tag, 31));
@@ -93,6 +98,7 @@ TileFunction element_function(ir::ElementOp op, DType working) {
     if (op == ShiftRight) return map_tile<shift_right, int32_t, int32_t, int32_t>;
     // Highway's one-lane fallback overflows where the hardware wraps.
     if (kLanes == 1) return nullptr;
+    if (op == ShiftLeft) return map_tile<shift_left, int32_t, int32_t, int32_t>;
     return find_function<int32_t, Add, Sub, Mul, Min, Max, And, Or, Xor, Eq, Ne, Lt, Le>(op);
   }
   if (kLanes == 1 && op >= Floor && op <= Rsqrt) return nullptr;  // and it only approximates these

@@ -1,6 +1,7 @@
 #include "devices/cpu/vm/access.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <optional>
@@ -50,6 +51,22 @@ class MaskRows {
 };
 
 template <class T>
+void gather_strided(const T* first, int64_t stride, int64_t count, T* out) {
+  int64_t done = 0;
+  // Pairs are common: complex numbers, packed weights, pools. Compilers make vectors of blocks of a fixed
+  // size.
+  constexpr int64_t kBlock = 16;
+  for (; stride == 2 && done + kBlock < count; done += kBlock) {
+    std::array<T, 2 * kBlock> pairs;
+    std::array<T, kBlock> taken;
+    std::memcpy(pairs.data(), first + 2 * done, sizeof pairs);
+    for (int64_t i = 0; i < kBlock; ++i) taken[i] = pairs[2 * i];
+    std::memcpy(out + done, taken.data(), sizeof taken);
+  }
+  for (; done < count; ++done) out[done] = first[done * stride];
+}
+
+template <class T>
 void fetch_rows(const T* buffer, Offsets& offsets, const MaskRows& mask, const TileOperands& tiles) {
   const int64_t lanes = tiles.lanes;
   for (int64_t row = 0; row < tiles.rows; ++row) {
@@ -59,6 +76,8 @@ void fetch_rows(const T* buffer, Offsets& offsets, const MaskRows& mask, const T
       std::memset(out, 0, lanes * sizeof(T));
     } else if (coverage == Coverage::All && offsets.is_contiguous(row)) {
       std::memcpy(out, buffer + offsets.of_first_lane(row), lanes * sizeof(T));
+    } else if (coverage == Coverage::All && offsets.lane_stride()) {
+      gather_strided(buffer + offsets.of_row(row), *offsets.lane_stride(), lanes, out);
     } else if (const auto run = offsets.is_contiguous(row) ? mask.single_run(row) : std::nullopt) {
       const auto [first, end] = *run;
       std::memset(out, 0, lanes * sizeof(T));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "devices/cpu/vm/bytecode.h"
 
 // The instructions that have an address.
@@ -27,6 +29,9 @@ class Offsets {
     if (address_.is_affine_in_lanes()) return address_.lane_stride == 1 || lanes_ == 1;
     of_lanes(row);
     return table_is_contiguous_;
+  }
+  std::optional<int64_t> lane_stride() const {
+    return address_.is_affine_in_lanes() ? std::optional(address_.lane_stride) : std::nullopt;
   }
   int64_t of_first_lane(int64_t row) {
     return of_row(row) + (address_.is_affine_in_lanes() ? 0 : *of_lanes(row));
