@@ -39,6 +39,7 @@ ir::Graph optimize(ir::Graph graph, const Capabilities& device, const Options& o
   if (!device.is_gpu) run("lay_out_windows", where_present<op::Conv, op::Window>(lay_out_windows));
   run("lower_convolutions", where_present<op::Conv>(lower_convolutions), device);
   run("flatten_products", where_present<op::MatMul>(flatten_products));
+  run("invert_scatters", where_present<op::Scatter>(invert_scatters));
   run("simplify", simplify);
   run("find_visible_keys", where_present<op::Attention>(find_visible_keys), device);
   if (!is_disabled("layout")) run("sink_permutes", where_present<op::Permute>(sink_permutes));

@@ -16,6 +16,10 @@ ir::Graph recover_attention(const ir::Graph& graph);
 /// Leaves out the keys that the limit says are hidden.
 ir::Graph limit_keys(const ir::Graph& graph, KeyLimit limit);
 
+/// Where rows are scattered into a blank tensor and fill much of it, scatters only their numbers, and gathers
+/// the rows. A gather fuses with what reads it.
+ir::Graph invert_scatters(const ir::Graph& graph);
+
 /// Takes attention apart again where the device has no kernel for it.
 ir::Graph expand_unsupported_attention(const ir::Graph& graph, const Capabilities& device);
 

@@ -87,6 +87,7 @@ class Placer {
         depends_on_sizes_(ir::size_dependent_nodes(graph)),
         dequantizes_(graph.size()),
         has_other_users_(graph.size()),
+        is_only_picked_from_(graph.size(), true),
         repeats_(graph.size()),
         costs_(graph.size()) {
     placement_.live = ir::live_nodes(graph);
@@ -117,6 +118,7 @@ class Placer {
       for (const NodeId id : *results) {
         ++placement_.users[id];
         ++repeats_[id];
+        is_only_picked_from_[id] = false;
       }
     }
     for (NodeId id = graph_.size(); id-- > 0;) {
@@ -128,6 +130,7 @@ class Placer {
         const NodeId operand = node.operands[position];
         ++placement_.users[operand];
         if (!node.is<op::Elementwise>()) has_other_users_[operand] = true;
+        if (!node.is<op::Gather, op::Slice>() || position > 0) is_only_picked_from_[operand] = false;
         if (node.is<op::Elementwise>() && position > 0 && node.operands[position - 1] == operand) continue;
         const int reads = dequantizes_[id] || repeats_operand(node, position) ? 2
                           : ir::is_view(node)                                 ? repeats_[id]
@@ -170,6 +173,23 @@ class Placer {
     return cost;
   }
 
+  /// Whether it only picks rows of a buffer, and perhaps blanks some. Reading it then costs no more than
+  /// reading a copy.
+  bool picks_rows(NodeId id) const {
+    const Node& node = graph_[id];
+    if (ir::is_element_op(node, ir::ElementOp::Select)) {
+      return graph_[node.operands[0]].is<op::Expand>() && graph_[node.operands[2]].is<op::Full>() &&
+             !placement_.stored[node.operands[1]] && picks_rows(node.operands[1]);
+    }
+    if (!node.is<op::Gather>()) return false;
+    const auto* const columns = graph_[node.operands.back()].as<op::Iota>();
+    NodeId data = node.operands[0];
+    while (!placement_.stored[data] && graph_[data].is<op::Reshape>()) data = graph_[data].operands[0];
+    return columns != nullptr && columns->dim == node.type.rank() - 1 && placement_.stored[data] &&
+           std::all_of(node.operands.begin() + 1, node.operands.end() - 1,
+                       [&](NodeId index) { return graph_[index].is<op::Expand, op::Iota>(); });
+  }
+
   bool is_cheap_to_repeat(NodeId id) const {
     const Node& node = graph_[id];
     const InlineCost& cost = costs_[id];
@@ -177,6 +197,7 @@ class Placer {
     // Tables that depend on a size, such as rotary angles, could not be folded and are computed once a call.
     if (static_[id] && depends_on_sizes_[id] && cost.is_table) return false;
     if (static_[id]) return cost.operations <= kMaxRepeatedStaticCost;
+    if (is_only_picked_from_[id] && picks_rows(id)) return true;
     // What combines broadcasts is much larger than all that it reads.
     const bool is_outer = cost.largest_load * kLeastOuterGrowth <= node.type.element_count().typical();
     if (cost.only_cheap && is_outer && !has_other_users_[id] && placement_.users[id] == 2)
@@ -295,6 +316,8 @@ class Placer {
   std::vector<bool> dequantizes_;
   /// Other than elementwise ones.
   std::vector<bool> has_other_users_;
+  /// By gathers and slices.
+  std::vector<bool> is_only_picked_from_;
   /// How often each element would be computed if the node were inlined: 0, 1, or 2 for more.
   std::vector<int> repeats_;
   std::vector<InlineCost> costs_;

@@ -97,6 +97,25 @@ TEST_F(Fusion, ALongSortOfHalfPrecisionTakesTwoDigits) {
   EXPECT_EQ(kernels_for({ir::argsort(input({1 << 22}, DType::Float16), 0, false)}), both);
 }
 
+TEST_F(Fusion, PickedRowsAreNotCopiedToBePickedAgainOrSplit) {
+  const auto pick = [&](Value rows, int64_t count) {
+    return ir::gather(rows, {input({count, 1}, DType::Int64), ir::iota(graph, {count, 128}, 1)});
+  };
+  const Value halves = pick(input({10, 128}), 40);
+  EXPECT_EQ(kernels_for({pick(pick(input({10, 128}), 20), 30),
+                         silu(ir::slice(halves, 1, 0, 64)) * ir::slice(halves, 1, 64, 64)}),
+            (Kinds{"map", "map"}));
+  EXPECT_EQ(plan.memory.arena_bytes, 0);
+}
+
+TEST_F(Fusion, RowsThatArePutInOrderAreReadWhereTheyLie) {
+  const Value rows = input({80, 1024});
+  const Value ordered = ir::scatter(ir::full_like(rows, 0), rows,
+                                    {input({80, 1}, DType::Int64), ir::iota(graph, {80, 1024}, 1)});
+  kernels_for({ir::reduce(ReduceOp::Sum, ir::reshape(ordered, {10, 8, 1024}), {1})});
+  EXPECT_LE(plan.memory.arena_bytes, 1024) << "the rows' numbers";
+}
+
 TEST_F(Fusion, AChainNeedsOnlyTwoBuffers) {
   Value x = input({32, 32});
   for (int layer = 0; layer < 10; ++layer) x = silu(ir::matmul_transposed(x, input({32, 32})));

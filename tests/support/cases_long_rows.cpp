@@ -85,6 +85,28 @@ void add_accumulations(CaseList& list) {
   });
 }
 
+void add_moved_rows(CaseList& list) {
+  for (const int64_t shift : {0, 30}) {
+    list.add(
+        shift == 0 ? "rows put in order" : "rows put in order with a bad index", {kF16},
+        [shift](Sample& s, DType dtype) {
+          s.has_bad_index = shift > 0;
+          const Value targets = ir::argsort(s.input(kI32, {70, 1}), 0, false) + (shift + 3);
+          s.expect(ir::scatter(ir::full(s.graph, {dtype, {90, 2, 512}}, 1.5), s.input(dtype, {70, 2, 512}),
+                               {ir::reshape(targets, {70, 1, 1}), ir::iota(s.graph, {70, 2, 512}, 1),
+                                ir::iota(s.graph, {70, 2, 512}, 2)}));
+        });
+  }
+  list.add("rows picked twice", {kF16}, [](Sample& s, DType dtype) {
+    const auto pick = [&](Value rows, int64_t count) {
+      return ir::gather(rows, {s.indices({count, 1}, rows.size(0)), ir::iota(s.graph, {count, 64}, 1)});
+    };
+    const Value picked = pick(s.input(dtype, {9, 64}), 20);
+    s.expect(pick(picked, 50));
+    s.expect(ir::slice(picked, 1, 32, 32));
+  });
+}
+
 void add_strided_reductions(CaseList& list) {
   for (const int64_t places : {4096, 4111}) {
     list.add(
@@ -121,6 +143,7 @@ void add_long_row_cases(CaseList& list) {
   add_sorts(list);
   add_scans(list);
   add_accumulations(list);
+  add_moved_rows(list);
   add_strided_reductions(list);
   add_large_images(list);
 }
