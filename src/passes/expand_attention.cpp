@@ -11,13 +11,15 @@ namespace {
 bool has_attention_kernel(const Site& site, const Capabilities& device) {
   constexpr int kWidestTiledHead = 256;
   constexpr int kMostElementsOfLane = 32;
+  // The subtotals of a wider one may not fit in shared memory.
+  constexpr int kWidestHead = 1024;
   const ir::Value query = site.operands[0];
   if (query.dtype() == DType::Float64 || is_disabled("attention")) return false;
   if (!device.is_gpu) return true;
   if (device.subgroup_size == 0) return false;
   const Size head = std::max(query.size(-1), site.operands[2].size(-1));
   if (query.size(-2).typical() <= ir::kMostUntiledRows)
-    return head <= std::max(kWidestTiledHead, kMostElementsOfLane * device.subgroup_size);
+    return head <= std::clamp(kMostElementsOfLane * device.subgroup_size, kWidestTiledHead, kWidestHead);
   return head <= kWidestTiledHead &&
          (is_half(query.dtype()) ? device.has_tiled_attention : device.has_tiled_float32_attention);
 }

@@ -163,6 +163,22 @@ TEST_F(PlanCompiler, ProfilesOverlappingLaunchesInLinearTime) {
   EXPECT_LE(timed[1], 11 * timed[0]);
 }
 
+TEST_F(PlanCompiler, HasAVariantForAttentionWithHeadsOfAnyWidth) {
+  device.described.capabilities.subgroup_size = 128;
+  device.described.capabilities.shared_memory_bytes = 16 << 10;
+  for (const int64_t head : {1024, 4096}) {
+    ir::Graph graph;
+    const ir::Value cache = ir::input(graph, {DType::Float16, {2, 300, head}});
+    graph.outputs = {ir::attention(ir::input(graph, {DType::Float16, {2, 1, head}}), cache, cache,
+                                   ir::full(graph, {DType::Bool, {}}, true),
+                                   ir::input(graph, {DType::Float32, {300}}), {0.125, false})
+                         .id};
+    plan = plan_for(graph, device.capabilities());
+    for (const schedule::Kernel& kernel : plan.kernels)
+      EXPECT_FALSE(gpu::portable_variants({plan, device.target()}, kernel).empty()) << head;
+  }
+}
+
 TEST_F(PlanCompiler, OffersNoAttentionThatExceedsSharedMemory) {
   for (const int subgroup_size : {4, 8, 32}) {
     for (const int shared_bytes : {16 << 10, 32 << 10}) {
